@@ -1,0 +1,1 @@
+//! Experiments, verdicts, promotion and rollback for holdgate.

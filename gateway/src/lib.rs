@@ -1,0 +1,1 @@
+//! The metering proxy of holdgate.

@@ -1,0 +1,1 @@
+//! Plans, seeded assignment, statistics and verdicts for holdgate.

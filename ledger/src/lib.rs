@@ -1,0 +1,1 @@
+//! The durable event log of holdgate and the views folded from it.

@@ -1,0 +1,1 @@
+//! A mock LLM provider and synthetic traffic for holdgate.

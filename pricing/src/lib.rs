@@ -1,0 +1,1 @@
+//! Exact money, token usage and prices for holdgate.
