@@ -1,1 +1,22 @@
-//! Exact money, token usage and prices for holdgate.
+//! Exact money, token usage and prices. No I/O and no clock: time is an argument.
+//!
+//! ```
+//! use holdgate_pricing::{Price, Usage};
+//!
+//! let price: Price = serde_json::from_str(r#"{"input": 2, "output": "8"}"#)?;
+//! let usage = Usage { input: 1000, output: 100, ..Usage::default() };
+//! assert_eq!(price.cost(&usage).map(|cost| cost.to_string()), Ok("0.0028".into()));
+//! # Ok::<(), serde_json::Error>(())
+//! ```
+
+mod book;
+mod catalog;
+mod money;
+mod price;
+mod usage;
+
+pub use book::{PriceBook, PriceQuery};
+pub use catalog::Catalog;
+pub use money::{MoneyError, Rate, Usd};
+pub use price::{LongContext, Price};
+pub use usage::{Tier, Unpriced, Usage};

@@ -1,0 +1,112 @@
+//! The part of a plan that the statistics read.
+
+use holdgate_pricing::Usd;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// A value that a plan cannot hold.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{key}` {problem}")]
+pub struct PlanError {
+    pub key: &'static str,
+    pub problem: String,
+}
+
+pub(crate) fn require(holds: bool, key: &'static str, problem: &str) -> Result<(), PlanError> {
+    if holds { Ok(()) } else { Err(PlanError { key, problem: problem.into() }) }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CostMetric {
+    #[default]
+    PerSuccess,
+    PerJob,
+}
+
+/// How a mature unit without an outcome counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MissingOutcome {
+    #[default]
+    Exclude,
+    Failure,
+    Success,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rules {
+    pub margin: f64,
+    pub min_saving: f64,
+    pub cost_metric: CostMetric,
+    pub alpha: f64,
+    pub min_outcomes: u64,
+    /// `None` leaves it to the planner at each look.
+    pub max_units: Option<u64>,
+    pub share: f64,
+    pub missing_outcome: MissingOutcome,
+    pub max_job_cost: Option<Usd>,
+    pub candidates: usize,
+    pub base_rate: f64,
+    pub reporting_rate: f64,
+}
+
+impl Rules {
+    pub const MAX_CANDIDATES: usize = 16;
+
+    /// The defaults around what a user must state.
+    pub fn new(margin: f64, min_saving: f64, candidates: usize) -> Self {
+        Self {
+            margin,
+            min_saving,
+            cost_metric: CostMetric::default(),
+            alpha: 0.05,
+            min_outcomes: 20,
+            max_units: None,
+            share: 1.0 / (candidates as f64 + 1.0),
+            missing_outcome: MissingOutcome::default(),
+            max_job_cost: None,
+            candidates,
+            base_rate: 0.5,
+            reporting_rate: 1.0,
+        }
+    }
+
+    pub fn check(&self) -> Result<(), PlanError> {
+        let within = |value: f64, most: f64| value > 0.0 && value <= most;
+        require(
+            (1..=Self::MAX_CANDIDATES).contains(&self.candidates),
+            "candidates",
+            "must hold 1 to 16 candidates",
+        )?;
+        require(
+            within(self.margin, 0.25),
+            "margin",
+            "must be above 0 and at most 0.25; 0.05 allows a drop of 5 points",
+        )?;
+        require(
+            (0.0..1.0).contains(&self.min_saving),
+            "min_saving",
+            "must be at least 0 and below 1; 0.2 asks for 20%",
+        )?;
+        require(within(self.alpha, 0.2), "alpha", "must be above 0 and at most 0.2")?;
+        require(self.min_outcomes >= 20, "min_outcomes", "must be at least 20")?;
+        require(
+            self.max_units.is_none_or(|units| units / 2 >= self.min_outcomes),
+            "max_units",
+            "must be at least twice `min_outcomes`, which is 20 by default",
+        )?;
+        require(
+            self.share > 0.0 && self.share * (self.candidates as f64) < 1.0,
+            "share",
+            "must be above 0, and the candidates' shares together below 1, so that control keeps some units",
+        )?;
+        require(self.max_job_cost != Some(Usd::ZERO), "max_job_cost", "must be above 0")?;
+        require(
+            self.base_rate > 0.0 && self.base_rate <= 1.0,
+            "base_rate",
+            "must be above 0 and at most 1",
+        )?;
+        require(within(self.reporting_rate, 1.0), "reporting_rate", "must be above 0 and at most 1")
+    }
+}

@@ -1,0 +1,1 @@
+//! Outside files, read into rows for analysis.

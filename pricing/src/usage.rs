@@ -1,0 +1,93 @@
+//! What a call consumed, in one shape for every provider, and why its cost may be unknown.
+
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+
+/// Counts as the provider reported them. The ledger stores this type: see its format rules.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    /// All input: cache reads, cache writes and audio included.
+    pub input: u64,
+    pub cache_read: u64,
+    /// All cache writes, those that last an hour included.
+    pub cache_write: u64,
+    pub cache_write_1h: u64,
+    pub input_audio: u64,
+    /// All output: reasoning and audio included.
+    pub output: u64,
+    pub output_audio: u64,
+    pub reasoning: u64,
+    pub web_searches: u64,
+    pub tier: Tier,
+    /// The reply shows a charge that no price table describes, such as a regional premium.
+    pub unrated_charge: bool,
+}
+
+impl Usage {
+    /// Far above any real call, and low enough that sums and squares of costs cannot overflow.
+    pub const MAX_COUNT: u64 = 1 << 40;
+
+    pub fn is_plausible(&self) -> bool {
+        let counts =
+            [self.input, self.cache_read, self.cache_write, self.output, self.web_searches];
+        counts.into_iter().all(|count| count <= Self::MAX_COUNT)
+    }
+}
+
+/// The service tier that served a call.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Tier {
+    #[default]
+    Base,
+    /// `flex`, `priority`, `fast` and the like.
+    Named(CompactString),
+}
+
+impl Tier {
+    pub fn new(name: &str) -> Self {
+        match name {
+            "" | "default" | "standard" | "auto" | "on_demand" => Self::Base,
+            _ => Self::Named(name.chars().take(32).collect()),
+        }
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Base => None,
+            Self::Named(name) => Some(name),
+        }
+    }
+}
+
+/// Why a call's cost is unknown. The ledger stores the variant's index: add new ones at the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unpriced {
+    /// The model, or one of the quantities it reported, has no price.
+    NoPrice,
+    /// The service tier has no price.
+    NoTierPrice,
+    /// See [`Usage::unrated_charge`].
+    UnratedCharge,
+    /// The counts contradict each other or are impossibly large.
+    BadUsage,
+    /// A complete reply reported no usage.
+    NoUsage,
+    ProviderError,
+    /// The reply stopped before its end.
+    Interrupted,
+    ClientLeft,
+    Timeout,
+}
+
+impl Unpriced {
+    /// The usage is complete, so a price added later gives the exact cost.
+    pub fn lacks_only_a_price(self) -> bool {
+        matches!(self, Self::NoPrice | Self::NoTierPrice)
+    }
+
+    /// The call was cut off before its usage arrived.
+    pub fn is_cut_off(self) -> bool {
+        matches!(self, Self::ProviderError | Self::Interrupted | Self::ClientLeft | Self::Timeout)
+    }
+}
