@@ -16,7 +16,7 @@ mod price;
 mod usage;
 
 pub use book::{PriceBook, PriceQuery};
-pub use catalog::Catalog;
+pub use catalog::{Catalog, CatalogError, Listing};
 pub use money::{MoneyError, Rate, Usd};
 pub use price::{LongContext, Price};
 pub use usage::{Tier, Unpriced, Usage};
