@@ -2,12 +2,39 @@
 //! function of a frozen plan and a few sums for each arm. `docs/method.md` gives the formulas.
 
 mod assign;
+mod bounds;
+mod comparison;
+mod conclusion;
+mod cost;
+mod describe;
+mod figures;
+mod moments;
+mod monitor;
+mod paired;
 pub mod plan;
+mod planner;
+mod quality;
 mod rules;
+mod savings;
+mod summary;
 mod sums;
 mod target;
+mod verdict;
 
 pub use assign::Assigner;
+pub use comparison::{Comparison, compare};
+pub use conclusion::{Conclusion, conclude};
+pub use cost::CostGate;
+pub use figures::{ArmFigures, frontier};
+pub use monitor::{Counts, Harm, Monitor};
+pub use paired::{PairedSums, compare_paired};
+pub use planner::{Size, cost_gate_units, size, smallest_margin};
+pub use quality::QualityGate;
 pub use rules::{CostMetric, MissingOutcome, PlanError, Rules};
+pub use savings::{CostMoments, Saved, savings, savings_per_job};
 pub use sums::{ArmSums, Score, UnitRow};
 pub use target::Target;
+pub use verdict::{GateState, Reason, Verdict};
+
+#[cfg(test)]
+mod vectors;

@@ -72,6 +72,24 @@ impl Rules {
         }
     }
 
+    /// A candidate's expected part of the units that it and control get.
+    pub(crate) fn pair_share(&self) -> f64 {
+        self.share / (1.0 - (self.candidates as f64 - 1.0) * self.share)
+    }
+
+    /// The log likelihood ratio that adoption needs, with `alpha` split among the candidates.
+    pub(crate) fn evidence_needed(&self) -> f64 {
+        (self.candidates as f64).ln() - self.alpha.ln()
+    }
+
+    /// How many of `units` count as having an outcome when `reported` of them were given one.
+    pub(crate) fn outcomes(&self, units: u64, reported: u64) -> u64 {
+        match self.missing_outcome {
+            MissingOutcome::Exclude => reported,
+            MissingOutcome::Failure | MissingOutcome::Success => units,
+        }
+    }
+
     pub fn check(&self) -> Result<(), PlanError> {
         let within = |value: f64, most: f64| value > 0.0 && value <= most;
         require(

@@ -87,7 +87,7 @@ impl UnitRow {
     }
 
     /// Jobs, outcomes, score in millionths, then cost and estimate in 10⁻⁹ USD, whose squares fit.
-    fn variables(&self) -> [u128; VARIABLES] {
+    pub(crate) fn variables(&self) -> [u128; VARIABLES] {
         let nano = |amount: Usd| amount.units().saturating_add(500) / 1000;
         [
             self.jobs.into(),
@@ -141,6 +141,17 @@ impl ArmSums {
         }
     }
 
+    /// The sum of one of [`UnitRow::variables`] times another.
+    pub(crate) fn product(&self, left: usize, right: usize) -> u128 {
+        let (row, column) = (left.min(right), left.max(right));
+        self.products[row * (2 * VARIABLES - row - 1) / 2 + column]
+    }
+
+    /// Whether more than 1% of calls have neither a price nor an estimate.
+    pub(crate) fn lacks_prices(&self) -> bool {
+        lacks_prices(self.total.calls, self.total.unpriced_calls, self.total.estimated_calls)
+    }
+
     #[inline]
     fn combine_unit(&mut self, unit: &UnitRow, op: fn(u128, u128) -> u128) {
         self.units = op(self.units.into(), 1) as u64;
@@ -155,4 +166,8 @@ impl ArmSums {
             }
         }
     }
+}
+
+pub(crate) fn lacks_prices(calls: u64, unpriced: u64, estimated: u64) -> bool {
+    100 * u128::from(unpriced.saturating_sub(estimated)) > u128::from(calls)
 }

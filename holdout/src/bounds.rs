@@ -1,0 +1,32 @@
+//! One-sided radii that hold at all looks together, and the guard that keeps small samples honest.
+
+use crate::rules::Rules;
+
+/// Pseudo-observations added to a sum of squares, so that a lucky streak does not pass as low
+/// variance. That risk grows as the arms' sizes part.
+pub(crate) fn guard(control: f64, candidate: f64) -> f64 {
+    2.0 + 8.0 * (candidate - control).abs() / (candidate + control)
+}
+
+/// Wald's sequential likelihood-ratio boundary between differences of −margin and −0.2·margin.
+pub(crate) fn wald(variance: f64, rules: &Rules) -> f64 {
+    variance * rules.evidence_needed() / (0.8 * rules.margin) + 0.4 * rules.margin
+}
+
+/// Robbins's normal-mixture boundary, for an effect of unknown size around `scale`.
+pub(crate) fn mixture(variance: f64, scale: f64, level: f64) -> f64 {
+    if variance == 0.0 {
+        return 0.0;
+    }
+    let spread = scale * scale / variance;
+    let evidence = ((1.0 + spread).sqrt() / (2.0 * level)).ln_1p();
+    (2.0 * variance * (1.0 + 1.0 / spread) * evidence).sqrt()
+}
+
+/// Stands for infinity, which JSON cannot hold.
+pub(crate) const HUGE: f64 = 1e300;
+
+/// `value` within ±`limit`; `otherwise` if it is not a number.
+pub(crate) fn clip(value: f64, limit: f64, otherwise: f64) -> f64 {
+    if value.is_nan() { otherwise } else { value.clamp(-limit, limit) }
+}

@@ -1,0 +1,164 @@
+//! One candidate against control: the checks on the data, the two gates, and the verdict they give.
+
+use serde::{Deserialize, Serialize};
+use statrs::function::beta::checked_ln_beta;
+use utoipa::ToSchema;
+
+use crate::cost::{CostEvidence, CostGate};
+use crate::moments::Moments;
+use crate::planner::{max_units, size, whole_units};
+use crate::quality::{QualityEvidence, QualityGate, reporting_differs};
+use crate::rules::{MissingOutcome, Rules};
+use crate::sums::ArmSums;
+use crate::verdict::{GateState, Reason, Verdict};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Comparison {
+    pub verdict: Verdict,
+    pub reason: Reason,
+    pub quality: Option<QualityGate>,
+    pub cost: Option<CostGate>,
+    /// Further units, control's and this candidate's together, to a verdict if current rates hold.
+    pub more_units: Option<u64>,
+    /// The units, counted the same way, at which the test ends undecided.
+    pub max_units: u64,
+}
+
+impl Comparison {
+    /// What it becomes when the experiment is stopped.
+    pub fn closed(self) -> Self {
+        let (verdict, reason) = match (self.verdict, self.quality) {
+            (Verdict::InsufficientEvidence, None) => (self.verdict, Reason::TooFewOutcomes),
+            (Verdict::InsufficientEvidence, Some(_)) => (Verdict::Inconclusive, self.reason),
+            _ => return self,
+        };
+        Self { verdict, reason, more_units: None, ..self }
+    }
+}
+
+/// The verdict on randomised arms. It may be asked for after every unit.
+pub fn compare(
+    rules: &Rules,
+    control: &ArmSums,
+    candidate: &ArmSums,
+    min_duration_passed: bool,
+) -> Comparison {
+    let look = Look::new(rules, [control, candidate]);
+    let comparison = if sample_ratio_is_off(rules, control.units, candidate.units) {
+        look.without_figures(Verdict::Incomplete, Reason::SampleRatioMismatch)
+    } else if let Some(too_few) = look.too_few_outcomes() {
+        too_few
+    } else {
+        let arms = [Moments::of(control), Moments::of(candidate)];
+        look.judge(
+            &QualityEvidence::between(rules, &arms),
+            &CostEvidence::between(rules, &arms, None),
+            rules.missing_outcome == MissingOutcome::Exclude && reporting_differs(rules, &arms),
+        )
+    };
+    match comparison.verdict {
+        Verdict::Adopt | Verdict::Inconclusive if !min_duration_passed => Comparison {
+            verdict: Verdict::InsufficientEvidence,
+            reason: Reason::MinDuration,
+            ..comparison
+        },
+        _ => comparison,
+    }
+}
+
+/// A Bayes factor of 1,000 against the planned share, which chance reaches at most once in 1,000
+/// experiments however often one looks.
+fn sample_ratio_is_off(rules: &Rules, control: u64, candidate: u64) -> bool {
+    let (control, candidate, share) = (control as f64, candidate as f64, rules.pair_share());
+    let (a, b) = (100.0 * share, 100.0 * (1.0 - share));
+    let (Ok(after), Ok(before)) =
+        (checked_ln_beta(a + candidate, b + control), checked_ln_beta(a, b))
+    else {
+        return false;
+    };
+    after - before - candidate * share.ln() - control * (-share).ln_1p() >= 1000f64.ln()
+}
+
+/// The steps of a verdict that randomised and paired designs share.
+pub(crate) struct Look<'a> {
+    rules: &'a Rules,
+    arms: [&'a ArmSums; 2],
+    units: u64,
+    reported: u64,
+    max_units: u64,
+}
+
+impl<'a> Look<'a> {
+    pub(crate) fn new(rules: &'a Rules, arms: [&'a ArmSums; 2]) -> Self {
+        let units = arms[0].units.saturating_add(arms[1].units);
+        let reported = arms[0].reported.saturating_add(arms[1].reported);
+        Self { rules, arms, units, reported, max_units: max_units(rules, units, reported) }
+    }
+
+    pub(crate) fn without_figures(&self, verdict: Verdict, reason: Reason) -> Comparison {
+        let max_units = self.max_units;
+        Comparison { verdict, reason, quality: None, cost: None, more_units: None, max_units }
+    }
+
+    pub(crate) fn too_few_outcomes(&self) -> Option<Comparison> {
+        let outcomes = self.arms.map(|arm| self.rules.outcomes(arm.units, arm.reported));
+        (outcomes[0].min(outcomes[1]).min(self.reported) < self.rules.min_outcomes).then(|| {
+            self.undecided(Reason::TooFewOutcomes, || {
+                size(self.rules).expected_units.checked_sub(self.units).filter(|more| *more > 0)
+            })
+        })
+    }
+
+    pub(crate) fn judge(
+        &self,
+        quality_evidence: &QualityEvidence,
+        cost_evidence: &CostEvidence,
+        reporting_differs: bool,
+    ) -> Comparison {
+        let quality = quality_evidence.gate(self.rules, 1.0);
+        let trusted = !reporting_differs && !self.arms.iter().any(|arm| arm.lacks_prices());
+        let cost = trusted.then(|| cost_evidence.gate(self.rules, 1.0));
+        let decided = |verdict, reason| self.without_figures(verdict, reason);
+        let more_units = || self.more_units(quality_evidence, cost_evidence);
+        let comparison = match (quality.state, cost.map(|gate| gate.state)) {
+            (GateState::Fail, _) => decided(Verdict::RejectQuality, Reason::QualityWorse),
+            _ if reporting_differs => return decided(Verdict::Incomplete, Reason::MissingOutcomes),
+            (_, None) => decided(Verdict::Incomplete, Reason::UnpricedCalls),
+            (_, Some(GateState::Fail)) => decided(Verdict::RejectCost, Reason::SavingTooSmall),
+            (GateState::Open, _) => self.undecided(Reason::QualityOpen, more_units),
+            (_, Some(GateState::Open)) => self.undecided(Reason::CostOpen, more_units),
+            _ if self.many_outcomes_came_late() => {
+                decided(Verdict::Incomplete, Reason::LateOutcomes)
+            }
+            _ => decided(Verdict::Adopt, Reason::BothGatesPass),
+        };
+        Comparison { quality: Some(quality), cost, ..comparison }
+    }
+
+    fn undecided(&self, reason: Reason, more_units: impl FnOnce() -> Option<u64>) -> Comparison {
+        if self.units >= self.max_units {
+            return self.without_figures(Verdict::Inconclusive, reason);
+        }
+        let waiting = self.without_figures(Verdict::InsufficientEvidence, reason);
+        Comparison { more_units: more_units(), ..waiting }
+    }
+
+    /// Grows the sample by a tenth at a time, to about a thousand times its size.
+    fn more_units(&self, quality: &QualityEvidence, cost: &CostEvidence) -> Option<u64> {
+        let decides = |growth: &f64| {
+            matches!(
+                (quality.gate(self.rules, *growth).state, cost.gate(self.rules, *growth).state),
+                (GateState::Fail, _) | (_, GateState::Fail) | (GateState::Pass, GateState::Pass)
+            )
+        };
+        let growth =
+            std::iter::successors(Some(1.1), |growth| Some(growth * 1.1)).take(72).find(decides)?;
+        Some(whole_units((growth - 1.0) * self.units as f64))
+    }
+
+    fn many_outcomes_came_late(&self) -> bool {
+        self.arms.iter().any(|ArmSums { total, .. }| {
+            10 * u128::from(total.late) > self.rules.outcomes(total.jobs, total.outcomes).into()
+        })
+    }
+}

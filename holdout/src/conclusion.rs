@@ -1,0 +1,63 @@
+//! One verdict for an experiment, from the comparisons of its candidates.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::comparison::Comparison;
+use crate::rules::Rules;
+use crate::summary::Summary;
+use crate::sums::ArmSums;
+use crate::verdict::{Reason, Verdict};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Conclusion {
+    pub verdict: Verdict,
+    pub reason: Reason,
+    /// Of the adopted candidates, the one with the highest lower bound on its saving.
+    pub winner: Option<String>,
+    /// Further units until the nearest candidate is decided, if current rates hold.
+    pub more_units: Option<u64>,
+    /// One sentence: what decided it, or what is missing and what to do.
+    pub summary: String,
+}
+
+pub fn conclude(
+    rules: &Rules,
+    control: &ArmSums,
+    candidates: &[(&str, &Comparison)],
+) -> Conclusion {
+    let leading = candidates.iter().min_by(|(_, left), (_, right)| {
+        let rank = |one: &Comparison| (precedence(one.verdict), one.more_units.unwrap_or(u64::MAX));
+        let saving = |one: &Comparison| one.cost.and_then(|gate| gate.lower).unwrap_or(f64::MIN);
+        rank(left).cmp(&rank(right)).then(saving(right).total_cmp(&saving(left)))
+    });
+    let Some(&(name, comparison)) = leading else {
+        return Conclusion {
+            verdict: Verdict::InsufficientEvidence,
+            reason: Reason::TooFewOutcomes,
+            winner: None,
+            more_units: None,
+            summary: "There is no candidate to compare with control.".into(),
+        };
+    };
+    Conclusion {
+        verdict: comparison.verdict,
+        reason: comparison.reason,
+        winner: (comparison.verdict == Verdict::Adopt).then(|| name.into()),
+        more_units: comparison.more_units,
+        summary: Summary { rules, control, name, comparison, candidates: candidates.len() }
+            .sentence(),
+    }
+}
+
+/// Short of an adoption, an experiment is only as settled as its least settled candidate.
+fn precedence(verdict: Verdict) -> u8 {
+    match verdict {
+        Verdict::Adopt => 0,
+        Verdict::Incomplete => 1,
+        Verdict::InsufficientEvidence => 2,
+        Verdict::Inconclusive => 3,
+        Verdict::RejectCost => 4,
+        Verdict::RejectQuality => 5,
+    }
+}

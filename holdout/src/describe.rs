@@ -1,0 +1,68 @@
+//! A gate's figures as text that never seems to contradict its state.
+
+use crate::cost::CostGate;
+use crate::quality::QualityGate;
+use crate::rules::Rules;
+
+const MOST_DECIMALS: usize = 9;
+
+impl QualityGate {
+    /// Such as `-1.2 points [-17.9, +13.7]`.
+    pub fn describe(&self, rules: &Rules) -> String {
+        let [diff, lower, upper] =
+            [(self.diff, -rules.margin), (self.lower, -rules.margin), (self.upper, 0.0)].map(
+                |(value, threshold)| {
+                    let text = percent_beside(value, threshold);
+                    if text.starts_with('-') { text } else { format!("+{text}") }
+                },
+            );
+        format!("{diff} points [{lower}, {upper}]")
+    }
+}
+
+impl CostGate {
+    /// Such as `88.7% [63.8, 92.1]`.
+    pub fn describe(&self, rules: &Rules) -> String {
+        let (Some(saving), Some(lower), Some(upper)) = (self.saving, self.lower, self.upper) else {
+            return "undefined".into();
+        };
+        let [lower, upper] = [lower, upper].map(|bound| percent_beside(bound, rules.min_saving));
+        format!("{}% [{lower}, {upper}]", percent(saving, 1))
+    }
+}
+
+/// With one decimal, or as many as show which side of `threshold` the value is on.
+fn percent_beside(value: f64, threshold: f64) -> String {
+    let shown = |value, decimals| percent(value, decimals).parse::<f64>().ok();
+    let shows_side = |decimals: &usize| {
+        shown(value, *decimals).partial_cmp(&shown(threshold, MOST_DECIMALS))
+            == value.partial_cmp(&threshold)
+    };
+    percent(value, (1..MOST_DECIMALS).find(shows_side).unwrap_or(MOST_DECIMALS))
+}
+
+fn percent(value: f64, decimals: usize) -> String {
+    let value = value * 100.0;
+    if value.abs() >= 1e9 {
+        return format!("{value:.1e}");
+    }
+    let text = format!("{value:.decimals$}");
+    if text.bytes().any(|digit| matches!(digit, b'1'..=b'9')) {
+        text
+    } else {
+        text.replace('-', "")
+    }
+}
+
+/// A value from the plan, in percent, as short as the user wrote it.
+pub(crate) fn planned_percent(value: f64) -> String {
+    percent(value, MOST_DECIMALS).trim_end_matches('0').trim_end_matches('.').into()
+}
+
+/// With commas between thousands.
+pub(crate) fn count(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", count(number / 1000), number % 1000),
+    }
+}
