@@ -1,0 +1,44 @@
+//! Why a command did not succeed, and the exit status that says so.
+
+use std::process::ExitCode;
+
+use anyhow::anyhow;
+use holdgate_holdout::Verdict;
+
+#[derive(Debug)]
+pub(crate) struct Failure {
+    status: u8,
+    error: anyhow::Error,
+}
+
+impl Failure {
+    pub(crate) fn failed(error: impl Into<anyhow::Error>) -> Self {
+        Self { status: 1, error: error.into() }
+    }
+
+    /// Bad usage, or a bad file.
+    pub(crate) fn input(error: impl Into<anyhow::Error>) -> Self {
+        Self { status: 2, error: error.into() }
+    }
+
+    /// What `--require` asks.
+    pub(crate) fn require(wanted: Option<Verdict>, got: Verdict) -> Result<(), Self> {
+        match wanted.filter(|wanted| *wanted != got) {
+            Some(wanted) => {
+                Err(Self { status: 3, error: anyhow!("the verdict is `{got}`, not `{wanted}`") })
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn report(self) -> ExitCode {
+        crate::output::notice(format_args!("error: {:#}", self.error));
+        ExitCode::from(self.status)
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::failed(error)
+    }
+}
