@@ -74,7 +74,10 @@ impl ArmFigures {
     }
 }
 
-fn integer_when_whole<S: Serializer>(value: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn integer_when_whole<S: Serializer>(
+    value: &f64,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     if serializer.is_human_readable() && *value as u64 as f64 == *value {
         serializer.serialize_u64(*value as u64)
     } else {

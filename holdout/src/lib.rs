@@ -14,6 +14,7 @@ mod paired;
 pub mod plan;
 mod planner;
 mod quality;
+pub mod record;
 mod rules;
 mod savings;
 mod span;
