@@ -2,13 +2,16 @@
 //!
 //! A reply's text is `right` or `wrong`. That, its token counts and whether it fails are drawn
 //! from a hash of the model and the prompt, so a run repeats exactly. A request with `tools` gets
-//! a call to one until it sends a result; one with a schema gets JSON that fits it.
+//! a call to one until it sends a result; one with a schema gets JSON that fits it; one that asks
+//! for a `reasoning` summary or for `thinking` gets that before the answer.
 //!
 //! The request field `"mock_usage": {"MODEL": {"input": 10, "output": 2}}` sets exact counts for
-//! each model that may be asked, with optional `cached` and `reasoning` among them.
+//! each model that may be asked, with optional `cached` and `reasoning` among them. With
+//! `"mock_break_after": N`, a stream's connection is dropped after N events.
 //!
 //! Outside `/v1`, `GET /mock/totals` and `PUT /mock/models/NAME` do what [`MockProvider::totals`]
-//! and [`MockProvider::set_model`] do.
+//! and [`MockProvider::set_model`] do, and `GET /mock/last` gives the `headers` and the `body`
+//! text of the latest model call.
 
 mod behaviour;
 mod call;
@@ -38,6 +41,7 @@ use crate::listener::Listener;
 
 pub(crate) const RIGHT: &str = "right";
 const WRONG: &str = "wrong";
+const THOUGHT: &str = "pondering";
 
 /// Serves on the current runtime until it is dropped.
 pub struct MockProvider {

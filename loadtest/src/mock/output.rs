@@ -1,9 +1,9 @@
 //! Replies and errors, and their bytes on the wire.
 
-use std::convert::Infallible;
+use std::io;
 
 use bytes::Bytes;
-use futures_util::stream;
+use futures_util::{StreamExt, stream};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Response, StatusCode};
 use http_body_util::combinators::BoxBody;
@@ -11,7 +11,7 @@ use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::Frame;
 use serde_json::{Value, json};
 
-pub(super) type HttpReply = Response<BoxBody<Bytes, Infallible>>;
+pub(super) type HttpReply = Response<BoxBody<Bytes, io::Error>>;
 
 pub(super) enum Output {
     Json(Value),
@@ -23,9 +23,15 @@ pub(super) enum Output {
 
 impl Output {
     pub(super) fn into_reply(self) -> HttpReply {
+        self.into_reply_broken_after(None)
+    }
+
+    /// A stream fails after `break_after` events, which drops its connection.
+    pub(super) fn into_reply_broken_after(self, break_after: Option<usize>) -> HttpReply {
         let events: Vec<String> = match self {
             Self::Json(value) => {
-                return typed("application/json", Full::from(value.to_string()).boxed());
+                let body = Full::from(value.to_string()).map_err(|never| match never {});
+                return typed("application/json", BoxBody::new(body));
             }
             Self::Chunks(chunks) => {
                 let data = chunks.iter().map(|chunk| format!("data: {chunk}\n\n"));
@@ -36,12 +42,19 @@ impl Output {
                 events.iter().map(|it| format!("event: {}\ndata: {it}\n\n", name(it))).collect()
             }
         };
-        let frames = events.into_iter().map(|event| Ok(Frame::data(Bytes::from(event))));
-        typed("text/event-stream; charset=utf-8", StreamBody::new(stream::iter(frames)).boxed())
+        let sent = events.into_iter().take(break_after.unwrap_or(usize::MAX));
+        let frames = stream::iter(sent.map(|event| Ok(Frame::data(Bytes::from(event)))));
+        let fault = stream::iter(break_after).then(|_| async {
+            // hyper flushes only when the body has nothing ready, and not at all after an error.
+            tokio::task::yield_now().await;
+            Err(io::ErrorKind::ConnectionAborted.into())
+        });
+        let body = BoxBody::new(StreamBody::new(frames.chain(fault)));
+        typed("text/event-stream; charset=utf-8", body)
     }
 }
 
-fn typed(content_type: &'static str, body: BoxBody<Bytes, Infallible>) -> HttpReply {
+fn typed(content_type: &'static str, body: BoxBody<Bytes, io::Error>) -> HttpReply {
     let mut reply = Response::new(body);
     reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     reply

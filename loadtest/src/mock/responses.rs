@@ -3,11 +3,12 @@
 use http::StatusCode;
 use serde_json::{Value, json};
 
+use super::THOUGHT;
 use super::call::{CREATED, Call, Content, Tool, items, last};
 use super::output::{Output, Refusal, halves, with};
 use super::state::State;
 
-/// The reply's one output item.
+/// One item of the reply's output, with the events that build it.
 struct Item {
     opened: Value,
     progress: Vec<Value>,
@@ -23,6 +24,8 @@ pub(super) fn answer(call: &Call<'_>, state: &State) -> Output {
             function_call(&call.id, name, &arguments.to_string())
         }
     };
+    let thought = request["reasoning"]["summary"].is_string().then(|| reasoning(&call.id));
+    let output: Vec<Item> = thought.into_iter().chain([item]).collect();
     let id = format!("resp_{}", call.id);
     let opened = json!({
         "id": id, "object": "response", "created_at": CREATED, "status": "in_progress",
@@ -40,12 +43,12 @@ pub(super) fn answer(call: &Call<'_>, state: &State) -> Output {
         "output_tokens_details": {"reasoning_tokens": tokens.reasoning},
         "total_tokens": tokens.total(),
     });
-    let finished =
-        with(&opened, json!({"status": "completed", "output": [item.finished], "usage": usage}));
+    let done: Vec<&Value> = output.iter().map(|item| &item.finished).collect();
+    let finished = with(&opened, json!({"status": "completed", "output": done, "usage": usage}));
     if request["store"] != false {
         state.store_response(id, &finished);
     }
-    if call.is_streamed() { events(opened, item, finished) } else { Output::Json(finished) }
+    if call.is_streamed() { events(opened, &output, finished) } else { Output::Json(finished) }
 }
 
 pub(super) fn check_previous(state: &State, request: &Value) -> Result<(), Refusal> {
@@ -84,6 +87,20 @@ fn message(id: &str, text: &str) -> Item {
     Item { opened, progress, finished }
 }
 
+fn reasoning(id: &str) -> Item {
+    let part = |text| json!({"type": "summary_text", "text": text});
+    let opened = json!({"id": format!("rs_{id}"), "type": "reasoning", "summary": []});
+    let progress = [
+        json!({"type": "response.reasoning_summary_part.added", "part": part("")}),
+        json!({"type": "response.reasoning_summary_text.delta", "delta": THOUGHT}),
+        json!({"type": "response.reasoning_summary_text.done", "text": THOUGHT}),
+        json!({"type": "response.reasoning_summary_part.done", "part": part(THOUGHT)}),
+    ];
+    let progress = progress.map(|event| with(&event, json!({"summary_index": 0}))).into();
+    let finished = with(&opened, json!({"summary": [part(THOUGHT)]}));
+    Item { opened, progress, finished }
+}
+
 fn function_call(id: &str, name: &str, arguments: &str) -> Item {
     let delta = |piece| json!({"type": "response.function_call_arguments.delta", "delta": piece});
     let opened = json!({
@@ -96,18 +113,19 @@ fn function_call(id: &str, name: &str, arguments: &str) -> Item {
     Item { opened, progress: vec![delta(start), delta(end), done], finished }
 }
 
-fn events(opened: Value, item: Item, finished: Value) -> Output {
-    let position = json!({"item_id": item.opened["id"], "output_index": 0});
+fn events(opened: Value, output: &[Item], finished: Value) -> Output {
     let mut events = vec![
         json!({"type": "response.created", "response": opened}),
         json!({"type": "response.in_progress", "response": opened}),
-        json!({"type": "response.output_item.added", "output_index": 0, "item": item.opened}),
     ];
-    events.extend(item.progress.iter().map(|event| with(event, position.clone())));
-    events.extend([
-        json!({"type": "response.output_item.done", "output_index": 0, "item": item.finished}),
-        json!({"type": "response.completed", "response": finished}),
-    ]);
+    for (index, item) in output.iter().enumerate() {
+        let whole = |kind, item| json!({"type": kind, "output_index": index, "item": item});
+        let position = json!({"item_id": item.opened["id"], "output_index": index});
+        events.push(whole("response.output_item.added", &item.opened));
+        events.extend(item.progress.iter().map(|event| with(event, position.clone())));
+        events.push(whole("response.output_item.done", &item.finished));
+    }
+    events.push(json!({"type": "response.completed", "response": finished}));
     let numbered = events.iter().enumerate();
     Output::Events(numbered.map(|(n, event)| with(event, json!({"sequence_number": n}))).collect())
 }

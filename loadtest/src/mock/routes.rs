@@ -25,13 +25,10 @@ enum Api {
 
 pub(super) async fn answer(state: &State, request: Request<Incoming>) -> HttpReply {
     let is_anthropic = request.uri().path().starts_with("/v1/messages");
-    match route(state, request).await {
-        Ok(output) => output.into_reply(),
-        Err(refusal) => refusal.into_reply(is_anthropic),
-    }
+    route(state, request).await.unwrap_or_else(|refusal| refusal.into_reply(is_anthropic))
 }
 
-async fn route(state: &State, request: Request<Incoming>) -> Result<Output, Refusal> {
+async fn route(state: &State, request: Request<Incoming>) -> Result<HttpReply, Refusal> {
     let (head, body) = request.into_parts();
     let body = Limited::new(body, MAX_BODY_BYTES).collect().await;
     let body = body.map_err(|error| Refusal::bad_request(error.to_string()))?.to_bytes();
@@ -49,6 +46,7 @@ async fn route(state: &State, request: Request<Incoming>) -> Result<Output, Refu
                 ["responses"] => Api::Responses,
                 _ => return Err(missing()),
             };
+            state.remember_call(head.headers, body.clone());
             return call_model(state, api, &parse(&body)?).await;
         }
         ("GET", ["v1", "responses", id]) => responses::stored(state, id)?,
@@ -58,16 +56,17 @@ async fn route(state: &State, request: Request<Incoming>) -> Result<Output, Refu
         }
         ("GET", ["v1", "models", name]) => model(name),
         ("GET", ["mock", "totals"]) => json!(state.totals()),
+        ("GET", ["mock", "last"]) => state.last_call().ok_or_else(missing)?,
         ("PUT", ["mock", "models", name]) => {
             state.set_behaviour(name, parse(&body)?);
             model(name)
         }
         _ => return Err(missing()),
     };
-    Ok(Output::Json(value))
+    Ok(Output::Json(value).into_reply())
 }
 
-async fn call_model(state: &State, api: Api, request: &Value) -> Result<Output, Refusal> {
+async fn call_model(state: &State, api: Api, request: &Value) -> Result<HttpReply, Refusal> {
     let prompt_field = match api {
         Api::Chat | Api::Messages => "messages",
         Api::Completions => "prompt",
@@ -83,7 +82,8 @@ async fn call_model(state: &State, api: Api, request: &Value) -> Result<Output, 
         Api::Responses => responses::answer(&call, state),
     };
     state.count(call.model, call.tokens);
-    Ok(output)
+    let break_after = request["mock_break_after"].as_u64().and_then(|count| count.try_into().ok());
+    Ok(output.into_reply_broken_after(break_after))
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use bytes::Bytes;
+use http::HeaderMap;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::behaviour::{Behaviour, Tokens};
 use crate::listener::lock;
@@ -27,6 +29,7 @@ pub(super) struct State {
     totals: Mutex<BTreeMap<String, ModelTotals>>,
     /// Ids with their JSON, oldest first.
     responses: Mutex<VecDeque<(String, String)>>,
+    last_call: Mutex<Option<(HeaderMap, Bytes)>>,
     next_id: AtomicU64,
 }
 
@@ -36,6 +39,7 @@ impl State {
             behaviours: Mutex::default(),
             totals: Mutex::default(),
             responses: Mutex::default(),
+            last_call: Mutex::default(),
             // A random start keeps one mock's ids from meaning anything to another.
             next_id: AtomicU64::new(rand::random()),
         }
@@ -68,6 +72,17 @@ impl State {
 
     pub(super) fn totals(&self) -> BTreeMap<String, ModelTotals> {
         lock(&self.totals).clone()
+    }
+
+    pub(super) fn remember_call(&self, headers: HeaderMap, body: Bytes) {
+        *lock(&self.last_call) = Some((headers, body));
+    }
+
+    pub(super) fn last_call(&self) -> Option<Value> {
+        let (headers, body) = lock(&self.last_call).clone()?;
+        let text = String::from_utf8_lossy;
+        let headers = headers.iter().map(|(name, value)| (name.as_str(), text(value.as_bytes())));
+        Some(json!({"headers": headers.collect::<Value>(), "body": text(&body)}))
     }
 
     pub(super) fn store_response(&self, id: String, response: &Value) {
