@@ -1,4 +1,6 @@
-//! A gate's figures as text that never seems to contradict its state.
+//! Figures as text. A gate's never seem to contradict its state.
+
+use holdgate_pricing::Usd;
 
 use crate::cost::CostGate;
 use crate::quality::QualityGate;
@@ -55,14 +57,31 @@ fn percent(value: f64, decimals: usize) -> String {
 }
 
 /// A value from the plan, in percent, as short as the user wrote it.
-pub(crate) fn planned_percent(value: f64) -> String {
+pub fn planned_percent(value: f64) -> String {
     percent(value, MOST_DECIMALS).trim_end_matches('0').trim_end_matches('.').into()
 }
 
 /// With commas between thousands.
-pub(crate) fn count(number: u64) -> String {
+pub fn count(number: u64) -> String {
     match number {
         0..1000 => number.to_string(),
         _ => format!("{},{:03}", count(number / 1000), number % 1000),
     }
+}
+
+/// Such as `79.6%`.
+pub fn rate(value: Option<f64>) -> String {
+    value.map_or("undefined".into(), |value| format!("{}%", percent(value, 1)))
+}
+
+/// To the cent, or to three significant digits below a dollar.
+pub fn dollars(amount: Option<Usd>) -> String {
+    let Some(amount) = amount else { return "undefined".into() };
+    let value = amount.as_f64();
+    if value > 0.0 && value < 1.0 {
+        let decimals = (2.0 - value.log10().floor()) as usize;
+        return format!("${value:.decimals$}");
+    }
+    let cents = (value * 100.0).round() as u64;
+    format!("${}.{:02}", count(cents / 100), cents % 100)
 }

@@ -6,7 +6,7 @@ mod bounds;
 mod comparison;
 mod conclusion;
 mod cost;
-mod describe;
+pub mod describe;
 mod figures;
 mod moments;
 mod monitor;

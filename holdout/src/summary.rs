@@ -71,6 +71,10 @@ impl Summary<'_> {
                 changed after the window, so test again with a longer `outcome_window`"
                     .into()
             }
+            Reason::PartialOverlap => {
+                "the arms share only some of their tasks, so run the missing ones in both arms"
+                    .into()
+            }
             Reason::JudgeNotAudited => {
                 "a judge's labels cannot decide alone, so add outcomes from people or systems"
                     .into()

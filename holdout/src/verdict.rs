@@ -41,6 +41,8 @@ pub enum Reason {
     CostOpen,
     LateOutcomes,
     MinDuration,
+    /// Only for files: the arms share some of their tasks but not all.
+    PartialOverlap,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]

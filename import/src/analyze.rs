@@ -1,0 +1,51 @@
+//! The verdict on a CSV of runs, with no gateway: a row for each task in each arm.
+//!
+//! ```
+//! use holdgate_holdout::{Rules, Verdict, plan::Unit};
+//! use holdgate_import::analyze::{Selection, analyze};
+//!
+//! let csv = b"task,arm,cost_usd,success\nt1,large,0.40,yes\nt1,small,0.05,yes\n";
+//! let selection = Selection { control: "large", candidates: &[], unit: Unit::Job };
+//! let report = analyze(csv, &selection, |candidates| Rules::new(0.05, 0.2, candidates))?;
+//! assert_eq!(report.conclusion.verdict, Verdict::InsufficientEvidence);
+//! # Ok::<(), holdgate_import::analyze::AnalyzeError>(())
+//! ```
+
+mod design;
+mod error;
+mod report;
+mod runs;
+
+use holdgate_holdout::Rules;
+use holdgate_holdout::plan::Unit;
+
+pub use self::design::{Design, Finding};
+pub use self::error::AnalyzeError;
+pub use self::report::{ArmReport, Report};
+use self::runs::Runs;
+
+/// Which rows count, and what a unit is.
+#[derive(Clone, Copy, Debug)]
+pub struct Selection<'a> {
+    pub control: &'a str,
+    /// Empty for every other arm in the file.
+    pub candidates: &'a [String],
+    pub unit: Unit,
+}
+
+/// `rules_for` is given the number of candidates, which only the file may know.
+pub fn analyze(
+    text: &[u8],
+    selection: &Selection,
+    rules_for: impl Fn(usize) -> Rules,
+) -> Result<Report, AnalyzeError> {
+    // A bad flag is reported before a large file is read.
+    rules_for(1).check()?;
+    let mut runs = Runs::read(text, selection)?;
+    let rules = rules_for(runs.candidates.len());
+    rules.check()?;
+    if let Some(cap) = rules.max_job_cost {
+        runs.mark_capped(cap);
+    }
+    Report::new(rules, selection.unit, &runs)
+}

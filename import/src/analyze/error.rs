@@ -1,0 +1,34 @@
+//! Why a file cannot be analysed.
+
+use holdgate_holdout::PlanError;
+
+use crate::TableError;
+
+/// Names in these come in backticks already, cut short and safe to print.
+#[derive(Debug, thiserror::Error)]
+pub enum AnalyzeError {
+    #[error(transparent)]
+    Table(#[from] TableError),
+    #[error(transparent)]
+    Plan(#[from] PlanError),
+    #[error("the file has a header but no rows")]
+    NoRows,
+    #[error("no row is in the arm {name}; the file has {found}")]
+    UnknownArm { name: String, found: String },
+    #[error("{0} is control, so it cannot be a candidate too")]
+    ControlIsCandidate(String),
+    #[error("every row is in control, {0}, so there is no candidate to compare")]
+    NoCandidate(String),
+    #[error(
+        "rows {first} and {second} hold the same task in the arm {arm}; keep one row for each task \
+         and arm, with the cost of all its calls"
+    )]
+    RepeatedTask { arm: String, first: u32, second: u32 },
+    #[error("rows {0} and {1} give one task to two users")]
+    TaskOfTwoUsers(u32, u32),
+    #[error(
+        "rows {0} and {1} put one user in two arms with different tasks, so users were not the unit \
+         that was split"
+    )]
+    UserInTwoArms(u32, u32),
+}

@@ -1,0 +1,154 @@
+//! A file's verdict, in the shape of an experiment's.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+use holdgate_holdout::describe::{count, planned_percent};
+use holdgate_holdout::plan::{CostBasis, Unit};
+use holdgate_holdout::{ArmFigures, Conclusion, Reason, Rules, conclude, frontier};
+use serde::Serialize;
+
+use super::design::{evenly_split, has_task, sums};
+use super::runs::{Arm, Run, Runs};
+use super::{AnalyzeError, Design, Finding};
+
+/// Fields that only a gateway knows are null or 0, so that one script reads both verdicts.
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    experiment: (),
+    state: (),
+    plan_digest: (),
+    /// `measured`, since nobody witnessed the assignment; or `synthetic`.
+    pub label: &'static str,
+    #[serde(flatten)]
+    pub conclusion: Conclusion,
+    #[serde(rename = "final")]
+    is_final: bool,
+    pub control: String,
+    unit: Unit,
+    cost_basis: CostBasis,
+    unenrolled: u64,
+    unmatched_outcomes: u64,
+    pub arms: BTreeMap<String, ArmReport>,
+    pub frontier: Vec<String>,
+    /// What a reader should know of how the file was read.
+    pub notes: Vec<String>,
+    #[serde(skip)]
+    pub rules: Rules,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ArmReport {
+    target: (),
+    pending: u64,
+    #[serde(flatten)]
+    pub figures: ArmFigures,
+    /// None for control.
+    #[serde(flatten)]
+    pub finding: Option<Finding>,
+}
+
+impl Report {
+    pub(super) fn new(rules: Rules, unit: Unit, runs: &Runs) -> Result<Self, AnalyzeError> {
+        let arm_report = |sums, finding| ArmReport {
+            target: (),
+            pending: 0,
+            figures: ArmFigures::new(&rules, &sums),
+            finding,
+        };
+        let control = sums(unit, &runs.control.runs);
+        let mut arms =
+            BTreeMap::from([(runs.control.name.clone(), arm_report(control.clone(), None))]);
+        let mut notes = file_notes(unit, runs);
+        for arm in &runs.candidates {
+            let finding = Finding::new(&rules, unit, &runs.control.runs, &arm.runs)?;
+            notes.extend(candidate_note(&rules, &runs.control, arm, &finding));
+            arms.insert(arm.name.clone(), arm_report(sums(unit, &arm.runs), Some(finding)));
+        }
+        if control.total.capped > 0 {
+            notes.push(format!(
+                "Control's runs that reached `max_job_cost` ({}) count as successes.",
+                count(control.total.capped)
+            ));
+        }
+        let findings =
+            || arms.iter().filter_map(|(name, arm)| Some((name.as_str(), arm.finding.as_ref()?)));
+        let comparisons: Vec<_> = findings().map(|(name, one)| (name, &one.comparison)).collect();
+        let all_paired = findings().all(|(_, one)| one.design == Design::Paired);
+        let rules = if all_paired { evenly_split(&rules) } else { rules.clone() };
+        let conclusion = conclude(&rules, &control, &comparisons);
+        if all_paired && conclusion.more_units.is_some() {
+            notes
+                .push("Paired arms count two units for each task or user, one in each arm.".into());
+        }
+        let figures: Vec<_> =
+            arms.iter().map(|(name, arm)| (name.as_str(), &arm.figures)).collect();
+        Ok(Self {
+            experiment: (),
+            state: (),
+            plan_digest: (),
+            label: if runs.synthetic { "synthetic" } else { "measured" },
+            is_final: conclusion.verdict.is_final(),
+            conclusion,
+            control: runs.control.name.clone(),
+            unit,
+            cost_basis: CostBasis::Spend,
+            unenrolled: 0,
+            unmatched_outcomes: 0,
+            frontier: frontier(&figures),
+            arms,
+            notes,
+            rules,
+        })
+    }
+}
+
+fn file_notes(unit: Unit, runs: &Runs) -> Vec<String> {
+    let arms = || runs.candidates.iter().chain([&runs.control]);
+    [
+        (
+            arms().flat_map(|arm| &arm.runs).any(|run| run.judged),
+            "The `judge` column is not used: only outcomes in `success` count.",
+        ),
+        (runs.score_ignored, "The `score` column is not used, since the file has `success`."),
+        (
+            unit == Unit::Job && arms().any(|arm| has_returning_user(&arm.runs)),
+            "Some users have several tasks. If users were split between arms or sampled, and not \
+             tasks, these bounds are too narrow: pass `--unit user`.",
+        ),
+    ]
+    .into_iter()
+    .filter(|(applies, _)| *applies)
+    .map(|(_, note)| note.into())
+    .collect()
+}
+
+fn has_returning_user(runs: &[Run]) -> bool {
+    let mut seen = HashSet::default();
+    runs.iter().filter_map(|run| run.user).any(|user| !seen.insert(user))
+}
+
+fn candidate_note(rules: &Rules, control: &Arm, arm: &Arm, finding: &Finding) -> Option<String> {
+    match finding.comparison.reason {
+        Reason::PartialOverlap => {
+            let first_alone = |one: &Arm, other: &Arm| {
+                one.runs.iter().filter(|run| !has_task(&other.runs, run)).map(|run| run.row).min()
+            };
+            let row =
+                first_alone(control, arm).into_iter().chain(first_alone(arm, control)).min()?;
+            let [shared, of_control, of_arm] =
+                [finding.shared_tasks, control.runs.len() as u64, arm.runs.len() as u64].map(count);
+            Some(format!(
+                "`{}` has {of_control} tasks and `{}` {of_arm}, of which {shared} are in both; the \
+                 first that is in only one stands in row {row}.",
+                control.name, arm.name
+            ))
+        }
+        Reason::SampleRatioMismatch => Some(format!(
+            "If `{}` was not meant to get {}% of the units, pass its share with `--share`.",
+            arm.name,
+            planned_percent(rules.share)
+        )),
+        _ => None,
+    }
+}

@@ -1,0 +1,102 @@
+//! The one-page card for finance. It takes only a [`Verified`], so it shows nothing unchecked.
+
+use askama::Template;
+use holdgate_holdout::describe::{count, dollars, planned_percent, rate};
+use holdgate_holdout::plan::{CONTROL, CostBasis, Unit};
+use holdgate_holdout::record::{NOTICE, Verified};
+use holdgate_holdout::{ArmFigures, CostMetric, Rules, Target, Verdict};
+
+#[derive(Template)]
+#[template(path = "card.html", config = "src/commands/verify/askama.toml")]
+struct Card<'a> {
+    record: &'a Verified,
+    rules: Rules,
+    pinned: bool,
+    arms: Vec<Arm<'a>>,
+}
+
+struct Arm<'a> {
+    name: &'a str,
+    target: &'a Target,
+    figures: ArmFigures,
+}
+
+pub(super) fn render(record: &Verified, pinned: bool) -> askama::Result<String> {
+    let rules = record.plan.rules();
+    let arms = record.plan.arms().filter_map(|(name, target)| {
+        let sums =
+            if name == CONTROL { &record.control } else { &record.candidates.get(name)?.sums };
+        Some(Arm { name, target, figures: ArmFigures::new(&rules, sums) })
+    });
+    Card { record, arms: arms.collect(), rules, pinned }.render()
+}
+
+impl Card<'_> {
+    fn headline(&self) -> String {
+        let conclusion = &self.record.conclusion;
+        match self.arms.iter().find(|arm| Some(arm.name) == conclusion.winner.as_deref()) {
+            Some(winner) => format!("Adopt {}", winner.target.model),
+            None => in_words(&conclusion.verdict).into(),
+        }
+    }
+
+    /// The winner's lower bound on its saving, rounded down: an estimate at the moment of stopping
+    /// leans towards the verdict.
+    fn least_saving(&self) -> Option<String> {
+        let winner = self.record.candidates.get(self.record.conclusion.winner.as_ref()?)?;
+        Some(planned_percent((winner.comparison.cost?.lower? * 1000.0).floor() / 1000.0))
+    }
+
+    fn output(&self) -> &'static str {
+        match self.rules.cost_metric {
+            CostMetric::PerSuccess => "success",
+            CostMetric::PerJob => "job",
+        }
+    }
+
+    fn units(&self) -> &'static str {
+        match self.record.plan.unit {
+            Unit::Job => "Jobs",
+            Unit::User => "Users",
+        }
+    }
+
+    fn cost_basis(&self) -> &'static str {
+        match self.record.plan.cost_basis {
+            CostBasis::Spend => "model calls and other reported charges",
+            CostBasis::Effective => "calls, charges, people's time, remediation and incidents",
+        }
+    }
+
+    fn caveats(&self) -> Vec<String> {
+        let total = |of: fn(&ArmFigures) -> u64| self.arms.iter().map(|arm| of(&arm.figures)).sum();
+        let counted = [
+            (
+                total(|arm| arm.unpriced_calls),
+                "Calls of unknown cost, left out of the amounts above",
+            ),
+            (
+                total(|arm| arm.estimated_calls),
+                "Of those, calls that the saving includes by estimate",
+            ),
+            (total(|arm| arm.jobs - arm.outcomes), "Jobs with no outcome in time"),
+            (
+                total(|arm| arm.capped),
+                "Jobs stopped by the cap, which in control count as successes",
+            ),
+        ];
+        let present = counted.into_iter().filter(|(number, _)| *number > 0);
+        present.map(|(number, what)| format!("{what}: {}.", count(number))).collect()
+    }
+}
+
+fn in_words(verdict: &Verdict) -> &'static str {
+    match verdict {
+        Verdict::Adopt => "Adopt",
+        Verdict::RejectQuality => "Do not adopt: quality is worse",
+        Verdict::RejectCost => "Do not adopt: the saving is too small",
+        Verdict::Inconclusive => "Ended without a decision",
+        Verdict::InsufficientEvidence => "Not enough evidence",
+        Verdict::Incomplete => "The data is incomplete",
+    }
+}
