@@ -1,0 +1,63 @@
+//! The short version: wide margins, so that each experiment ends within a few hundred jobs.
+
+use holdgate_holdout::Rules;
+use holdgate_holdout::Verdict::{Adopt, RejectQuality};
+
+use crate::scenarios::{badly_estimated, base, cut_off_by_cap, failures_come_late};
+use crate::tally::Tally;
+use crate::watch::{Change, Watch};
+use crate::world::{Design, World};
+
+const MARGIN: f64 = 0.2;
+
+fn short(drop: f64) -> World {
+    World { rules: Rules::new(MARGIN, 0.2, 1), drop, ..base() }
+}
+
+/// Asserts that holdgate keeps to alpha within two standard errors, and that peeking breaks the
+/// z-test, which shows that the scenario could have caught a rule that does not.
+fn assert_rarely_adopts(world: &World, runs: u64) {
+    let [ours, plain] = Tally::of(world, runs).map(|tally| tally.share(&[Adopt]));
+    let alpha = world.rules.alpha;
+    let most = alpha + 2.0 * (alpha * (1.0 - alpha) / runs as f64).sqrt();
+    assert!(ours <= most && plain > most, "holdgate {ours}, z-test {plain}, allowed {most}");
+}
+
+#[test]
+fn a_candidate_one_margin_worse_is_rarely_adopted() {
+    assert_rarely_adopts(&short(MARGIN), 800);
+}
+
+#[test]
+fn nor_is_it_when_paired_or_by_user() {
+    assert_rarely_adopts(
+        &World { design: Design::Paired { discordant: 0.3 }, ..short(MARGIN) },
+        100,
+    );
+    assert_rarely_adopts(&World { design: Design::Users, ..short(MARGIN) }, 100);
+}
+
+#[test]
+fn neither_a_cap_nor_late_failures_hide_it() {
+    assert_rarely_adopts(&cut_off_by_cap(short(MARGIN)), 200);
+    assert_rarely_adopts(&failures_come_late(short(MARGIN)), 200);
+}
+
+#[test]
+fn estimates_off_by_half_do_not_fake_a_saving() {
+    assert_rarely_adopts(&badly_estimated(World { saving: 0.2, ..short(0.0) }), 100);
+}
+
+#[test]
+fn a_good_candidate_is_adopted_and_a_bad_one_rejected() {
+    assert!(Tally::of(&short(0.0), 60)[0].share(&[Adopt]) >= 0.95);
+    assert!(Tally::of(&short(2.0 * MARGIN), 60)[0].share(&[RejectQuality]) >= 0.95);
+}
+
+#[test]
+fn the_monitor_rolls_back_on_harm_and_not_by_chance() {
+    let [ours, plain] = Watch::of(&base(), 10_000, Change::NONE, 40).unwrap();
+    assert!(ours.share() <= 0.05 && plain.share() > 0.05, "{} {}", ours.share(), plain.share());
+    let [ours, _] = Watch::of(&base(), 10_000, Change { after: 4000, drop: 0.4 }, 10).unwrap();
+    assert_eq!(ours.share(), 1.0);
+}
