@@ -1,1 +1,35 @@
-//! The configuration file and routing types of holdgate.
+//! TOML in, validated settings out; and the types of the routing snapshot that the gateway reads.
+//!
+//! ```
+//! use holdgate_config::ConfigFile;
+//!
+//! let text = "[routes.support]\nmodel = \"openai/gpt-6-luna\"";
+//! let settings = ConfigFile::parse("holdgate.toml".as_ref(), text)?.settings(&|_| None)?;
+//! assert_eq!(settings.routes["support"].model.split(), ("openai", "gpt-6-luna"));
+//! # Ok::<(), holdgate_config::ConfigError>(())
+//! ```
+
+mod browser;
+mod file;
+mod key;
+mod preset;
+mod provider;
+mod route;
+mod routing;
+mod server;
+mod settings;
+mod source;
+mod tls;
+mod webhook;
+
+pub use browser::comes_from_a_web_page;
+pub use file::{AdminAccess, ConfigFile};
+pub use key::{ClientKey, KeyDigest, RateLimit, SpendLimit};
+pub use provider::{Auth, Provider};
+pub use route::{RouteSettings, TaskFrom};
+pub use routing::{Route, Routing, Split, SplitArm, Upstream};
+pub use server::{Durability, LogFormat, Server};
+pub use settings::Settings;
+pub use source::{ConfigError, Env, did_you_mean};
+pub use tls::client_tls;
+pub use webhook::{Topic, Webhook};

@@ -11,7 +11,7 @@ const MICROS_PER_DAY: u64 = 86_400_000_000;
 const MOST_DAYS: u64 = 3660;
 
 /// Whole microseconds, up to ten years. A day is 24 hours.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Span(u64);
 
 impl Span {

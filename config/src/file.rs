@@ -1,0 +1,121 @@
+//! The file as written: well-formed, but not yet checked against the environment.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use holdgate_holdout::plan::PlanSpec;
+use holdgate_pricing::{Catalog, Price, PriceBook};
+use secrecy::SecretString;
+use serde::Deserialize;
+
+use crate::key::RawKey;
+use crate::provider::RawProvider;
+use crate::route::RouteSettings;
+use crate::server::RawServer;
+use crate::source::{ConfigError, Env, Source};
+use crate::webhook::RawWebhook;
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Tables {
+    pub(crate) server: RawServer,
+    pub(crate) providers: BTreeMap<String, RawProvider>,
+    pub(crate) prices: BTreeMap<String, Price>,
+    pub(crate) keys: BTreeMap<String, RawKey>,
+    pub(crate) routes: BTreeMap<String, RouteSettings>,
+    pub(crate) experiments: BTreeMap<String, PlanSpec>,
+    pub(crate) webhooks: BTreeMap<String, RawWebhook>,
+}
+
+#[derive(Debug)]
+pub struct ConfigFile {
+    pub(crate) source: Source,
+    pub(crate) tables: Tables,
+}
+
+/// What a command needs to reach the server that runs on this file.
+#[derive(Debug)]
+pub struct AdminAccess {
+    pub url: String,
+    pub token: Option<SecretString>,
+    /// The listener's own certificate, which the command trusts beside the system's roots.
+    pub certificate: Option<PathBuf>,
+}
+
+fn read_text(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::other("it is larger than 16 MiB"));
+    }
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+impl ConfigFile {
+    pub const DEFAULT_PATH: &str = "holdgate.toml";
+
+    pub fn read(path: &Path) -> Result<Self, ConfigError> {
+        let text = read_text(path).map_err(|error| {
+            let hint = match error.kind() {
+                io::ErrorKind::NotFound => "; `holdgate init` writes a starter file",
+                _ => "",
+            };
+            Source::whole_file_error(path, format!("cannot be read: {error}{hint}"))
+        })?;
+        Self::parse(path, &text)
+    }
+
+    /// `path` is where relative paths start from, and what errors name.
+    pub fn parse(path: &Path, text: &str) -> Result<Self, ConfigError> {
+        let source = Source { path: path.into(), text: text.into() };
+        let tables = toml::from_str(text).map_err(|error| source.syntax_error(&error))?;
+        Ok(Self { source, tables })
+    }
+
+    /// Puts values from the command line in place of the file's.
+    pub fn overridden(
+        mut self,
+        listen: Option<String>,
+        admin: Option<String>,
+        data_dir: Option<PathBuf>,
+    ) -> Self {
+        let server = &mut self.tables.server;
+        server.listen = listen.or(server.listen.take());
+        server.admin = admin.or(server.admin.take());
+        server.data_dir =
+            data_dir.map(|dir| std::path::absolute(&dir).unwrap_or(dir)).or(server.data_dir.take());
+        self
+    }
+
+    pub fn admin_access(&self, env: Env<'_>) -> Result<AdminAccess, ConfigError> {
+        self.tables.server.admin_access(&self.source, env)
+    }
+
+    /// Where `holdgate prices --update` keeps a catalog that replaces the built-in one.
+    pub fn catalog_path(&self) -> PathBuf {
+        self.source.resolve(Path::new("holdgate-prices.json"))
+    }
+
+    /// The `[prices]` tables, by the name they were given.
+    pub fn own_prices(&self) -> &BTreeMap<String, Price> {
+        &self.tables.prices
+    }
+
+    pub fn price_book(&self) -> Result<PriceBook, ConfigError> {
+        let path = self.catalog_path();
+        let unusable = |problem: String| {
+            Source::whole_file_error(&path, format!("{problem}; delete it to use built-in prices"))
+        };
+        let catalog = match read_text(&path) {
+            Ok(text) => Catalog::parse(text).map_err(|error| unusable(error.to_string()))?,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Catalog::built_in(),
+            Err(error) => return Err(unusable(error.to_string())),
+        };
+        Ok(PriceBook::new(self.tables.prices.clone(), Arc::new(catalog)))
+    }
+}

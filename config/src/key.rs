@@ -1,0 +1,110 @@
+//! `[keys.NAME]`: who may call, and how much.
+
+use std::num::NonZeroU32;
+
+use holdgate_holdout::Span;
+use holdgate_holdout::plan::{NAME_RULE, is_name};
+use holdgate_pricing::Usd;
+use secrecy::ExposeSecret;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use crate::source::{ConfigError, Env, Source};
+
+/// A key is held and compared only as its SHA-256, so the time a comparison takes reveals nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct KeyDigest([u8; 32]);
+
+impl KeyDigest {
+    pub fn of(key: impl AsRef<[u8]>) -> Self {
+        Self(Sha256::digest(key).into())
+    }
+
+    /// Of a header's value, less any `Bearer` in front.
+    pub fn presented(header: &[u8]) -> Self {
+        match header.split_at_checked(7) {
+            Some((scheme, key)) if scheme.eq_ignore_ascii_case(b"bearer ") => {
+                Self::of(key.trim_ascii())
+            }
+            _ => Self::of(header),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RateLimit {
+    pub calls: NonZeroU32,
+    pub period: Span,
+}
+
+/// Over the trailing `period`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SpendLimit {
+    pub usd: Usd,
+    pub period: Span,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RawKey {
+    key_env: String,
+    agent: Option<String>,
+    pub(crate) routes: Option<Vec<String>>,
+    rate_limit: Option<RateLimit>,
+    spend_limit: Option<SpendLimit>,
+}
+
+#[derive(Debug)]
+pub struct ClientKey {
+    pub name: String,
+    pub agent: Option<String>,
+    /// `None` allows every route, model and path.
+    pub routes: Option<Vec<String>>,
+    pub rate_limit: Option<RateLimit>,
+    pub spend_limit: Option<SpendLimit>,
+}
+
+impl RawKey {
+    pub(crate) fn check(
+        &self,
+        name: &str,
+        source: &Source,
+        env: Env<'_>,
+    ) -> Result<(KeyDigest, ClientKey), ConfigError> {
+        let within = |span: Span, least, most| {
+            (Span::from_secs(least)..=Span::from_secs(most)).contains(&span)
+        };
+        let rules = [
+            ("", is_name(name), format!("a key's name {NAME_RULE}")),
+            (
+                "agent",
+                self.agent.as_ref().is_none_or(|agent| (1..=256).contains(&agent.len())),
+                "`agent` must be 1 to 256 bytes".into(),
+            ),
+            (
+                "rate_limit",
+                self.rate_limit.is_none_or(|limit| within(limit.period, 1, 86_400)),
+                "a rate limit's `period` must be from 1s to 1d".into(),
+            ),
+            (
+                "spend_limit",
+                self.spend_limit.is_none_or(|limit| within(limit.period, 60, 31 * 86_400)),
+                "a spend limit's `period` must be from 1m to 31d".into(),
+            ),
+        ];
+        if let Some((key, _, problem)) = rules.into_iter().find(|(_, holds, _)| !holds) {
+            return Err(source.error(&["keys", name, key], problem));
+        }
+        let secret = source.secret(env, &["keys", name, "key_env"], &self.key_env)?;
+        let key = ClientKey {
+            name: name.into(),
+            agent: self.agent.clone(),
+            routes: self.routes.clone(),
+            rate_limit: self.rate_limit,
+            spend_limit: self.spend_limit,
+        };
+        Ok((KeyDigest::of(secret.expose_secret()), key))
+    }
+}

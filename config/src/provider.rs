@@ -1,0 +1,187 @@
+//! `[providers.NAME]`: an upstream base URL and its credentials.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use holdgate_holdout::Span;
+use holdgate_holdout::plan::{NAME_RULE, is_name};
+use holdgate_pricing::Catalog;
+use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use http::{Uri, uri};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+
+use crate::preset::{CUSTOM, PRESETS, Preset};
+use crate::server::timeout;
+use crate::source::{ConfigError, Env, Source, did_you_mean};
+use crate::tls::client_tls;
+
+const MAX_RETRIES: u8 = 5;
+/// Shorter secrets are placeholders, and too common as text to blank out of an error.
+const SHORTEST_SECRET: usize = 8;
+
+/// The header that carries a provider's key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Auth {
+    Bearer,
+    XApiKey,
+    ApiKey,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct RawProvider {
+    preset: Option<String>,
+    base_url: Option<String>,
+    api_key_env: Option<String>,
+    auth: Option<Auth>,
+    ca_file: Option<PathBuf>,
+    include_usage: Option<bool>,
+    connect_timeout: Option<Span>,
+    first_byte_timeout: Option<Span>,
+    idle_timeout: Option<Span>,
+    retries: u8,
+}
+
+pub struct Provider {
+    pub name: String,
+    /// Scheme, host and port.
+    pub origin: Uri,
+    pub host: HeaderValue,
+    /// With no `/` at its end.
+    pub base_path: String,
+    pub query: Option<String>,
+    /// `None` forwards the client's own key.
+    pub credential: Option<(HeaderName, HeaderValue)>,
+    /// What must never be shown to a client, even where the provider echoes it.
+    pub secrets: Vec<SecretString>,
+    /// `None` for plain HTTP.
+    pub tls: Option<Arc<rustls::ClientConfig>>,
+    pub include_usage: bool,
+    pub catalog_id: Option<String>,
+    pub connect_timeout: Duration,
+    pub first_byte_timeout: Duration,
+    pub idle_timeout: Duration,
+    pub retries: u8,
+}
+
+impl fmt::Debug for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Provider").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+impl Provider {
+    /// Without its query, which may hold a key.
+    pub fn base_url(&self) -> String {
+        format!("{}{}", self.origin.to_string().trim_end_matches('/'), self.base_path)
+    }
+}
+
+/// An `http` or `https` URL with a host, and no password or fragment.
+pub(crate) fn web_url(text: &str) -> Option<Uri> {
+    let url: Uri = text.trim().parse().ok()?;
+    let authority = url.authority()?;
+    let has_valid_port = authority.as_str() == authority.host() || authority.port_u16().is_some();
+    let is_usable = matches!(url.scheme_str()?, "http" | "https")
+        && !authority.host().is_empty()
+        && has_valid_port
+        && !authority.as_str().contains('@')
+        && !text.contains('#');
+    is_usable.then_some(url)
+}
+
+impl Auth {
+    fn header(self, key: &str) -> Option<(HeaderName, HeaderValue)> {
+        let (name, value) = match self {
+            Self::Bearer => (AUTHORIZATION, format!("Bearer {key}")),
+            Self::XApiKey => (HeaderName::from_static("x-api-key"), key.into()),
+            Self::ApiKey => (HeaderName::from_static("api-key"), key.into()),
+        };
+        let mut value = HeaderValue::try_from(value).ok()?;
+        value.set_sensitive(true);
+        Some((name, value))
+    }
+}
+
+impl RawProvider {
+    pub(crate) fn check(
+        &self,
+        name: &str,
+        source: &Source,
+        env: Env<'_>,
+        catalog: &Catalog,
+    ) -> Result<Provider, ConfigError> {
+        let at = |key| ["providers", name, key];
+        let presets = || PRESETS.iter().map(|preset| preset.name);
+        if !is_name(name) {
+            return Err(source.error(&at(""), format!("a provider's name {NAME_RULE}")));
+        }
+        let named = Preset::named(self.preset.as_deref().unwrap_or(name));
+        if let (Some(preset), None) = (&self.preset, named) {
+            let hint = did_you_mean(preset, presets());
+            return Err(source.error(&at("preset"), format!("unknown preset `{preset}`; {hint}")));
+        }
+        let Some(text) = self.base_url.as_deref().or(named.and_then(|it| it.base_url)) else {
+            let hint = match named {
+                Some(_) => ", such as https://NAME.openai.azure.com/openai/v1".into(),
+                None => format!(", or a well-known name: {}", did_you_mean(name, presets())),
+            };
+            return Err(source.error(&at(""), format!("provider `{name}` needs `base_url`{hint}")));
+        };
+        let (url, origin, host) = split_url(text).ok_or_else(|| {
+            let message = "`base_url` must look like https://HOST/v1, with no user or password";
+            source.error(&at("base_url"), message)
+        })?;
+        let preset = named.or_else(|| Preset::serving(url.host()?)).unwrap_or(CUSTOM);
+        let key = self.api_key_env.as_ref().map(|var| source.secret(env, &at("api_key_env"), var));
+        let key = key.transpose()?;
+        let is_https = url.scheme() == Some(&uri::Scheme::HTTPS);
+        if self.ca_file.is_some() && !is_https {
+            return Err(source.error(&at("ca_file"), "`ca_file` needs an https `base_url`"));
+        }
+        let ca_file = self.ca_file.as_ref().map(|file| source.resolve(file));
+        let tls = is_https.then(|| client_tls(ca_file.as_deref())).transpose();
+        if self.retries > MAX_RETRIES {
+            return Err(source.error(&at("retries"), "`retries` must be from 0 to 5"));
+        }
+        let auth = self.auth.unwrap_or(preset.auth);
+        let wait = |key, given, default| timeout(source, &at(key), given, default);
+        Ok(Provider {
+            name: name.into(),
+            origin,
+            host,
+            base_path: url.path().trim_end_matches('/').into(),
+            query: url.query().map(String::from),
+            credential: key.as_ref().and_then(|key| auth.header(key.expose_secret())),
+            secrets: (key.into_iter().chain(query_secrets(&url)))
+                .filter(|secret| secret.expose_secret().len() >= SHORTEST_SECRET)
+                .collect(),
+            tls: tls.map_err(|problem| source.error(&at("ca_file"), problem))?.map(Arc::new),
+            include_usage: self.include_usage.unwrap_or(preset.include_usage),
+            catalog_id: (preset.catalog)
+                .or_else(|| is_https.then(|| catalog.provider_for_url(text)).flatten())
+                .map(String::from),
+            connect_timeout: wait("connect_timeout", self.connect_timeout, 10)?,
+            first_byte_timeout: wait("first_byte_timeout", self.first_byte_timeout, 600)?,
+            idle_timeout: wait("idle_timeout", self.idle_timeout, 600)?,
+            retries: self.retries,
+        })
+    }
+}
+
+fn split_url(text: &str) -> Option<(Uri, Uri, HeaderValue)> {
+    let url = web_url(text)?;
+    let authority = url.authority()?.as_str();
+    let origin = format!("{}://{authority}/", url.scheme_str()?).parse().ok()?;
+    let host = authority.parse().ok()?;
+    Some((url, origin, host))
+}
+
+fn query_secrets(url: &Uri) -> impl Iterator<Item = SecretString> {
+    let pairs = url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+    pairs.filter(|(name, _)| *name != "api-version").map(|(_, value)| value.into())
+}

@@ -1,0 +1,76 @@
+//! Where calls go right now. `control` builds a snapshot; the gateway only reads it.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use holdgate_holdout::plan::Plan;
+use holdgate_holdout::{Assigner, Target};
+use holdgate_pricing::Usd;
+use http::HeaderValue;
+use serde_json::Value;
+
+use crate::{Provider, Settings, TaskFrom};
+
+#[derive(Debug)]
+pub struct Routing {
+    pub settings: Arc<Settings>,
+    pub routes: HashMap<String, Route>,
+    /// Each [`Split::max_job_cost`] in force, by trial.
+    pub job_caps: HashMap<u32, Usd>,
+}
+
+#[derive(Debug)]
+pub struct Route {
+    pub target: Arc<Upstream>,
+    /// The target that clients were set up for. Their own keys and files belong to its provider.
+    pub home: Arc<Upstream>,
+    pub fallbacks: Vec<Arc<Upstream>>,
+    pub task_from: Option<TaskFrom>,
+    pub split: Option<Split>,
+}
+
+/// One phase of an experiment: the test itself, or the time after promotion.
+#[derive(Debug)]
+pub struct Split {
+    /// The ledger's name for this phase.
+    pub trial: u32,
+    pub plan: Arc<Plan>,
+    /// `None` after a promotion that retains nothing: jobs are only counted, in the first arm.
+    pub assigner: Option<Assigner>,
+    /// By draw. The first is the route's target; a candidate that lost its traffic is `None`.
+    pub arms: Vec<Option<SplitArm>>,
+}
+
+impl Split {
+    /// A job's limit, which holds for as long as there are arms to compare.
+    pub fn max_job_cost(&self) -> Option<Usd> {
+        self.plan.max_job_cost.filter(|_| self.assigner.is_some())
+    }
+}
+
+#[derive(Debug)]
+pub struct SplitArm {
+    /// Its place among the plan's arms; 0 is control.
+    pub index: u8,
+    pub name: HeaderValue,
+    pub upstream: Arc<Upstream>,
+}
+
+/// A target joined to its provider.
+#[derive(Debug)]
+pub struct Upstream {
+    pub provider: Arc<Provider>,
+    pub target: Target,
+    /// The model's name as a JSON string.
+    pub model_json: String,
+    pub header: HeaderValue,
+}
+
+impl Upstream {
+    pub fn new(provider: Arc<Provider>, target: Target) -> Self {
+        let model_json = Value::from(target.split().1).to_string();
+        let header = HeaderValue::from_bytes(target.model.as_bytes())
+            .unwrap_or(HeaderValue::from_static("unknown"));
+        Self { provider, target, model_json, header }
+    }
+}

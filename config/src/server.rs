@@ -1,0 +1,194 @@
+//! `[server]`: listeners, storage and limits.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use holdgate_holdout::Span;
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+
+use crate::file::AdminAccess;
+use crate::key::KeyDigest;
+use crate::source::{ConfigError, Env, Source};
+use crate::tls::TlsFiles;
+
+const DEFAULT_TOKEN_VARIABLE: &str = "HOLDGATE_ADMIN_TOKEN";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Durability {
+    /// A call is on disk within 50 ms of its end.
+    #[default]
+    Batched,
+    /// A call is on disk before its reply's last byte is sent.
+    Confirmed,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct RawServer {
+    pub(crate) listen: Option<String>,
+    pub(crate) admin: Option<String>,
+    pub(crate) data_dir: Option<PathBuf>,
+    pub(crate) default_provider: Option<String>,
+    threads: Option<usize>,
+    durability: Durability,
+    admin_token_env: Option<String>,
+    allow_anonymous: bool,
+    tls: Option<TlsFiles>,
+    admin_tls: Option<TlsFiles>,
+    log_format: LogFormat,
+    max_body_mib: Option<usize>,
+    max_nesting: Option<usize>,
+    max_connections: Option<usize>,
+    header_timeout: Option<Span>,
+    drain_timeout: Option<Span>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Server {
+    pub listen: SocketAddr,
+    pub admin: SocketAddr,
+    pub data_dir: PathBuf,
+    pub threads: usize,
+    pub durability: Durability,
+    pub admin_token: Option<KeyDigest>,
+    pub allow_anonymous: bool,
+    pub tls: Option<Arc<rustls::ServerConfig>>,
+    pub admin_tls: Option<Arc<rustls::ServerConfig>>,
+    pub log_format: LogFormat,
+    pub max_body_bytes: usize,
+    pub max_nesting: usize,
+    pub max_connections: usize,
+    /// For an idle connection, a request's headers, and each pause in its body.
+    pub header_timeout: Duration,
+    pub drain_timeout: Duration,
+}
+
+/// A timeout's value, which must be above zero.
+pub(crate) fn timeout(
+    source: &Source,
+    keys: &[&str],
+    given: Option<Span>,
+    default_seconds: u32,
+) -> Result<Duration, ConfigError> {
+    match given.unwrap_or(Span::from_secs(default_seconds)).duration() {
+        Duration::ZERO => Err(source.error(keys, "a timeout must be longer than 0s")),
+        duration => Ok(duration),
+    }
+}
+
+fn address(source: &Source, key: &str, text: &str) -> Result<SocketAddr, ConfigError> {
+    text.to_socket_addrs().ok().and_then(Iterator::min).ok_or_else(|| {
+        let message = format!("`{key}`: `{text}` is no address; write one such as 127.0.0.1:4000");
+        source.error(&["server", key], message)
+    })
+}
+
+impl RawServer {
+    fn admin_address(&self, source: &Source) -> Result<SocketAddr, ConfigError> {
+        address(source, "admin", self.admin.as_deref().unwrap_or("127.0.0.1:4001"))
+    }
+
+    fn token(&self, source: &Source, env: Env<'_>) -> Result<Option<SecretString>, ConfigError> {
+        let by_default = env(DEFAULT_TOKEN_VARIABLE).filter(|token| !token.trim().is_empty());
+        let variable = self.admin_token_env.as_deref();
+        let variable = variable.or(by_default.map(|_| DEFAULT_TOKEN_VARIABLE));
+        variable.map(|name| source.secret(env, &["server", "admin_token_env"], name)).transpose()
+    }
+
+    pub(crate) fn admin_access(
+        &self,
+        source: &Source,
+        env: Env<'_>,
+    ) -> Result<AdminAccess, ConfigError> {
+        let mut address = self.admin_address(source)?;
+        if address.ip().is_unspecified() {
+            let (v4, v6) = (Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into());
+            address.set_ip(if address.is_ipv4() { v4 } else { v6 });
+        }
+        let scheme = if self.admin_tls.is_some() { "https" } else { "http" };
+        Ok(AdminAccess {
+            url: format!("{scheme}://{address}"),
+            token: self.token(source, env)?,
+            certificate: self.admin_tls.as_ref().map(|files| source.resolve(&files.cert_file)),
+        })
+    }
+
+    pub(crate) fn check(
+        &self,
+        source: &Source,
+        env: Env<'_>,
+        has_keys: bool,
+    ) -> Result<Server, ConfigError> {
+        let count = |key, given: Option<usize>, default, most| match given.unwrap_or(default) {
+            count if (1..=most).contains(&count) => Ok(count),
+            _ => Err(source.error(&["server", key], format!("`{key}` must be from 1 to {most}"))),
+        };
+        let tls = |key, files: &Option<TlsFiles>| {
+            let loaded = files.as_ref().map(|files| files.load(source)).transpose();
+            loaded.map_err(|problem| source.error(&["server", key], problem))
+        };
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let data_dir = self.data_dir.as_deref().unwrap_or(Path::new("holdgate-data"));
+        let server = Server {
+            listen: address(source, "listen", self.listen.as_deref().unwrap_or("127.0.0.1:4000"))?,
+            admin: self.admin_address(source)?,
+            data_dir: source.resolve(data_dir),
+            threads: count("threads", self.threads, cores.min(1024), 1024)?,
+            durability: self.durability,
+            admin_token: self.token(source, env)?.map(|it| KeyDigest::of(it.expose_secret())),
+            allow_anonymous: self.allow_anonymous,
+            tls: tls("tls", &self.tls)?,
+            admin_tls: tls("admin_tls", &self.admin_tls)?,
+            log_format: self.log_format,
+            max_body_bytes: count("max_body_mib", self.max_body_mib, 64, 2047)? << 20,
+            max_nesting: count("max_nesting", self.max_nesting, 128, 10_000)?,
+            max_connections: count("max_connections", self.max_connections, 10_000, 1_000_000)?,
+            header_timeout: timeout(source, &["server", "header_timeout"], self.header_timeout, 75)?,
+            drain_timeout: timeout(source, &["server", "drain_timeout"], self.drain_timeout, 300)?,
+        };
+        let listeners = [
+            ("listen", server.listen, has_keys, "add a `[keys.NAME]` table"),
+            ("admin", server.admin, server.admin_token.is_some(), "export HOLDGATE_ADMIN_TOKEN"),
+        ];
+        for (key, address, is_guarded, remedy) in listeners {
+            if !(address.ip().is_loopback() || is_guarded || self.allow_anonymous) {
+                let message = format!(
+                    "anyone who can reach {address} could use it; {remedy}, or set \
+                     `server.allow_anonymous = true`"
+                );
+                return Err(source.error(&["server", key], message));
+            }
+        }
+        if server.listen == server.admin && server.listen.port() != 0 {
+            return Err(source.error(&["server", "admin"], "`admin` and `listen` must differ"));
+        }
+        Ok(server)
+    }
+}
+
+impl Server {
+    /// The first key that differs from `running` and that a reload cannot apply.
+    pub fn key_needing_restart(&self, running: &Self) -> Option<&'static str> {
+        let changes = [
+            ("listen", self.listen != running.listen),
+            ("admin", self.admin != running.admin),
+            ("data_dir", self.data_dir != running.data_dir),
+            ("threads", self.threads != running.threads),
+            ("log_format", self.log_format != running.log_format),
+        ];
+        changes.into_iter().find_map(|(key, changed)| changed.then_some(key))
+    }
+}

@@ -1,0 +1,208 @@
+//! A file that has passed every check that needs no ledger. Only this can be served.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use holdgate_holdout::plan::{Plan, PlanSpec};
+use holdgate_holdout::{PlanError, Target};
+use holdgate_pricing::{Price, PriceBook, PriceQuery};
+use jiff::Timestamp;
+
+use crate::provider::RawProvider;
+use crate::source::{ConfigError, Env, Source, did_you_mean};
+use crate::{ClientKey, ConfigFile, KeyDigest, Provider, RouteSettings, Server, Upstream, Webhook};
+
+const MAX_FALLBACKS: usize = 8;
+
+#[derive(Debug)]
+pub struct Settings {
+    pub server: Server,
+    pub providers: BTreeMap<String, Arc<Provider>>,
+    pub default_provider: Option<Arc<Provider>>,
+    pub prices: PriceBook,
+    pub keys: HashMap<KeyDigest, ClientKey>,
+    pub routes: BTreeMap<String, RouteSettings>,
+    pub experiments: BTreeMap<String, PlanSpec>,
+    pub webhooks: BTreeMap<String, Webhook>,
+    /// What is allowed, but probably not meant.
+    pub warnings: Vec<String>,
+    source: Source,
+}
+
+impl ConfigFile {
+    pub fn settings(self, env: Env<'_>) -> Result<Settings, ConfigError> {
+        let prices = self.price_book()?;
+        let Self { source, mut tables } = self;
+        if tables.providers.is_empty() {
+            tables.providers.insert("openai".into(), RawProvider::default());
+        }
+        let mut settings = Settings {
+            server: tables.server.check(&source, env, !tables.keys.is_empty())?,
+            providers: BTreeMap::new(),
+            default_provider: None,
+            prices,
+            keys: HashMap::default(),
+            routes: tables.routes,
+            experiments: tables.experiments,
+            webhooks: BTreeMap::new(),
+            warnings: Vec::new(),
+            source,
+        };
+        for (name, raw) in &tables.providers {
+            let provider = raw.check(name, &settings.source, env, settings.prices.catalog())?;
+            settings.providers.insert(name.clone(), Arc::new(provider));
+        }
+        settings.default_provider = match &tables.server.default_provider {
+            Some(name) => Some(Arc::clone(settings.provider(name).map_err(|problem| {
+                settings.error(&["server", "default_provider"], problem)
+            })?)),
+            None => settings.providers.values().next().filter(|_| tables.providers.len() == 1).cloned(),
+        };
+        for (name, raw) in &tables.keys {
+            settings.add_key(raw.check(name, &settings.source, env)?)?;
+        }
+        for (name, raw) in &tables.webhooks {
+            settings.webhooks.insert(name.clone(), raw.check(name, &settings.source, env)?);
+        }
+        settings.check_prices(&tables.prices)?;
+        settings.check_routes()?;
+        settings.check_experiments()?;
+        settings.warn_of_surprises();
+        Ok(settings)
+    }
+}
+
+impl Settings {
+    /// An error at the line of a key path, such as `["routes", "support", "model"]`.
+    pub fn error(&self, keys: &[&str], message: impl Display) -> ConfigError {
+        self.source.error(keys, message)
+    }
+
+    pub fn plan_error(&self, name: &str, error: &PlanError) -> ConfigError {
+        self.error(&["experiments", name, error.key], format!("experiment `{name}`: {error}"))
+    }
+
+    fn provider(&self, name: &str) -> Result<&Arc<Provider>, String> {
+        self.providers.get(name).ok_or_else(|| {
+            let hint = did_you_mean(name, self.providers.keys().map(String::as_str));
+            format!("there is no provider `{name}`; add `[providers.{name}]`, or {hint}")
+        })
+    }
+
+    pub fn upstream(&self, target: &Target) -> Result<Arc<Upstream>, String> {
+        let provider = Arc::clone(self.provider(target.split().0)?);
+        Ok(Arc::new(Upstream::new(provider, target.clone())))
+    }
+
+    /// The price of a call to `target` (`provider/model`) whose reply named `reply_model`.
+    pub fn price(&self, target: &str, reply_model: Option<&str>, at: Timestamp) -> Option<&Price> {
+        let (provider, sent_model) = target.split_once('/')?;
+        let catalog_provider = self.providers.get(provider).and_then(|it| it.catalog_id.as_deref());
+        self.prices.price(PriceQuery { provider, catalog_provider, sent_model, reply_model, at })
+    }
+
+    fn has_price(&self, target: &Target) -> bool {
+        self.price(&target.model, None, Timestamp::now()).is_some()
+    }
+
+    pub fn route(&self, name: &str) -> Result<&RouteSettings, String> {
+        self.routes.get(name).ok_or_else(|| {
+            let hint = did_you_mean(name, self.routes.keys().map(String::as_str));
+            format!("there is no route `{name}`; {hint}")
+        })
+    }
+
+    /// Whether every arm can be reached and has a price.
+    pub fn check_arms(&self, spec: &PlanSpec, plan: &Plan) -> Result<(), PlanError> {
+        let candidates_key = spec.arms()?.0;
+        for (index, (_, target)) in plan.arms().enumerate() {
+            let key = if index == 0 { "route" } else { candidates_key };
+            let problem = match self.upstream(target) {
+                Err(problem) => format!("is not usable: {problem}"),
+                Ok(_) if self.has_price(target) => continue,
+                Ok(_) => format!(
+                    "leads to `{0}`, which has no price; add one under `[prices.\"{0}\"]`",
+                    target.model
+                ),
+            };
+            return Err(PlanError { key, problem });
+        }
+        Ok(())
+    }
+
+    fn add_key(&mut self, (digest, key): (KeyDigest, ClientKey)) -> Result<(), ConfigError> {
+        for route in key.routes.iter().flatten() {
+            let at = ["keys", &key.name, "routes"];
+            self.route(route).map_err(|problem| self.error(&at, problem))?;
+        }
+        if let Some(other) = self.keys.get(&digest) {
+            let message = format!("keys `{}` and `{}` have the same value", other.name, key.name);
+            return Err(self.error(&["keys", &key.name, "key_env"], message));
+        }
+        self.keys.insert(digest, key);
+        Ok(())
+    }
+
+    fn check_prices(&self, prices: &BTreeMap<String, Price>) -> Result<(), ConfigError> {
+        match prices.iter().find(|(_, price)| **price == Price::default()) {
+            Some((name, _)) => Err(self.error(
+                &["prices", name],
+                "this table has no price; set `input` and `output`, in USD per million tokens",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn check_routes(&self) -> Result<(), ConfigError> {
+        for (name, route) in &self.routes {
+            let error = |key, problem: &str| self.error(&["routes", name, key], problem);
+            if !(1..=Target::MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control)
+            {
+                return Err(error("", "a route's name is 1 to 256 bytes of printable text"));
+            }
+            if route.fallbacks.len() > MAX_FALLBACKS {
+                return Err(error("fallbacks", "a route has at most 8 fallbacks"));
+            }
+            self.upstream(&route.model).map_err(|problem| error("model", &problem))?;
+            for fallback in &route.fallbacks {
+                self.upstream(fallback).map_err(|problem| error("fallbacks", &problem))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a plan may start depends on the ledger too, so its arms are checked when it does.
+    fn check_experiments(&self) -> Result<(), ConfigError> {
+        for (name, spec) in &self.experiments {
+            let at = ["experiments", name, "route"];
+            let route = self.route(&spec.route).map_err(|problem| self.error(&at, problem))?;
+            spec.freeze(name, route.model.clone(), 0)
+                .map_err(|error| self.plan_error(name, &error))?;
+        }
+        Ok(())
+    }
+
+    fn warn_of_surprises(&mut self) {
+        let targets = self.routes.values().flat_map(|it| [&it.model].into_iter().chain(&it.fallbacks));
+        let unpriced = targets.filter(|target| !self.has_price(target)).map(|target| {
+            format!(
+                "`{0}` has no price, so its calls' cost is unknown unless the provider reports it; \
+                 add `[prices.\"{0}\"]`",
+                target.model
+            )
+        });
+        let keyless = (self.providers.values())
+            .filter(|it| !self.keys.is_empty() && it.credential.is_none() && it.tls.is_some())
+            .map(|provider| {
+                format!(
+                    "provider `{}` has no `api_key_env`, and holdgate's own keys are never forwarded",
+                    provider.name
+                )
+            });
+        self.warnings = unpriced.chain(keyless).collect();
+        self.warnings.sort();
+        self.warnings.dedup();
+    }
+}
