@@ -1,1 +1,41 @@
-//! The durable event log of holdgate and the views folded from it.
+//! Events, their durable log, and the views folded from it.
+//!
+//! The log is the truth. Views are a pure fold over it and can be deleted at any time. One thread
+//! appends, a second folds, and reads travel the same path as events, so a read sees everything
+//! that was recorded before it. `docs/architecture.md` gives the formats.
+
+mod call;
+mod data_dir;
+mod error;
+mod estimate;
+mod event;
+mod handle;
+mod log;
+mod outcome;
+mod pipeline;
+mod tally;
+mod views;
+
+pub use call::{Assignment, Call, CallId, Cost, Ending, Endpoint};
+pub use data_dir::read_decisions;
+pub use error::LedgerError;
+pub use estimate::Calibration;
+pub use event::{Capped, Event, FrozenPlan, JobKey, Repriced, Trial, TrialKind};
+pub use handle::{Ledger, Options, Recorder};
+pub use outcome::{Outcome, Source, Subject};
+pub use tally::{JobSpend, Tally};
+pub use views::{
+    ArmHealth, CallScan, CostSums, Evidence, Failing, GroupBy, JobDetail, Look, Period, Spend,
+    Totals, Unsettled, Views,
+};
+
+/// Microseconds since the Unix epoch.
+pub type Micros = i64;
+
+pub fn now() -> Micros {
+    jiff::Timestamp::now().as_microsecond()
+}
+
+pub fn timestamp(at: Micros) -> jiff::Timestamp {
+    jiff::Timestamp::from_microsecond(at).unwrap_or_default()
+}

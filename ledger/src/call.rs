@@ -1,0 +1,184 @@
+//! One request to a provider. It holds no prompt, completion or key.
+
+use std::fmt;
+use std::str::FromStr;
+
+use compact_str::CompactString;
+use holdgate_pricing::{Unpriced, Usage, Usd};
+use serde::{Deserialize, Serialize};
+
+use crate::{JobKey, Micros};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: CallId,
+    pub started: Micros,
+    /// Microseconds from the start to the reply's first byte of content.
+    pub first_byte: Option<u64>,
+    /// Microseconds.
+    pub duration: u64,
+    /// `None` makes it a job of its own, named by the call's id.
+    pub task: Option<CompactString>,
+    pub agent: Option<CompactString>,
+    pub user: Option<CompactString>,
+    pub stratum: Option<CompactString>,
+    /// The client key's name.
+    pub key: Option<CompactString>,
+    pub route: Option<CompactString>,
+    pub assignment: Option<Assignment>,
+    pub target: CompactString,
+    pub is_fallback: bool,
+    pub endpoint: Endpoint,
+    pub streamed: bool,
+    /// `None` when no reply began.
+    pub status: Option<u16>,
+    pub ending: Ending,
+    pub reply_model: Option<CompactString>,
+    pub response_id: Option<CompactString>,
+    pub request_bytes: u64,
+    pub reply_bytes: u64,
+    pub usage: Usage,
+    pub cost: Cost,
+}
+
+impl Call {
+    pub fn ended(&self) -> Micros {
+        self.started.saturating_add_unsigned(self.duration)
+    }
+
+    pub fn task_id(&self) -> CompactString {
+        self.task.clone().unwrap_or_else(|| self.id.text())
+    }
+
+    pub fn job_key(&self) -> JobKey {
+        match &self.task {
+            Some(task) => JobKey::of(task),
+            None => JobKey::of(&self.id.text()),
+        }
+    }
+
+    /// Whether the provider let the client down. A client that left says nothing of the provider.
+    pub fn failed(&self) -> bool {
+        !matches!(self.ending, Ending::Complete | Ending::ClientLeft)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub trial: u32,
+    /// The arm's place in the plan; `None` for a call that takes no part.
+    pub arm: Option<u8>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Endpoint {
+    #[default]
+    Chat,
+    Completions,
+    Embeddings,
+    Responses,
+    Messages,
+    /// Passed through, and not metered.
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    #[default]
+    Complete,
+    /// The provider answered with an error, by its status or in its body.
+    Failed,
+    /// The provider's reply stopped before its end.
+    Interrupted,
+    ClientLeft,
+    Timeout,
+    /// No connection could be made, so nothing was sent.
+    Unreachable,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cost {
+    /// Usage at the day's prices.
+    Listed(Usd),
+    /// What the provider said it charged.
+    Reported(Usd),
+    /// Refused or never sent, so free.
+    Unbilled,
+    Unknown { why: Unpriced, estimate: Option<Usd> },
+    #[default]
+    Unmetered,
+}
+
+impl Cost {
+    pub fn from_price(priced: Result<Usd, Unpriced>) -> Self {
+        priced.map_or_else(|why| Self::Unknown { why, estimate: None }, Self::Listed)
+    }
+
+    pub fn known(self) -> Option<Usd> {
+        match self {
+            Self::Listed(cost) | Self::Reported(cost) => Some(cost),
+            Self::Unbilled => Some(Usd::ZERO),
+            Self::Unknown { .. } | Self::Unmetered => None,
+        }
+    }
+
+    pub fn unpriced(self) -> Option<Unpriced> {
+        match self {
+            Self::Unknown { why, .. } => Some(why),
+            _ => None,
+        }
+    }
+
+    pub fn estimate(self) -> Option<Usd> {
+        match self {
+            Self::Unknown { estimate, .. } => estimate,
+            _ => None,
+        }
+    }
+
+    pub fn lacks_only_a_price(self) -> bool {
+        self.unpriced().is_some_and(Unpriced::lacks_only_a_price)
+    }
+
+    pub fn lacks_an_estimate(self) -> bool {
+        matches!(self, Self::Unknown { why, estimate: None } if why.is_cut_off())
+    }
+
+    /// What counts against a limit: the cost, or else the estimate.
+    pub fn for_limits(self) -> Usd {
+        self.known().or(self.estimate()).unwrap_or_default()
+    }
+}
+
+/// 96 bits, written as 24 hex digits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CallId(pub(crate) [u8; 12]);
+
+impl CallId {
+    pub fn text(self) -> CompactString {
+        let mut digits = [0; 24];
+        _ = hex::encode_to_slice(self.0, &mut digits);
+        str::from_utf8(&digits).unwrap_or_default().into()
+    }
+
+    pub(crate) fn short(self) -> u64 {
+        let [a, b, c, d, e, f, g, h, ..] = self.0;
+        u64::from_le_bytes([a, b, c, d, e, f, g, h])
+    }
+}
+
+impl fmt::Display for CallId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text())
+    }
+}
+
+impl FromStr for CallId {
+    type Err = hex::FromHexError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        hex::FromHex::from_hex(text).map(Self)
+    }
+}

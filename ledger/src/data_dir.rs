@@ -1,0 +1,103 @@
+//! The data folder: its format version, its lock, and where its parts are.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use crate::error::{At, Result};
+use crate::log::Reader;
+use crate::{Event, LedgerError};
+
+const FORMAT: u32 = 1;
+const FORMAT_FILE: &str = "FORMAT";
+const FORMAT_PREFIX: &str = "holdgate ledger format ";
+const LOCK_FILE: &str = "LOCK";
+const NEW_FORMAT_FILE: &str = "FORMAT.new";
+
+/// Holds the folder's lock for as long as it lives.
+#[derive(Debug)]
+pub(crate) struct DataDir {
+    path: PathBuf,
+    _lock: File,
+}
+
+/// Whether `path` is a ledger already; an error if it is anything but that or empty.
+fn is_ledger(path: &Path) -> Result<bool> {
+    let format_file = path.join(FORMAT_FILE);
+    match fs::read(&format_file) {
+        Ok(bytes) => {
+            let text = String::from_utf8_lossy(&bytes);
+            match text.trim().strip_prefix(FORMAT_PREFIX).and_then(|number| number.parse().ok()) {
+                Some(FORMAT) => Ok(true),
+                Some(found) if found > FORMAT => {
+                    Err(LedgerError::Newer { path: path.into(), found, known: FORMAT })
+                }
+                _ => Err(LedgerError::Foreign(path.into())),
+            }
+        }
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            // A fresh volume comes with `lost+found`, and a fresh checkout with `.gitkeep`.
+            let is_harmless = |name: &str| {
+                name.starts_with('.') || [LOCK_FILE, NEW_FORMAT_FILE, "lost+found"].contains(&name)
+            };
+            let mut entries = fs::read_dir(path).into_iter().flatten().flatten();
+            if entries.all(|entry| is_harmless(&entry.file_name().to_string_lossy())) {
+                Ok(false)
+            } else {
+                Err(LedgerError::Foreign(path.into()))
+            }
+        }
+        Err(error) => Err(error).at(path),
+    }
+}
+
+/// Makes a new or renamed entry of a folder durable.
+pub(crate) fn sync_folder(path: &Path) -> std::io::Result<()> {
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+}
+
+impl DataDir {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let exists = is_ledger(path)?;
+        fs::create_dir_all(path).at(path)?;
+        let lock = File::options().create(true).append(true).open(path.join(LOCK_FILE)).at(path)?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Err(LedgerError::Locked(path.into())),
+            Err(TryLockError::Error(error)) => return Err(error).at(path),
+        }
+        if !exists {
+            let draft = path.join(NEW_FORMAT_FILE);
+            let mut file = File::create(&draft).at(&draft)?;
+            writeln!(file, "{FORMAT_PREFIX}{FORMAT}").and_then(|()| file.sync_all()).at(&draft)?;
+            fs::rename(&draft, path.join(FORMAT_FILE)).at(path)?;
+        }
+        let dir = Self { path: path.into(), _lock: lock };
+        fs::create_dir_all(dir.log()).and_then(|()| sync_folder(path)).at(path)?;
+        Ok(dir)
+    }
+
+    pub(crate) fn log(&self) -> PathBuf {
+        self.path.join("log")
+    }
+
+    pub(crate) fn views(&self) -> PathBuf {
+        self.path.join("views")
+    }
+}
+
+/// Every [`Event::Decision`] of a folder that may be in use, or not there yet. Writes nothing.
+pub fn read_decisions(path: &Path) -> Result<Vec<String>> {
+    let mut decisions = Vec::new();
+    if is_ledger(path)? && path.join("log").is_dir() {
+        let mut reader = Reader::open(&path.join("log"))?;
+        let end = reader.intact_end(0)?;
+        reader.scan(0..end, |_, event| {
+            if let Event::Decision(json) = event {
+                decisions.push(json);
+            }
+            Ok(())
+        })?;
+    }
+    Ok(decisions)
+}

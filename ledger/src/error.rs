@@ -1,0 +1,57 @@
+//! What can go wrong with a data folder, and what to do about it.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+pub enum LedgerError {
+    #[error("{0} is locked by another holdgate; stop that one, or choose another `data_dir`")]
+    Locked(PathBuf),
+    #[error(
+        "{path} has format {found}, from a newer holdgate; this one reads format {known}, so \
+         upgrade it or choose another `data_dir`"
+    )]
+    Newer { path: PathBuf, found: u32, known: u32 },
+    #[error("{0} holds files that are not holdgate's; choose an empty or new folder as `data_dir`")]
+    Foreign(PathBuf),
+    #[error(
+        "the log is damaged at byte {offset} of {path}, and was left untouched; restore that file \
+         from a backup, or move the data folder aside to start a new ledger"
+    )]
+    Damaged { path: PathBuf, offset: u64 },
+    #[error("cannot use {path}: {cause}")]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("the views cannot be used ({0}); a restart rebuilds them from the log")]
+    Views(String),
+    #[error("the ledger cannot be written: {0}")]
+    Unwritable(String),
+    #[error("an event is larger than the 1 MiB that the ledger holds")]
+    TooLarge,
+    #[error("the ledger is closed, as holdgate is stopping")]
+    Closed,
+}
+
+pub(crate) type Result<T, E = LedgerError> = std::result::Result<T, E>;
+
+pub(crate) trait At<T> {
+    /// Names the file behind an I/O error.
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|cause| LedgerError::Io { path: path.into(), cause })
+    }
+}
+
+impl From<sled::Error> for LedgerError {
+    fn from(error: sled::Error) -> Self {
+        Self::Views(error.to_string())
+    }
+}
+
+impl From<postcard::Error> for LedgerError {
+    fn from(error: postcard::Error) -> Self {
+        Self::Views(error.to_string())
+    }
+}

@@ -1,0 +1,115 @@
+//! What the log holds.
+//!
+//! Events are stored with postcard, which keeps no names. So the fields of an event never change,
+//! and an enum only gains variants, at its end. A new shape is a new variant of [`Event`].
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use holdgate_holdout::plan::Plan;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::{Call, Cost, Micros, Outcome};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    Call(Call),
+    Outcome(Outcome),
+    Capped(Capped),
+    Repriced(Repriced),
+    TrialOpened(Trial),
+    TrialClosed(u32),
+    /// Something `control` decided, as JSON that only it reads.
+    Decision(String),
+    /// The process stopped in good order.
+    Stopped(Micros),
+}
+
+/// A call was refused because its job had spent the plan's `max_job_cost`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Capped {
+    pub task: CompactString,
+    pub trial: u32,
+    pub at: Micros,
+}
+
+/// A recorded call was given another cost.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Repriced {
+    /// With its new cost.
+    pub call: Call,
+    pub was: Cost,
+    pub at: Micros,
+}
+
+/// A phase of an experiment in which the shares stay the same. Phases are never pooled.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    pub id: u32,
+    pub kind: TrialKind,
+    pub plan: FrozenPlan,
+    pub opened: Micros,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TrialKind {
+    Test,
+    /// After promotion, with a retained share.
+    Watch { winner: u8 },
+    /// After promotion, with none.
+    Count { winner: u8 },
+}
+
+/// A plan and the exact bytes it was frozen as.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct FrozenPlan {
+    pub json: Arc<str>,
+    pub plan: Arc<Plan>,
+}
+
+impl From<Plan> for FrozenPlan {
+    fn from(plan: Plan) -> Self {
+        Self { json: plan.to_json().into(), plan: Arc::new(plan) }
+    }
+}
+
+impl TryFrom<String> for FrozenPlan {
+    type Error = serde_json::Error;
+
+    fn try_from(json: String) -> Result<Self, Self::Error> {
+        Ok(Self { plan: serde_json::from_str(&json)?, json: json.into() })
+    }
+}
+
+impl From<FrozenPlan> for String {
+    fn from(frozen: FrozenPlan) -> Self {
+        frozen.json.to_string()
+    }
+}
+
+impl Deref for FrozenPlan {
+    type Target = Plan;
+
+    fn deref(&self) -> &Plan {
+        &self.plan
+    }
+}
+
+/// Stands for an id of any length: 128 bits of its SHA-256, so that no client can force a clash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct JobKey([u64; 2]);
+
+impl JobKey {
+    pub fn of(id: &str) -> Self {
+        let digest: [u8; 32] = Sha256::digest(id).into();
+        let (words, _) = digest.as_chunks();
+        Self([u64::from_le_bytes(words[0]), u64::from_le_bytes(words[1])])
+    }
+
+    pub(crate) fn short(self) -> u64 {
+        self.0[0]
+    }
+}

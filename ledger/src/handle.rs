@@ -1,0 +1,168 @@
+//! The ledger as the rest of the program sees it.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use tokio::sync::oneshot;
+
+use crate::data_dir::DataDir;
+use crate::error::{At, Result};
+use crate::log::{Appender, Reader, frame};
+use crate::pipeline::{self, Queues, Request, lock};
+use crate::{CallId, Event, LedgerError, Tally, Views};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Events between two checkpoints of the views, and so the most that a start replays.
+    pub checkpoint_events: u64,
+    pub segment_bytes: u64,
+    /// The most that may wait for the disk before new calls are refused.
+    pub backlog_bytes: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        // As many jobs as fill a hash table of 2¹⁷ slots.
+        Self { checkpoint_events: 114_688, segment_bytes: 64 << 20, backlog_bytes: 64 << 20 }
+    }
+}
+
+/// Clones share one ledger. [`Ledger::close`] it to be sure that everything is on disk.
+#[derive(Clone)]
+pub struct Ledger(Arc<Open>);
+
+struct Open {
+    queues: Arc<Queues>,
+    tally: Arc<Tally>,
+    backlog_bytes: usize,
+    writer: std::thread::Thread,
+    running: Mutex<Option<(JoinHandle<Result<()>>, DataDir)>>,
+}
+
+impl Ledger {
+    pub fn open(path: &Path, options: Options) -> Result<Self> {
+        let dir = DataDir::open(path)?;
+        let mut reader = Reader::open(&dir.log())?;
+        let mut views = Views::open(&dir.views(), &dir.log(), options.checkpoint_events)?;
+        let end = reader.intact_end(views.position())?;
+        let appender = Appender::open(&reader, end, options.segment_bytes)?;
+        views.catch_up(end)?;
+        let (tally, queues) = (views.share_tally(), Arc::new(Queues::default()));
+        let thread = pipeline::start(Arc::clone(&queues), appender, views).at(path)?;
+        Ok(Self(Arc::new(Open {
+            queues,
+            tally,
+            backlog_bytes: options.backlog_bytes,
+            writer: thread.thread().clone(),
+            running: Mutex::new(Some((thread, dir))),
+        })))
+    }
+
+    /// A queue of its own, for a thread that records calls.
+    pub fn recorder(&self) -> Recorder {
+        let buffer = Arc::default();
+        lock(&self.0.queues.buffers).push(Arc::clone(&buffer));
+        let (counter, suffix) = (AtomicU64::new(rand::random()), rand::random());
+        Recorder { buffer, counter, suffix }
+    }
+
+    fn submit(&self, request: Request) {
+        if let Some(requests) = lock(&self.0.queues.requests).as_mut() {
+            requests.push(request);
+        }
+        self.0.writer.unpark();
+    }
+
+    /// Queues `events` now, and resolves once they and all earlier ones are on disk. They are
+    /// stored all together or not at all.
+    pub fn commit(&self, events: &[Event]) -> impl Future<Output = Result<()>> + Send + use<> {
+        let (mut records, (done, answer)) = (Vec::new(), oneshot::channel());
+        let encoded = events.iter().enumerate().try_for_each(|(index, event)| {
+            frame::encode(&mut records, event, index + 1 < events.len())
+        });
+        match encoded {
+            Ok(()) => self.submit(Request::Commit { records, done }),
+            Err(error) => _ = done.send(Err(error)),
+        }
+        async { answer.await.unwrap_or(Err(LedgerError::Closed)) }
+    }
+
+    /// Runs `query` once everything recorded so far is folded. It holds up the fold, so long work
+    /// takes a [`crate::Evidence`] or a [`crate::CallScan`] elsewhere.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&mut Views) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (done, answer) = oneshot::channel();
+        self.submit(Request::Read(Box::new(move |views| _ = done.send(views.and_then(query)))));
+        answer.await.unwrap_or(Err(LedgerError::Closed))
+    }
+
+    pub fn tally(&self) -> &Tally {
+        &self.0.tally
+    }
+
+    /// Bytes of calls that the disk has refused so far.
+    pub fn backlog(&self) -> usize {
+        self.0.queues.backlog.load(Ordering::Relaxed)
+    }
+
+    /// Whether another call could be kept, while the disk refuses or stalls.
+    pub fn has_room(&self, recorder: &Recorder) -> bool {
+        self.backlog() + lock(&recorder.buffer).len() < self.0.backlog_bytes
+    }
+
+    /// Why events cannot be written or folded right now.
+    pub fn fault(&self) -> Option<String> {
+        let queues = &self.0.queues;
+        let written = lock(&queues.write_fault).clone();
+        written.or_else(|| lock(&queues.fold_fault).clone())
+    }
+
+    /// Writes what is queued, and unlocks the folder. It blocks until then.
+    pub fn close(&self) -> Result<()> {
+        self.0.close()
+    }
+}
+
+impl Open {
+    fn close(&self) -> Result<()> {
+        let Some((thread, _dir)) = lock(&self.running).take() else { return Ok(()) };
+        self.queues.is_closing.store(true, Ordering::Release);
+        self.writer.unpark();
+        thread.join().unwrap_or(Err(LedgerError::Closed))
+    }
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        _ = self.close();
+    }
+}
+
+/// Queues events without waiting, and wakes nobody: the writer comes by on its own.
+#[derive(Debug)]
+pub struct Recorder {
+    buffer: Arc<Mutex<Vec<u8>>>,
+    counter: AtomicU64,
+    suffix: [u8; 4],
+}
+
+impl Recorder {
+    pub fn record(&self, event: &Event) {
+        if let Err(error) = frame::encode(&mut lock(&self.buffer), event, false) {
+            tracing::error!(%error, "an event was not recorded");
+        }
+    }
+
+    pub fn next_call_id(&self) -> CallId {
+        // An odd step visits every value once, and spreads neighbours over the index.
+        let count = self.counter.fetch_add(0x9e37_79b9_7f4a_7c15, Ordering::Relaxed);
+        let mut id = [0; 12];
+        id[..8].copy_from_slice(&count.to_le_bytes());
+        id[8..].copy_from_slice(&self.suffix);
+        CallId(id)
+    }
+}

@@ -1,0 +1,76 @@
+//! Adds batches of records to the log, each on disk before the next begins.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use super::{Reader, frame, segment_path};
+use crate::data_dir::sync_folder;
+use crate::error::{At, Result};
+
+#[derive(Debug)]
+pub(crate) struct Appender {
+    folder: PathBuf,
+    segment_bytes: u64,
+    segment_start: u64,
+    file: File,
+    end: u64,
+    /// A failed write may have left bytes past `end`.
+    needs_cut: bool,
+}
+
+fn open_segment(folder: &Path, start: u64) -> io::Result<File> {
+    let file = File::options().create(true).append(true).open(segment_path(folder, start))?;
+    sync_folder(folder).map(|()| file)
+}
+
+impl Appender {
+    /// Continues the log at `end`. A torn tail beyond it is moved to a file of its own.
+    pub(crate) fn open(reader: &Reader, end: u64, segment_bytes: u64) -> Result<Self> {
+        let (folder, last) = (reader.folder(), reader.last_segment());
+        if end < last.end {
+            let aside = folder.join(format!("{end:020}.torn-{}", crate::now()));
+            fs::write(&aside, reader.tail(end)?).at(&aside)?;
+            let (bytes, kept_in) = (last.end - end, aside.display());
+            tracing::warn!(bytes, %kept_in, "cut an unfinished write from the end of the log");
+        }
+        let file = open_segment(folder, last.start).at(folder)?;
+        let (segment_start, needs_cut) = (last.start, true);
+        let mut appender =
+            Self { folder: folder.into(), segment_bytes, segment_start, file, end, needs_cut };
+        appender.cut().at(folder)?;
+        Ok(appender)
+    }
+
+    pub(crate) fn end(&self) -> u64 {
+        self.end
+    }
+
+    fn cut(&mut self) -> io::Result<()> {
+        if self.needs_cut {
+            self.file.set_len(self.end.saturating_sub(self.segment_start))?;
+            self.file.sync_all()?;
+            self.needs_cut = false;
+        }
+        Ok(())
+    }
+
+    /// After an error the log is as it was, and the batch can be tried again.
+    pub(crate) fn append(&mut self, batch: &mut [u8]) -> io::Result<()> {
+        self.cut()?;
+        if self.end - self.segment_start >= self.segment_bytes {
+            self.file = open_segment(&self.folder, self.end)?;
+            self.segment_start = self.end;
+        }
+        frame::seal(batch, self.end);
+        let written = self.file.write_all(batch).and_then(|()| self.file.sync_data());
+        match written {
+            Ok(()) => self.end += batch.len() as u64,
+            Err(_) => {
+                self.needs_cut = true;
+                _ = self.cut();
+            }
+        }
+        written
+    }
+}

@@ -1,0 +1,169 @@
+//! The two threads behind a ledger: the writer gathers and syncs, the folder keeps the views.
+
+use std::mem::take;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+use crate::error::Result;
+use crate::log::{Appender, frame};
+use crate::{Event, LedgerError, Views};
+
+/// Half of the 50 ms within which a call is on disk; the other half is the disk's.
+const GATHER: Duration = Duration::from_millis(25);
+/// How far the fold may fall behind before the writer waits for it.
+const UNFOLDED_BATCHES: usize = 1024;
+
+type Query = Box<dyn FnOnce(Result<&mut Views>) + Send>;
+
+pub(crate) enum Request {
+    Commit { records: Vec<u8>, done: oneshot::Sender<Result<()>> },
+    Read(Query),
+}
+
+pub(crate) struct Queues {
+    /// One for each recorder.
+    pub(crate) buffers: Mutex<Vec<Arc<Mutex<Vec<u8>>>>>,
+    /// `None` once the writer has gone.
+    pub(crate) requests: Mutex<Option<Vec<Request>>>,
+    pub(crate) backlog: AtomicUsize,
+    pub(crate) is_closing: AtomicBool,
+    pub(crate) write_fault: Mutex<Option<String>>,
+    pub(crate) fold_fault: Mutex<Option<String>>,
+}
+
+impl Default for Queues {
+    fn default() -> Self {
+        Self {
+            buffers: Mutex::default(),
+            requests: Mutex::new(Some(Vec::new())),
+            backlog: AtomicUsize::new(0),
+            is_closing: AtomicBool::new(false),
+            write_fault: Mutex::default(),
+            fold_fault: Mutex::default(),
+        }
+    }
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Batch {
+    position: u64,
+    records: Vec<u8>,
+    queries: Vec<Query>,
+}
+
+pub(crate) fn start(
+    queues: Arc<Queues>,
+    appender: Appender,
+    views: Views,
+) -> std::io::Result<JoinHandle<Result<()>>> {
+    let (batches, inbox) = sync_channel(UNFOLDED_BATCHES);
+    let shared = Arc::clone(&queues);
+    let folder = thread::Builder::new()
+        .name("ledger-fold".into())
+        .spawn(move || fold(&shared, views, &inbox))?;
+    thread::Builder::new().name("ledger-write".into()).spawn(move || {
+        let result = Writer { queues, appender, batches, unwritten: Vec::new() }.run();
+        _ = folder.join();
+        result
+    })
+}
+
+struct Writer {
+    queues: Arc<Queues>,
+    appender: Appender,
+    batches: SyncSender<Batch>,
+    /// Calls stay here for as long as the disk refuses them.
+    unwritten: Vec<u8>,
+}
+
+impl Writer {
+    fn run(mut self) -> Result<()> {
+        while !self.queues.is_closing.load(Ordering::Acquire) {
+            let started = Instant::now();
+            let requests = lock(&self.queues.requests).as_mut().map(take);
+            _ = self.write(requests.unwrap_or_default());
+            thread::park_timeout(GATHER.saturating_sub(started.elapsed()));
+        }
+        let requests = lock(&self.queues.requests).take();
+        self.write(requests.unwrap_or_default()).map_err(|cause| {
+            let lost = frame::payloads(&self.unwritten).count();
+            LedgerError::Unwritable(format!("{cause}; {lost} calls were not recorded"))
+        })?;
+        // A write of its own, which proves that all before it was whole.
+        frame::encode(&mut self.unwritten, &Event::Stopped(crate::now()), false)?;
+        self.write(Vec::new()).map_err(LedgerError::Unwritable)
+    }
+
+    /// Buffers are emptied after `requests` were taken, so each request follows every call that
+    /// was recorded before it.
+    fn write(&mut self, requests: Vec<Request>) -> Result<(), String> {
+        for buffer in lock(&self.queues.buffers).iter() {
+            self.unwritten.append(&mut lock(buffer));
+        }
+        let calls_end = self.unwritten.len();
+        let (mut commits, mut queries) = (Vec::new(), Vec::new());
+        for request in requests {
+            match request {
+                Request::Commit { mut records, done } => {
+                    self.unwritten.append(&mut records);
+                    commits.push(done);
+                }
+                Request::Read(query) => queries.push(query),
+            }
+        }
+        let position = self.appender.end();
+        let result = if self.unwritten.is_empty() { Ok(()) } else { self.append() };
+        let records = match result {
+            Ok(()) => take(&mut self.unwritten),
+            Err(_) => {
+                self.unwritten.truncate(calls_end);
+                Vec::new()
+            }
+        };
+        self.queues.backlog.store(self.unwritten.len(), Ordering::Relaxed);
+        for done in commits {
+            _ = done.send(result.clone().map_err(LedgerError::Unwritable));
+        }
+        if !(records.is_empty() && queries.is_empty()) {
+            _ = self.batches.send(Batch { position, records, queries });
+        }
+        result
+    }
+
+    fn append(&mut self) -> Result<(), String> {
+        let result = self.appender.append(&mut self.unwritten).map_err(|error| error.to_string());
+        let fault = result.clone().err().map(|cause| LedgerError::Unwritable(cause).to_string());
+        let earlier = std::mem::replace(&mut *lock(&self.queues.write_fault), fault.clone());
+        match (earlier, fault) {
+            (None, Some(fault)) => tracing::error!("{fault}; calls wait in memory"),
+            (Some(_), None) => tracing::info!("the ledger can be written again"),
+            _ => {}
+        }
+        result
+    }
+}
+
+fn fold(queues: &Queues, mut views: Views, inbox: &Receiver<Batch>) {
+    let mut fault = None;
+    for batch in inbox {
+        if fault.is_none()
+            && let Err(error) = views.fold_batch(batch.position, &batch.records)
+        {
+            tracing::error!(%error, "figures are unavailable; calls are still recorded");
+            views.discard();
+            fault = Some(error.to_string());
+            lock(&queues.fold_fault).clone_from(&fault);
+        }
+        for query in batch.queries {
+            query(fault.clone().map_or(Ok(&mut views), |fault| Err(LedgerError::Views(fault))));
+        }
+    }
+}

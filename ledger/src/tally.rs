@@ -1,0 +1,101 @@
+//! The few running totals that the gateway needs without waiting for the fold.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use compact_str::CompactString;
+use dashmap::DashMap;
+use holdgate_pricing::Usd;
+use quick_cache::sync::{Cache, EntryAction, EntryResult};
+use serde::{Deserialize, Serialize};
+
+use crate::pipeline::lock;
+use crate::{Calibration, JobKey, Micros};
+
+const MINUTE: Micros = 60_000_000;
+const LONGEST_PERIOD_MINUTES: i64 = 31 * 24 * 60;
+/// A job that falls out is put back by the fold after its next call.
+const FOLLOWED_JOBS: usize = 200_000;
+
+/// One key's spend, minute by minute.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Trailing {
+    minutes: BTreeMap<i64, Usd>,
+    /// The sum from one minute on, kept so that it is added up only once a minute.
+    #[serde(skip)]
+    since: Option<(i64, Usd)>,
+}
+
+impl Trailing {
+    pub(crate) fn change(&mut self, at: Micros, was: Usd, is: Usd) {
+        let minute = at.div_euclid(MINUTE);
+        let spent = self.minutes.entry(minute).or_default();
+        *spent = (*spent + is).saturating_sub(was);
+        if let Some((_, sum)) = self.since.as_mut().filter(|(first, _)| *first <= minute) {
+            *sum = (*sum + is).saturating_sub(was);
+        }
+        while let Some(oldest) = self.minutes.first_entry()
+            && *oldest.key() < minute - LONGEST_PERIOD_MINUTES
+        {
+            oldest.remove();
+        }
+    }
+
+    fn since(&mut self, at: Micros) -> Usd {
+        let first = at.div_euclid(MINUTE);
+        let kept = self.since.filter(|(minute, _)| *minute == first).map(|(_, sum)| sum);
+        let sum = kept.unwrap_or_else(|| self.minutes.range(first..).map(|(_, usd)| *usd).sum());
+        self.since = Some((first, sum));
+        sum
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct JobSpend {
+    pub spent: Usd,
+    /// The trial whose `max_job_cost` holds for it, on whichever route it calls.
+    pub capped_by: Option<u32>,
+}
+
+#[derive(Debug)]
+pub struct Tally {
+    jobs: Cache<JobKey, JobSpend>,
+    pub(crate) keys: DashMap<CompactString, Trailing>,
+    pub(crate) calibrations: Mutex<foldhash::HashMap<CompactString, Calibration>>,
+}
+
+impl Tally {
+    pub(crate) fn new() -> Self {
+        Self { jobs: Cache::new(FOLLOWED_JOBS), keys: DashMap::new(), calibrations: Mutex::default() }
+    }
+
+    pub fn job_spend(&self, job: JobKey) -> JobSpend {
+        self.jobs.get(&job).unwrap_or_default()
+    }
+
+    /// Changes a job's spend, and notes a trial that caps it.
+    pub fn change_job_spend(&self, job: JobKey, trial: Option<u32>, change: impl Fn(Usd) -> Usd) {
+        let changed =
+            |was: JobSpend| JobSpend { spent: change(was.spent), capped_by: trial.or(was.capped_by) };
+        let found = self.jobs.entry(&job, None, |_, spend| {
+            *spend = changed(*spend);
+            EntryAction::Retain(())
+        });
+        if let EntryResult::Vacant(slot) = found {
+            _ = slot.insert(changed(JobSpend::default()));
+        }
+    }
+
+    /// From the start of the minute that holds `since`.
+    pub fn key_spend(&self, key: &str, since: Micros) -> Usd {
+        self.keys.get_mut(key).map_or(Usd::ZERO, |mut spend| spend.since(since))
+    }
+
+    pub fn add_key_spend(&self, key: &str, at: Micros, amount: Usd) {
+        self.keys.entry(key.into()).or_default().change(at, Usd::ZERO, amount);
+    }
+
+    pub fn calibration(&self, target: &str) -> Option<Calibration> {
+        lock(&self.calibrations).get(target).copied()
+    }
+}

@@ -1,0 +1,189 @@
+//! What each event does to the views. Nothing here reads a clock.
+
+use std::collections::hash_map::Entry;
+
+use holdgate_holdout::UnitRow;
+use smallvec::SmallVec;
+
+use super::job::Job;
+use super::spend::Posting;
+use super::trial::TrialView;
+use super::{State, Views};
+use crate::error::Result;
+use crate::{Calibration, Call, Cost, Event, JobKey, Micros, Outcome, Repriced, Subject};
+
+/// No reply streams for this long, so an outcome that has waited so long for its reply never matches.
+const LONGEST_WAIT: Micros = 86_400_000_000;
+/// Targets come from clients, so what is kept for each has a limit.
+const MOST_TARGETS: usize = 10_000;
+
+/// Keeps a response id's hash apart from an equal task id's.
+pub(super) fn response_hash(response: JobKey) -> u64 {
+    !response.short()
+}
+
+impl State {
+    fn count_unmatched(&mut self, position: u64, change: i64) {
+        self.trials.values_mut().for_each(|trial| trial.count_unmatched(position, change));
+    }
+
+    fn note_unsettled(&mut self, call: &Call, cost: Cost, position: u64, change: i64) {
+        let is_unsettled = cost.lacks_only_a_price() || cost.lacks_an_estimate();
+        let has_room = || self.unsettled.len() < MOST_TARGETS;
+        if is_unsettled && (self.unsettled.contains_key(&call.target) || has_room()) {
+            let unsettled = self.unsettled.entry(call.target.clone()).or_default();
+            if !unsettled.count(cost, position, change) {
+                self.unsettled.remove(&call.target);
+            }
+        }
+    }
+}
+
+impl Views {
+    pub(super) fn apply(&mut self, event: &Event, position: u64) -> Result<()> {
+        match event {
+            Event::Call(call) => self.apply_call(event, call, position)?,
+            Event::Outcome(outcome) => self.apply_outcome(event, outcome, position)?,
+            Event::Capped(capped) => {
+                self.update_job(JobKey::of(&capped.task), event, position, capped.at)?;
+            }
+            Event::Repriced(repriced) => self.apply_repricing(event, repriced, position)?,
+            Event::TrialOpened(trial) => {
+                self.state.trials.insert(trial.id, TrialView::new(trial.clone(), position));
+            }
+            Event::TrialClosed(id) => {
+                self.state.trials.get_mut(id).into_iter().for_each(|trial| trial.close(position));
+            }
+            Event::Decision(_) => self.state.decisions.push(position),
+            Event::Stopped(_) => {}
+        }
+        Ok(())
+    }
+
+    fn apply_call(&mut self, event: &Event, call: &Call, position: u64) -> Result<()> {
+        let key = call.job_key();
+        self.update_job(key, event, position, call.ended())?;
+        let (state, job) = (&mut self.state, self.jobs[0].entry(key).or_default());
+        let (series, first_in) = state.series.count(call, &mut job.series);
+        self.postings.push(Posting::new(call, series, first_in));
+        self.index.add_id(call.id.short(), position);
+        if let Some(assignment) = call.assignment.filter(|_| !call.is_fallback)
+            && let (Some(trial), Some(arm)) = (state.trials.get_mut(&assignment.trial), assignment.arm)
+        {
+            trial.observe_call(arm, key, call);
+        }
+        if let Some(name) = &call.key {
+            let spend = state.keys.entry(name.clone()).or_default();
+            spend.change(call.ended(), Default::default(), call.cost.for_limits());
+        }
+        state.note_unsettled(call, call.cost, position, 1);
+        self.calibrate(call);
+        let Some(response) = call.response_id.as_deref().map(JobKey::of) else { return Ok(()) };
+        self.index.add_id(response_hash(response), position);
+        for (_, waiting) in self.state.waiting.remove(&response).unwrap_or_default() {
+            self.state.count_unmatched(waiting, -1);
+            let (outcome, _) = self.log.read(waiting)?;
+            self.update_job(key, &outcome, waiting, call.ended())?;
+        }
+        Ok(())
+    }
+
+    fn calibrate(&mut self, call: &Call) {
+        let known = &mut self.state.calibrations;
+        if Calibration::learns_from(call)
+            && (known.len() < MOST_TARGETS || known.contains_key(&call.target))
+        {
+            known.entry(call.target.clone()).or_default().learn(call);
+            self.recalibrated.insert(call.target.clone());
+        }
+    }
+
+    fn apply_outcome(&mut self, event: &Event, outcome: &Outcome, position: u64) -> Result<()> {
+        let key = match &outcome.subject {
+            Subject::Task(task) => JobKey::of(task),
+            Subject::Response(id) => match self.call_with_response(id)? {
+                Some(call) => call.job_key(),
+                None => {
+                    let waiting = self.state.waiting.entry(JobKey::of(id)).or_default();
+                    waiting.push((outcome.received, position));
+                    self.state.count_unmatched(position, 1);
+                    return Ok(());
+                }
+            },
+        };
+        self.update_job(key, event, position, outcome.received)
+    }
+
+    fn apply_repricing(&mut self, event: &Event, repriced: &Repriced, position: u64) -> Result<()> {
+        let (call, key) = (&repriced.call, repriced.call.job_key());
+        let (was, is) = (repriced.was.for_limits(), call.cost.for_limits());
+        self.tally.change_job_spend(key, None, |spent| (spent + is).saturating_sub(was));
+        self.update_job(key, event, position, repriced.at)?;
+        self.index.add_id(call.id.short(), position);
+        let posting = Posting::new(call, self.state.series.id(call), 0);
+        self.postings.extend([posting.reversed(repriced.was), posting]);
+        if let Some(name) = &call.key {
+            self.state.keys.entry(name.clone()).or_default().change(call.ended(), was, is);
+            self.tally.keys.entry(name.clone()).or_default().change(call.ended(), was, is);
+        }
+        self.state.note_unsettled(call, repriced.was, position, -1);
+        self.calibrate(call);
+        Ok(())
+    }
+
+    /// Takes the job's rows out of its trials, applies the event, and puts the new rows in.
+    fn update_job(&mut self, key: JobKey, event: &Event, position: u64, at: Micros) -> Result<()> {
+        let ([recent, earlier], state) = (&mut self.jobs, &mut self.state);
+        let job = match recent.entry(key) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(match earlier.remove(&key) {
+                Some(job) => job,
+                None => {
+                    let mut job = Job::default();
+                    for position in self.index.job_events_in_closed_runs(key)? {
+                        state.replay(&mut job, key, &self.log.read(position)?.0, position);
+                    }
+                    job
+                }
+            }),
+        };
+        self.index.add_job_event(key, position);
+        let rows_before: SmallVec<[Option<UnitRow>; 2]> = (job.enrolments.iter())
+            .map(|it| state.trials.get(&it.trial).map(|view| job.row(it, &view.trial)))
+            .collect();
+        let was_unmatched = job.unmatched_since();
+        job.apply(event, position, &|id| state.trials.get(&id).map(|view| &view.trial));
+        match (was_unmatched, job.unmatched_since()) {
+            (None, Some(since)) => state.count_unmatched(since, 1),
+            (Some(since), None) => state.count_unmatched(since, -1),
+            _ => {}
+        }
+        for (nth, enrolment) in job.enrolments.iter().enumerate() {
+            let Some(view) = state.trials.get_mut(&enrolment.trial) else { continue };
+            view.mature(at);
+            view.update(job, enrolment, rows_before.get(nth).and_then(Option::as_ref));
+            if enrolment.arm.is_some() && view.follow_spend(key, job) {
+                let spent = job.cost + job.estimate;
+                self.tally.change_job_spend(key, Some(enrolment.trial), |known| known.max(spent));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn forget_stale_waits(&mut self) {
+        let newest = self.state.waiting.values().flatten().map(|(at, _)| *at).max().unwrap_or(0);
+        self.state.waiting.retain(|_, waits| waits.iter().any(|(at, _)| newest - at < LONGEST_WAIT));
+    }
+}
+
+impl State {
+    /// Applies an event that the views have already counted to a job that is being rebuilt.
+    pub(super) fn replay(&mut self, job: &mut Job, key: JobKey, event: &Event, position: u64) {
+        if Job::owns(key, event) {
+            job.apply(event, position, &|id| self.trials.get(&id).map(|view| &view.trial));
+            if let Event::Call(call) = event {
+                self.series.count(call, &mut job.series);
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! How each arm's own target answers calls: errors and latency, with no need for outcomes.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Call, Ending, JobKey, Micros};
+
+const RECENT_JOBS: usize = 40;
+const FEWEST_FAILURES: u64 = 10;
+/// Standard errors between the arms' failure rates, far beyond what chance gives in a long test.
+const PLAINLY: f64 = 4.0;
+/// A latency keeps this many leading bits, so it is known to within 1%.
+const SIGNIFICANT_BITS: u32 = 7;
+
+/// Over all of an arm's calls to its own target, mature or not. Latencies are of complete calls.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ArmHealth {
+    pub error_rate: Option<f64>,
+    pub latency_median_ms: Option<f64>,
+    pub latency_p95_ms: Option<f64>,
+    /// The median wait for a stream's first event.
+    pub first_token_ms: Option<f64>,
+}
+
+/// A candidate's latest jobs, and how many of them had a failed call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failing {
+    pub failed: u64,
+    pub jobs: u64,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Latencies(BTreeMap<u64, u64>);
+
+impl Latencies {
+    fn add(&mut self, micros: u64) {
+        let dropped = (u64::BITS - micros.leading_zeros()).saturating_sub(SIGNIFICANT_BITS);
+        *self.0.entry(micros >> dropped << dropped | 1 << dropped >> 1).or_default() += 1;
+    }
+
+    /// By nearest rank.
+    fn millis(&self, quantile: f64) -> Option<f64> {
+        let (rank, mut seen) = ((self.0.values().sum::<u64>() as f64 * quantile).ceil() as u64, 0);
+        self.0.iter().find_map(|(micros, count)| {
+            seen += count;
+            (seen >= rank).then_some(*micros as f64 / 1000.0)
+        })
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Arm {
+    calls: u64,
+    errors: u64,
+    whole: Latencies,
+    first_token: Latencies,
+    /// One entry for each job, so that a single job that keeps retrying cannot condemn an arm.
+    recent: VecDeque<(u64, Micros, bool)>,
+    failing: Option<Failing>,
+}
+
+impl Arm {
+    fn failures_since(&self, since: Micros) -> Failing {
+        let recent = self.recent.iter().filter(|(_, at, _)| *at >= since);
+        let failed = recent.clone().filter(|(_, _, failed)| *failed).count() as u64;
+        Failing { failed, jobs: recent.count() as u64 }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Health(Vec<Arm>);
+
+impl Health {
+    pub(super) fn new(arms: usize) -> Self {
+        Self(vec![Arm::default(); arms])
+    }
+
+    pub(super) fn observe(&mut self, place: usize, job: JobKey, call: &Call) {
+        let Some(arm) = self.0.get_mut(place) else { return };
+        arm.calls += 1;
+        arm.errors += u64::from(call.failed());
+        if call.ending == Ending::Complete {
+            arm.whole.add(call.duration);
+            call.first_byte.filter(|_| call.streamed).into_iter().for_each(|it| arm.first_token.add(it));
+        }
+        match arm.recent.iter_mut().find(|(earlier, ..)| *earlier == job.short()) {
+            Some((_, _, failed)) => *failed |= call.failed(),
+            None => arm.recent.push_front((job.short(), call.ended(), call.failed())),
+        }
+        arm.recent.truncate(RECENT_JOBS);
+        if place > 0 && call.failed() && arm.failing.is_none() {
+            self.0[place].failing = self.plainly_failing(&self.0[place]);
+        }
+    }
+
+    /// At least half of its latest jobs failed, and control's in the same time did not: an outage
+    /// that hits both says nothing against the candidate.
+    fn plainly_failing(&self, arm: &Arm) -> Option<Failing> {
+        let since = arm.recent.back()?.1;
+        let (own, control) = (arm.failures_since(Micros::MIN), self.0.first()?.failures_since(since));
+        let rate = |it: Failing| it.failed as f64 / it.jobs as f64;
+        let pooled = (own.failed + control.failed) as f64 / (own.jobs + control.jobs) as f64;
+        let variance = pooled * (1.0 - pooled) * (1.0 / own.jobs as f64 + 1.0 / control.jobs as f64);
+        let is_plain = own.failed >= FEWEST_FAILURES
+            && rate(own) >= 0.5
+            && rate(own) - rate(control) > PLAINLY * variance.sqrt();
+        is_plain.then_some(own)
+    }
+
+    pub(super) fn failing(&self) -> Vec<Option<Failing>> {
+        self.0.iter().map(|arm| arm.failing).collect()
+    }
+
+    pub(super) fn figures(&self) -> Vec<ArmHealth> {
+        let figures = |arm: &Arm| ArmHealth {
+            error_rate: (arm.calls > 0).then(|| arm.errors as f64 / arm.calls as f64),
+            latency_median_ms: arm.whole.millis(0.5),
+            latency_p95_ms: arm.whole.millis(0.95),
+            first_token_ms: arm.first_token.millis(0.5),
+        };
+        self.0.iter().map(figures).collect()
+    }
+}

@@ -1,0 +1,214 @@
+//! One job, as the fold of its own events.
+
+use holdgate_holdout::{Score, UnitRow};
+use holdgate_pricing::Usd;
+use smallvec::SmallVec;
+
+use crate::{Call, Cost, Event, JobKey, Micros, Outcome, Source, Subject, Trial};
+
+/// Finds a trial by its id.
+pub(super) type Trials<'a> = &'a dyn Fn(u32) -> Option<&'a Trial>;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Job {
+    /// When its first recorded call began.
+    pub(super) started: Micros,
+    pub(super) calls: u64,
+    pub(super) cost: Usd,
+    pub(super) estimate: Usd,
+    pub(super) unpriced_calls: u32,
+    estimated_calls: u32,
+    fell_back: bool,
+    pub(super) enrolments: SmallVec<[Enrolment; 1]>,
+    /// The spend series it has been counted in.
+    pub(super) series: SmallVec<[u32; 4]>,
+    reports: Option<Box<Reports>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Enrolment {
+    pub(super) trial: u32,
+    /// `None` for a job that was left out. Its first call in the trial settles that for good.
+    pub(super) arm: Option<u8>,
+    /// The hash of the user's id, where users are the units.
+    pub(super) user: u64,
+    capped: bool,
+    /// The outcome it had when its window closed.
+    score: Option<Score>,
+}
+
+#[derive(Clone, Debug)]
+struct Reports {
+    first_position: u64,
+    /// The latest from each source that has any.
+    latest: Vec<Outcome>,
+}
+
+impl Job {
+    /// Whether `event` can be this job's, which a 64-bit hash alone does not prove.
+    pub(super) fn owns(key: JobKey, event: &Event) -> bool {
+        match event {
+            Event::Call(call) => call.job_key() == key,
+            Event::Repriced(repriced) => repriced.call.job_key() == key,
+            Event::Capped(capped) => JobKey::of(&capped.task) == key,
+            Event::Outcome(Outcome { subject: Subject::Task(task), .. }) => JobKey::of(task) == key,
+            Event::Outcome(_) => true,
+            _ => false,
+        }
+    }
+
+    pub(super) fn apply(&mut self, event: &Event, position: u64, trials: Trials<'_>) {
+        match event {
+            Event::Call(call) if call.cost != Cost::Unmetered => self.add_call(call, trials),
+            Event::Repriced(repriced) => {
+                self.cost = self.cost.saturating_sub(repriced.was.known().unwrap_or_default());
+                let estimate = repriced.was.estimate();
+                self.estimate = self.estimate.saturating_sub(estimate.unwrap_or_default());
+                self.unpriced_calls =
+                    self.unpriced_calls.saturating_sub(repriced.was.unpriced().is_some().into());
+                self.estimated_calls = self.estimated_calls.saturating_sub(estimate.is_some().into());
+                self.add_cost(repriced.call.cost);
+            }
+            Event::Outcome(outcome) => self.add_outcome(outcome, position, trials),
+            Event::Capped(capped) => {
+                let mut enrolments = self.enrolments.iter_mut();
+                if let Some(enrolment) = enrolments.find(|it| it.trial == capped.trial) {
+                    enrolment.capped = true;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn add_cost(&mut self, cost: Cost) {
+        self.cost += cost.known().unwrap_or_default();
+        self.estimate += cost.estimate().unwrap_or_default();
+        self.unpriced_calls = self.unpriced_calls.saturating_add(cost.unpriced().is_some().into());
+        self.estimated_calls = self.estimated_calls.saturating_add(cost.estimate().is_some().into());
+    }
+
+    fn add_call(&mut self, call: &Call, trials: Trials<'_>) {
+        if self.calls == 0 {
+            self.started = call.started;
+        }
+        self.calls += 1;
+        self.add_cost(call.cost);
+        self.fell_back |= call.is_fallback;
+        if let Some(assignment) = call.assignment
+            && self.enrolment(assignment.trial).is_none()
+            && let Some(trial) = trials(assignment.trial)
+        {
+            let began_in_time = self.calls == 1 || self.started >= trial.opened;
+            let in_window = self.outcome().filter(|it| it.received <= self.deadline(trial));
+            self.enrolments.push(Enrolment {
+                trial: trial.id,
+                arm: assignment.arm.filter(|_| began_in_time),
+                user: trial.has_user_units().then(|| JobKey::of(&trial.unit_id(call)).short()).unwrap_or(0),
+                capped: false,
+                score: in_window.map(|outcome| outcome.score),
+            });
+        }
+    }
+
+    fn add_outcome(&mut self, outcome: &Outcome, position: u64, trials: Trials<'_>) {
+        let new = || Box::new(Reports { first_position: position, latest: Vec::with_capacity(1) });
+        let latest = &mut self.reports.get_or_insert_with(new).latest;
+        match latest.iter_mut().find(|earlier| earlier.source == outcome.source) {
+            Some(earlier) if earlier.at > outcome.at => return,
+            Some(earlier) => earlier.clone_from(outcome),
+            None => latest.push(outcome.clone()),
+        }
+        let score = self.outcome().map(|outcome| outcome.score);
+        for index in 0..self.enrolments.len() {
+            let trial = trials(self.enrolments[index].trial);
+            if trial.is_some_and(|trial| outcome.received <= self.deadline(trial)) {
+                self.enrolments[index].score = score;
+            }
+        }
+    }
+
+    fn deadline(&self, trial: &Trial) -> Micros {
+        self.started.saturating_add(trial.plan.outcome_window.micros())
+    }
+
+    pub(super) fn enrolment(&self, trial: u32) -> Option<&Enrolment> {
+        self.enrolments.iter().find(|enrolment| enrolment.trial == trial)
+    }
+
+    /// The latest outcome of each source.
+    pub(super) fn outcomes(&self) -> &[Outcome] {
+        self.reports.as_ref().map_or(&[], |reports| &reports.latest)
+    }
+
+    /// A person's outcome, then a system's.
+    fn reported(&self) -> impl Iterator<Item = &Outcome> {
+        let from = |source| self.outcomes().iter().find(|outcome| outcome.source == source);
+        [Source::Human, Source::System].into_iter().filter_map(from)
+    }
+
+    pub(super) fn outcome(&self) -> Option<&Outcome> {
+        self.reported().next()
+    }
+
+    /// Where its first outcome is, while it has outcomes and no call.
+    pub(super) fn unmatched_since(&self) -> Option<u64> {
+        self.reports.as_ref().filter(|_| self.calls == 0).map(|reports| reports.first_position)
+    }
+
+    /// What the job brings to a trial's sums.
+    pub(super) fn row(&self, enrolment: &Enrolment, trial: &Trial) -> UnitRow {
+        // One cap cuts off more of the dearer arm's jobs, which would flatter a worse candidate.
+        let is_excused = enrolment.capped && enrolment.arm == Some(0);
+        let score = if is_excused { Some(Score::PASS) } else { enrolment.score };
+        let latest = self.outcome().map(|outcome| outcome.score);
+        let beyond_spend = trial.plan.human_hourly_cost.map(|hourly| self.beyond_spend(hourly));
+        UnitRow {
+            cost: self.cost + beyond_spend.unwrap_or_default(),
+            late: (!is_excused && latest != enrolment.score).into(),
+            capped: enrolment.capped.into(),
+            ..self.row_scored(score)
+        }
+    }
+
+    /// The job apart from any plan.
+    pub(super) fn plain_row(&self) -> UnitRow {
+        self.row_scored(self.outcome().map(|outcome| outcome.score))
+    }
+
+    fn row_scored(&self, score: Option<Score>) -> UnitRow {
+        UnitRow {
+            jobs: 1,
+            outcomes: score.is_some().into(),
+            score: score.map_or(0, Score::millionths),
+            cost: self.cost,
+            estimate: self.estimate,
+            calls: self.calls,
+            unpriced_calls: self.unpriced_calls.into(),
+            estimated_calls: self.estimated_calls.into(),
+            late: 0,
+            capped: 0,
+            fell_back: self.fell_back.into(),
+        }
+    }
+
+    /// People's time, remediation and incidents. Like any cost, they count even when late.
+    fn beyond_spend(&self, hourly: Usd) -> Usd {
+        const MILLIONTHS_OF_MINUTES_PER_HOUR: u128 = 60_000_000;
+        let minutes = self.reported().find_map(|outcome| outcome.human_minutes).unwrap_or(0.0);
+        let time = hourly.units().saturating_mul((minutes * 1e6).round() as u128);
+        Usd::from_units(time / MILLIONTHS_OF_MINUTES_PER_HOUR)
+            + self.reported().find_map(|outcome| outcome.remediation).unwrap_or_default()
+            + self.reported().find_map(|outcome| outcome.incident).unwrap_or_default()
+    }
+}
+
+impl Trial {
+    pub(super) fn has_user_units(&self) -> bool {
+        self.plan.unit == holdgate_holdout::plan::Unit::User
+    }
+
+    /// The id whose hash gave the call its arm.
+    pub(super) fn unit_id(&self, call: &Call) -> compact_str::CompactString {
+        call.user.clone().filter(|_| self.has_user_units()).unwrap_or_else(|| call.task_id())
+    }
+}

@@ -1,0 +1,229 @@
+//! A trial's sums for each arm, kept current as jobs change and mature.
+//!
+//! Jobs wait in buckets by start time, each 1/1024 of the outcome window wide. A bucket joins the
+//! mature sums once its youngest job is a window old.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use holdgate_holdout::{ArmSums, Counts, Harm, Monitor, Score, UnitRow};
+use holdgate_pricing::Usd;
+use serde::{Deserialize, Serialize};
+
+use super::health::{ArmHealth, Failing, Health};
+use super::job::{Enrolment, Job};
+use super::periods::Periods;
+use crate::{Call, JobKey, Micros, Trial, TrialKind};
+
+const BUCKETS_PER_WINDOW: Micros = 1024;
+const MOST_SPENT_OUT: usize = 100_000;
+
+/// A trial at one time and log position. Lists are by the arm's place in the plan.
+#[derive(Clone, Debug)]
+pub struct Look {
+    pub at: Micros,
+    pub position: u64,
+    /// Jobs that started before this are mature.
+    pub mature_before: Micros,
+    pub sums: Vec<ArmSums>,
+    pub pending: Vec<u64>,
+    pub health: Vec<ArmHealth>,
+    pub failing: Vec<Option<Failing>>,
+    pub unenrolled: u64,
+    pub unmatched_outcomes: u64,
+    pub harm: Option<Harm>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Bucket {
+    jobs: Vec<ArmSums>,
+    /// Each user's jobs, by arm and user, where users are the units.
+    users: BTreeMap<(u8, u64), UnitRow>,
+    /// A cost fell, so an arm's `cost_max` may be too high.
+    has_stale_max: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct TrialView {
+    pub(super) trial: Trial,
+    /// The stretch of the log in which it was open.
+    pub(super) positions: Range<u64>,
+    pub(super) mature_before: Micros,
+    pub(super) sums: Vec<ArmSums>,
+    pub(super) has_stale_max: bool,
+    pub(super) periods: Periods,
+    buckets: BTreeMap<Micros, Bucket>,
+    /// Each user's mature jobs.
+    users: HashMap<(u8, u64), UnitRow>,
+    enrolled: Vec<u64>,
+    unenrolled: u64,
+    unmatched: u64,
+    health: Health,
+    monitor: Monitor,
+    /// Millionths of a success that the monitor has yet to be told of, for control and the winner.
+    score_carry: [u64; 2],
+    harm: Option<Harm>,
+    /// Jobs at or over `max_job_cost`, which stay refused after a restart.
+    spent_out: HashMap<JobKey, Usd>,
+}
+
+/// Returns whether `cost_max` may now be too high.
+fn replace(sums: &mut ArmSums, before: Option<&UnitRow>, after: &UnitRow) -> bool {
+    before.into_iter().for_each(|row| sums.remove(row));
+    sums.add(after);
+    let total = |row: &UnitRow| row.cost + row.estimate;
+    before.is_some_and(|row| total(row) == sums.cost_max && total(after) < sums.cost_max)
+}
+
+impl TrialView {
+    pub(super) fn new(trial: Trial, position: u64) -> Self {
+        let arms = trial.plan.candidates.len() + 1;
+        Self {
+            trial,
+            positions: position..u64::MAX,
+            mature_before: Micros::MIN,
+            sums: vec![ArmSums::default(); arms],
+            has_stale_max: false,
+            periods: Periods::default(),
+            buckets: BTreeMap::new(),
+            users: HashMap::default(),
+            enrolled: vec![0; arms],
+            unenrolled: 0,
+            unmatched: 0,
+            health: Health::new(arms),
+            monitor: Monitor::default(),
+            score_carry: [0; 2],
+            harm: None,
+            spent_out: HashMap::default(),
+        }
+    }
+
+    pub(super) fn close(&mut self, position: u64) {
+        self.positions.end = position;
+        self.spent_out = HashMap::default();
+    }
+
+    fn bucket_start(&self, at: Micros) -> Micros {
+        at - at.rem_euclid((self.trial.plan.outcome_window.micros() / BUCKETS_PER_WINDOW).max(1))
+    }
+
+    pub(super) fn count_unmatched(&mut self, position: u64, change: i64) {
+        if self.positions.contains(&position) {
+            self.unmatched = self.unmatched.saturating_add_signed(change);
+        }
+    }
+
+    pub(super) fn observe_call(&mut self, arm: u8, job: JobKey, call: &Call) {
+        self.health.observe(arm.into(), job, call);
+    }
+
+    /// Whether this trial caps the job's spend.
+    pub(super) fn follow_spend(&mut self, key: JobKey, job: &Job) -> bool {
+        let splits = self.positions.end == u64::MAX && !matches!(self.trial.kind, TrialKind::Count { .. });
+        let Some(cap) = self.trial.plan.max_job_cost.filter(|_| splits) else { return false };
+        if job.cost + job.estimate < cap {
+            self.spent_out.remove(&key);
+        } else if self.spent_out.len() < MOST_SPENT_OUT {
+            self.spent_out.insert(key, job.cost + job.estimate);
+        }
+        true
+    }
+
+    pub(super) fn spent_out(&self) -> &HashMap<JobKey, Usd> {
+        &self.spent_out
+    }
+
+    /// `before` is the job's row until now; `None` when it has just been enrolled.
+    pub(super) fn update(&mut self, job: &Job, enrolment: &Enrolment, before: Option<&UnitRow>) {
+        let Some(arm) = enrolment.arm.filter(|arm| usize::from(*arm) < self.sums.len()) else {
+            self.unenrolled += u64::from(before.is_none());
+            return;
+        };
+        let (after, place, user) = (job.row(enrolment, &self.trial), usize::from(arm), (arm, enrolment.user));
+        let by_user = self.trial.has_user_units();
+        if before.is_none() && !(by_user && self.users.contains_key(&user)) {
+            self.enrolled[place] += 1;
+            self.users.extend(by_user.then_some((user, UnitRow::default())));
+        }
+        self.periods.replace(job.started, arm, before, &after);
+        if job.started >= self.mature_before {
+            let (start, arms) = (self.bucket_start(job.started), self.sums.len());
+            let bucket = self.buckets.entry(start).or_insert_with(|| Bucket {
+                jobs: vec![ArmSums::default(); arms],
+                users: BTreeMap::new(),
+                has_stale_max: false,
+            });
+            if by_user {
+                let row = bucket.users.entry(user).or_default();
+                before.into_iter().for_each(|before| row.remove(before));
+                row.add(&after);
+            } else {
+                bucket.has_stale_max |= replace(&mut bucket.jobs[place], before, &after);
+            }
+        } else if by_user {
+            self.update_user(user, before, &after);
+        } else {
+            self.has_stale_max |= replace(&mut self.sums[place], before, &after);
+        }
+    }
+
+    /// Returns whether these are the user's first mature jobs.
+    fn update_user(&mut self, user: (u8, u64), before: Option<&UnitRow>, after: &UnitRow) -> bool {
+        let row = self.users.entry(user).or_default();
+        let earlier = Some(*row).filter(|row| row.jobs > 0);
+        before.into_iter().for_each(|before| row.remove(before));
+        row.add(after);
+        self.has_stale_max |= replace(&mut self.sums[usize::from(user.0)], earlier.as_ref(), row);
+        earlier.is_none()
+    }
+
+    pub(super) fn mature(&mut self, now: Micros) {
+        let bound = self.bucket_start(now.saturating_sub(self.trial.plan.outcome_window.micros()));
+        self.mature_before = self.mature_before.max(bound);
+        while let Some(entry) = self.buckets.first_entry().filter(|it| *it.key() < bound) {
+            let bucket = entry.remove();
+            for (sums, more) in self.sums.iter_mut().zip(&bucket.jobs) {
+                self.has_stale_max |= bucket.has_stale_max && more.cost_max > sums.cost_max;
+                sums.merge(more);
+            }
+            let mut watched: Vec<UnitRow> = bucket.jobs.iter().map(|sums| sums.total).collect();
+            for (user, row) in bucket.users {
+                // The monitor needs independent units, so it sees each user once.
+                if self.update_user(user, None, &row) {
+                    let (outcomes, score) = (row.outcomes.min(1), row.score / row.outcomes.max(1));
+                    let once = UnitRow { jobs: 1, outcomes, score, ..UnitRow::default() };
+                    watched[usize::from(user.0)].add(&once);
+                }
+            }
+            self.watch(&watched);
+        }
+    }
+
+    fn watch(&mut self, matured: &[UnitRow]) {
+        let (TrialKind::Watch { winner }, None) = (self.trial.kind, &self.harm) else { return };
+        let [control, promoted] = [(0, 0), (1, usize::from(winner))].map(|(side, arm)| {
+            let row = matured.get(arm).copied().unwrap_or_default();
+            let (score, whole) = (self.score_carry[side] + row.score, Score::PASS.millionths());
+            self.score_carry[side] = score % whole;
+            Counts { units: row.jobs, reported: row.outcomes, successes: score / whole }
+        });
+        self.harm = self.monitor.observe(&self.trial.plan.rules(), control, promoted);
+    }
+
+    pub(super) fn look(&self, at: Micros, position: u64) -> Look {
+        let pending = self.enrolled.iter().zip(&self.sums);
+        Look {
+            at,
+            position,
+            mature_before: self.mature_before,
+            sums: self.sums.clone(),
+            pending: pending.map(|(all, mature)| all.saturating_sub(mature.units)).collect(),
+            health: self.health.figures(),
+            failing: self.health.failing(),
+            unenrolled: self.unenrolled,
+            unmatched_outcomes: self.unmatched,
+            harm: self.harm.clone(),
+        }
+    }
+}
