@@ -1,0 +1,13 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: puts the pinned tools on PATH and every cache outside the tree.
+
+export HOLDGATE_TEST_CACHE=${HOLDGATE_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/holdgate-external}
+export PATH=$HOLDGATE_TEST_CACHE/python/bin:$HOLDGATE_TEST_CACHE/commands:$PATH
+export PYTHONPYCACHEPREFIX=$HOLDGATE_TEST_CACHE/bytecode
+export RUFF_CACHE_DIR=$HOLDGATE_TEST_CACHE/ruff
+export MYPY_CACHE_DIR=$HOLDGATE_TEST_CACHE/mypy
+
+fail() {
+  echo "tests/external: $*" >&2
+  exit 1
+}

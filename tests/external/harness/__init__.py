@@ -1,0 +1,1 @@
+"""Starts holdgate and the servers behind it, all on loopback, and reads what they counted."""

@@ -1,0 +1,96 @@
+"""The holdgate executable, as a server and as a command."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+import httpx
+import tomli_w
+
+from harness.process import PATIENCE_SECONDS, Server, output_of, required_path, serving
+from harness.providers import Provider
+from harness.tokens import PRICES, Json
+
+CLIENT_KEY = "sk-client-4f9c2d7e81b3a6c05d"
+PROVIDER_KEY = "sk-provider-b7e05a93c1d8f24e6a"
+ADMIN_TOKEN = "admin-6d1a8c4f07e92b35d7"
+ENVIRONMENT = {
+    "CLIENT_KEY": CLIENT_KEY,
+    "PROVIDER_KEY": PROVIDER_KEY,
+    "HOLDGATE_ADMIN_TOKEN": ADMIN_TOKEN,
+}
+
+
+def holdgate(*arguments: str | Path) -> str:
+    return output_of(required_path("HOLDGATE_BIN"), *arguments, env=ENVIRONMENT)
+
+
+def config_for(**providers: Provider) -> Json:
+    """Each provider with a key, a price for its model, and a route to it under its own name."""
+    return {
+        "keys": {"tests": {"key_env": "CLIENT_KEY"}},
+        "providers": {
+            name: {"base_url": provider.base_url, "api_key_env": "PROVIDER_KEY"}
+            for name, provider in providers.items()
+        },
+        "prices": {provider.model: PRICES for provider in providers.values()},
+        "routes": {name: {"model": f"{name}/{it.model}"} for name, it in providers.items()},
+    }
+
+
+@dataclass
+class Gateway:
+    server: Server
+    folder: Path
+    base_url: str
+    admin: httpx.Client
+    # Text that must be in none of holdgate's files once it has stopped. Tests add their own.
+    secrets: set[str] = field(default_factory=set)
+
+    def read(self, path: str) -> Json:
+        reply = self.admin.get(path)
+        assert reply.status_code == 200, f"GET {path} gave {reply.status_code}: {reply.text}"
+        return dict(reply.json())
+
+    def job(self, task: str) -> Json:
+        return self.read(f"/api/jobs/{quote(task, safe='')}")
+
+    def verdict(self, experiment: str) -> Json:
+        return self.read(f"/api/experiments/{experiment}/verdict")
+
+    def command(self, *arguments: str) -> Json:
+        admin = str(self.admin.base_url).rstrip("/")
+        return dict(json.loads(holdgate(*arguments, "--admin", admin, "--json")))
+
+    def files_holding(self, text: str) -> list[Path]:
+        """Among the data folder, the logs, and anything else in its working and temporary folder."""
+        files = (path for path in self.folder.rglob("*") if path.is_file())
+        return [path for path in files if text.encode() in path.read_bytes()]
+
+
+@contextmanager
+def start_gateway(
+    folder: Path, config: Json, env: Mapping[str, str] | None = None
+) -> Iterator[Gateway]:
+    """On leaving, holdgate must exit cleanly and have written no secret."""
+    hosts = {urlsplit(it.get("base_url", "")).hostname for it in config["providers"].values()}
+    assert hosts == {"127.0.0.1"}, "a test may call only the servers that it started"
+    server_table = {"listen": "127.0.0.1:0", "admin": "127.0.0.1:0", "data_dir": "data"}
+    (folder / "holdgate.toml").write_text(tomli_w.dumps({**config, "server": server_table}))
+    keys = {**ENVIRONMENT, **(env or {})}
+    command: list[str | Path] = [required_path("HOLDGATE_BIN"), "serve"]
+    command += ["--config", folder / "holdgate.toml"]
+
+    with serving(command, folder, {**keys, "TMPDIR": str(folder)}) as server:
+        base_url = server.announced(r"gateway +(http://\S+)", server.stdout)
+        admin_url = server.announced(r"admin +(http://\S+)", server.stdout)
+        token = {"authorization": f"Bearer {ADMIN_TOKEN}"}
+        with httpx.Client(base_url=admin_url, headers=token, timeout=PATIENCE_SECONDS) as admin:
+            gateway = Gateway(server, folder, base_url, admin, set(keys.values()))
+            yield gateway
+        assert server.stop() == 0, server.stderr.read_text()
+    leaks = {text: files for text in gateway.secrets if (files := gateway.files_holding(text))}
+    assert not leaks, f"holdgate wrote down what it must not: {leaks}"
