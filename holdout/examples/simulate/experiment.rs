@@ -96,7 +96,8 @@ impl<'a> Experiment<'a> {
 
     fn draw_job(&mut self, arm: usize, luck: f64) -> UnitRow {
         let outcome = self.world.outcome(&mut self.rng, arm.min(1), self.jobs, luck);
-        let job = self.world.job(&mut self.rng, arm.min(1), self.jobs, outcome, 1.0);
+        let size = self.world.observed_sizes(&mut self.rng).map_or(1.0, |sizes| sizes[arm.min(1)]);
+        let job = self.world.job(&mut self.rng, arm.min(1), self.jobs, outcome, size);
         self.z_test.add(arm, &job);
         self.jobs += 1;
         job

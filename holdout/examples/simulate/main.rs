@@ -1,8 +1,9 @@
 //! Measures the verdict's error rates on seeded, made-up traffic, and prints them as Markdown.
 //!
-//! `cargo run --release -p holdgate-holdout --example simulate [RUNS]`
+//! `cargo run --release -p holdgate-holdout --example simulate [RUNS [COSTS.csv]]`
 
 mod experiment;
+mod observed;
 mod scenarios;
 mod tally;
 #[cfg(test)]
@@ -24,8 +25,13 @@ const DEFAULT_RUNS: u64 = 2000;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let runs = std::env::args().nth(1).map_or(Ok(DEFAULT_RUNS), |runs| runs.parse())?.max(8);
+    let mut small_saving = scenarios::small_saving();
+    if let Some(path) = std::env::args().nth(2) {
+        let text = std::fs::read_to_string(&path).map_err(|error| format!("{path}: {error}"))?;
+        small_saving.extend(scenarios::observed_costs(observed::costs(&text)?));
+    }
     error_rates("Candidate one margin worse", scenarios::worse_quality(), runs);
-    error_rates("Saving exactly `min_saving`", scenarios::small_saving(), runs / 2);
+    error_rates("Saving exactly `min_saving`", small_saving, runs / 2);
     speed(runs / 8);
     rollbacks(runs / 8);
     Ok(())

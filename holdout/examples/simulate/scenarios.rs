@@ -22,6 +22,7 @@ pub(crate) fn base() -> World {
         drop: 0.0,
         saving: 0.99,
         costs: [CONSTANT; 2],
+        observed: Vec::new(),
         feedback: [Feedback::FULL; 2],
         rate_drift: 0.0,
         cost_drift: 0.0,
@@ -133,6 +134,7 @@ pub(crate) fn small_saving() -> Vec<Scenario> {
         ("Constant costs", costing(CONSTANT, CONSTANT)),
         ("Lognormal, σ 0.5", costing(NARROW, NARROW)),
         ("Lognormal, σ 1", costing(WIDE, WIDE)),
+        ("Lognormal, σ 2", costing(HEAVY, HEAVY)),
         ("Lognormal, paired", World { design: paired, ..costing(NARROW, NARROW) }),
         ("Job size drifts by half", World { cost_drift: 0.5, ..costing(WIDE, WIDE) }),
         ("Estimates off by half on 30% of jobs", badly_estimated(costing(WIDE, WIDE))),
@@ -150,6 +152,12 @@ pub(crate) fn small_saving() -> Vec<Scenario> {
         ),
     ])
     .collect()
+}
+
+pub(crate) fn observed_costs(observed: Vec<[f64; 2]>) -> impl Iterator<Item = Scenario> {
+    let world = World { saving: 0.2, observed, ..base() };
+    let paired = World { design: Design::Paired { discordant: 0.16 }, ..world.clone() };
+    named([("Costs from the file", world), ("Costs from the file, paired", paired)])
 }
 
 pub(crate) fn speed() -> Vec<Scenario> {

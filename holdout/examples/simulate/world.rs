@@ -5,6 +5,7 @@ use std::f64::consts::TAU;
 use holdgate_holdout::{Rules, Score, UnitRow};
 use holdgate_pricing::Usd;
 use rand::RngExt;
+use rand::seq::IndexedRandom;
 
 pub(crate) type Rng = rand::rngs::Xoshiro256PlusPlus;
 
@@ -20,6 +21,8 @@ pub(crate) struct World {
     /// How much less the candidates' mean job costs.
     pub(crate) saving: f64,
     pub(crate) costs: [Cost; 2],
+    /// Tasks whose costs are drawn from, where there are any, and multiply `costs`.
+    pub(crate) observed: Vec<[f64; 2]>,
     pub(crate) feedback: [Feedback; 2],
     /// How far both arms' success rate swings over time.
     pub(crate) rate_drift: f64,
@@ -103,10 +106,15 @@ impl World {
     pub(crate) fn task(&self, rng: &mut Rng, nth: u64, discordant: f64) -> [UnitRow; 2] {
         let [control_only, candidate_only] =
             [self.drop, -self.drop].map(|gap| discordant.midpoint(gap));
-        let (place, size) = (rng.random::<f64>(), lognormal(rng, 0.7));
+        let place = rng.random::<f64>();
+        let sizes = self.observed_sizes(rng).unwrap_or_else(|| [lognormal(rng, 0.7); 2]);
         let passed =
             [place < self.rate, (control_only..self.rate + candidate_only).contains(&place)];
-        [0, 1].map(|side| self.job(rng, side, nth, passed[side].into(), size))
+        [0, 1].map(|side| self.job(rng, side, nth, passed[side].into(), sizes[side]))
+    }
+
+    pub(crate) fn observed_sizes(&self, rng: &mut Rng) -> Option<[f64; 2]> {
+        self.observed.choose(rng).copied()
     }
 
     /// A job as the ledger would hold it once its window has passed.
