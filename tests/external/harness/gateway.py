@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 import httpx
 import tomli_w
 
-from harness.process import PATIENCE_SECONDS, Server, output_of, required_path, serving
+from harness.process import PATIENCE_SECONDS, Server, output_of, required_path, serving, wait_for
 from harness.providers import Provider
 from harness.tokens import PRICES, Json
 
@@ -24,8 +24,8 @@ ENVIRONMENT = {
 }
 
 
-def holdgate(*arguments: str | Path) -> str:
-    return output_of(required_path("HOLDGATE_BIN"), *arguments, env=ENVIRONMENT)
+def holdgate(*arguments: str | Path, status: int = 0) -> str:
+    return output_of(required_path("HOLDGATE_BIN"), *arguments, env=ENVIRONMENT, status=status)
 
 
 def config_for(**providers: Provider) -> Json:
@@ -61,12 +61,29 @@ class Gateway:
     def verdict(self, experiment: str) -> Json:
         return self.read(f"/api/experiments/{experiment}/verdict")
 
+    def matured_verdict(self, experiment: str) -> Json:
+        """Once every job's outcome window has passed."""
+
+        def look() -> Json | None:
+            verdict = self.verdict(experiment)
+            arms = (verdict.get("current") or verdict)["arms"].values()
+            return None if any(arm["pending"] for arm in arms) else verdict
+
+        return wait_for(f"the jobs of {experiment} to mature", look, pause=1)
+
+    def verified_record(self, experiment: str) -> Json:
+        """What `holdgate verify` says of the decision record, which must hold."""
+        reply = self.admin.get(f"/api/experiments/{experiment}/record").raise_for_status()
+        file = self.folder / "record.json"
+        file.write_bytes(reply.content)
+        return dict(json.loads(holdgate("verify", file, "--json")))
+
     def command(self, *arguments: str) -> Json:
         admin = str(self.admin.base_url).rstrip("/")
         return dict(json.loads(holdgate(*arguments, "--admin", admin, "--json")))
 
     def files_holding(self, text: str) -> list[Path]:
-        """Among the data folder, the logs, and anything else in its working and temporary folder."""
+        """Among the data, the logs, and all else in its working and temporary folder."""
         files = (path for path in self.folder.rglob("*") if path.is_file())
         return [path for path in files if text.encode() in path.read_bytes()]
 

@@ -13,6 +13,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 SUITE = Path(__file__).resolve().parent.parent
+REPOSITORY = SUITE.parent.parent
 # Only ends a hang: nothing is expected to come near it.
 PATIENCE_SECONDS = 300
 
@@ -34,8 +35,8 @@ def wait_for(what: str, look: Callable[[], T | None], pause: float = 0.05) -> T:
     return found
 
 
-def output_of(*command: str | Path, env: Mapping[str, str] | None = None) -> str:
-    """Runs a command that must succeed."""
+def output_of(*command: str | Path, env: Mapping[str, str] | None = None, status: int = 0) -> str:
+    """Runs a command that must exit with `status`."""
     done = subprocess.run(
         command,
         env={**os.environ, **(env or {})},
@@ -43,7 +44,7 @@ def output_of(*command: str | Path, env: Mapping[str, str] | None = None) -> str
         text=True,
         timeout=PATIENCE_SECONDS,
     )
-    assert done.returncode == 0, f"{command} gave {done.returncode}:\n{done.stdout}{done.stderr}"
+    assert done.returncode == status, f"{command} gave {done.returncode}:\n{done.stdout}{done.stderr}"
     return done.stdout
 
 

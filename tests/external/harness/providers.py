@@ -56,10 +56,6 @@ class Llama(Provider):
             output=int(metrics["llamacpp:tokens_predicted_total"]),
         )
 
-    def length(self, text: str) -> int:
-        reply = self.http.post("/tokenize", json={"content": text})
-        return len(reply.raise_for_status().json()["tokens"])
-
 
 @contextmanager
 def start_mock(folder: Path) -> Iterator[Mock]:

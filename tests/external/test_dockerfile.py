@@ -1,0 +1,44 @@
+"""Runs the Dockerfile's commands without a container, so that they keep up with the executable."""
+
+import json
+import re
+from pathlib import Path
+
+import tomli_w
+
+from harness.gateway import ENVIRONMENT, config_for, holdgate
+from harness.process import REPOSITORY, required_path, serving
+from harness.providers import Mock
+
+DOCKERFILE = (REPOSITORY / "Dockerfile").read_text().replace("\\\n", "")
+
+
+def argument_of(instruction: str) -> str:
+    (argument,) = re.findall(rf"^{instruction} (.*)$", DOCKERFILE, re.MULTILINE)
+    return str(argument)
+
+
+def test_the_command_serves_and_the_health_check_follows_it(mock: Mock, tmp_path: Path) -> None:
+    def outside(word: str) -> str:
+        if word.startswith("/"):
+            return f"{tmp_path}{word}"
+        return re.sub(r"0\.0\.0\.0:\d+", "127.0.0.1:0", word)
+
+    assert json.loads(argument_of("ENTRYPOINT")) == ["holdgate"]
+    serve = json.loads(argument_of("CMD"))
+    volume, folder = (Path(outside(argument_of(name))) for name in ["VOLUME", "WORKDIR"])
+    volume.mkdir(parents=True)
+    folder.mkdir(parents=True)
+    (folder / "holdgate.toml").write_text(tomli_w.dumps(config_for(main=mock)))
+    admin_port = serve[serve.index("--admin") + 1].split(":")[1]
+    _, *health = json.loads(argument_of("HEALTHCHECK").split("CMD")[1])
+    executable = required_path("HOLDGATE_BIN")
+
+    with serving([executable, *map(outside, serve)], folder, ENVIRONMENT) as server:
+        admin = server.announced(r"admin +(http://\S+)", server.stdout)
+        health[health.index(f"http://127.0.0.1:{admin_port}")] = admin
+        holdgate(*health)
+        assert server.stop() == 0
+
+    assert any(volume.iterdir())
+    holdgate(*health, status=1)
