@@ -252,7 +252,8 @@ fn several_candidates_share_alpha_and_have_a_frontier() {
     let (all, one) = (report(&csv, ""), report(&csv, "--candidate small"));
     assert_eq!([&all["winner"], &all["arms"]["poor"]["verdict"]], ["small", "reject_quality"]);
     assert_eq!(all["frontier"], json!(["small", "large"]));
-    assert_eq!(one, report(paired(200), ""));
+    assert_eq!(one["arms"], report(paired(200), "")["arms"]);
+    assert_eq!(one["notes"], json!(["Rows of other arms are left out: `poor`."]));
     let lower = |report: &Value| report["arms"]["small"]["quality"]["lower"].as_f64().unwrap();
     assert!(lower(&all) < lower(&one));
 }

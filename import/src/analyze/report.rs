@@ -105,7 +105,10 @@ impl Report {
 
 fn file_notes(unit: Unit, runs: &Runs) -> Vec<String> {
     let arms = || runs.candidates.iter().chain([&runs.control]);
+    // A misspelt arm would otherwise lose its rows unseen.
+    let left_out = format!("Rows of other arms are left out: {}.", runs.left_out.join(", "));
     [
+        (!runs.left_out.is_empty(), left_out.as_str()),
         (
             arms().flat_map(|arm| &arm.runs).any(|run| run.judged),
             "The `judge` column is not used: only outcomes in `success` count.",

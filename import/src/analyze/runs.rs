@@ -56,6 +56,8 @@ pub(super) struct Runs {
     pub(super) control: Arm,
     /// In name order.
     pub(super) candidates: Vec<Arm>,
+    /// The arms that were not selected, in backticks.
+    pub(super) left_out: Vec<String>,
     pub(super) synthetic: bool,
     pub(super) score_ignored: bool,
 }
@@ -77,8 +79,10 @@ impl Runs {
             }
         }
         reader.finish(table.delimiter)?;
+        let unread = arms.iter().filter(|arm| arm.runs.is_empty());
+        let left_out = unread.map(|arm| excerpt(arm.name.as_bytes())).collect();
         let (control, candidates) = select(arms, selection)?;
-        Ok(Self { control, candidates, synthetic: says_synthetic(text), score_ignored })
+        Ok(Self { control, candidates, left_out, synthetic: says_synthetic(text), score_ignored })
     }
 
     /// One cap cuts off the dearer arm more often, so control's capped runs count as successes.
