@@ -142,6 +142,18 @@ fn a_pinned_digest_catches_a_record_made_anew() {
 }
 
 #[test]
+fn a_key_that_no_digest_covers_cannot_be_added() {
+    let gate = "/result/comparisons/candidate/cost";
+    for pointer in ["", "/result", gate, "/result/totals/0/control", "/evidence/0/units/0"] {
+        let mut record = adopted();
+        record.pointer_mut(pointer).unwrap()["audited"] = true.into();
+        let run = verify(record.to_string(), &[]);
+        assert_eq!(run.status, 1, "{pointer}");
+        assert!(run.printed.contains("unknown field `audited`"), "{pointer}: {}", run.printed);
+    }
+}
+
+#[test]
 fn a_file_that_is_no_record_is_bad_input() {
     let whole = adopted().to_string();
     for file in ["", "task,arm", "{}", r#"{"format": "holdgate-record/9"}"#, &whole[..900]] {

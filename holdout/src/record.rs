@@ -12,7 +12,9 @@ mod verify;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
 
 pub use self::replay::{Verified, VerifiedCandidate};
 use self::row::CompactRow;
@@ -78,6 +80,7 @@ struct Statement {
 struct Findings {
     #[serde(flatten)]
     conclusion: Conclusion,
+    #[serde(deserialize_with = "without_unknown_keys")]
     comparisons: BTreeMap<String, Comparison>,
     /// By look and arm. Being exact, they show changes too small to move a bound.
     totals: Vec<BTreeMap<String, ArmTotal>>,
@@ -159,6 +162,25 @@ impl Record {
     pub fn digest(&self) -> &str {
         &self.digest
     }
+}
+
+/// For types shared with the API, which skip unknown keys. No digest would cover such a key, so it
+/// could be added to a pinned record.
+fn without_unknown_keys<'de, D: Deserializer<'de>, T: Serialize + DeserializeOwned>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    let stated = Value::deserialize(deserializer)?;
+    let read = T::deserialize(&stated).map_err(de::Error::custom)?;
+    match unknown_key(&stated, &json!(read)) {
+        Some(key) => Err(de::Error::custom(format!("unknown field `{key}`"))),
+        None => Ok(read),
+    }
+}
+
+fn unknown_key<'a>(stated: &'a Value, known: &Value) -> Option<&'a str> {
+    stated.as_object()?.iter().find_map(|(key, value)| {
+        known.get(key).map_or(Some(key.as_str()), |known| unknown_key(value, known))
+    })
 }
 
 fn digest_of(part: &impl Serialize) -> String {
