@@ -8,8 +8,8 @@ import pytest
 
 pytest.register_assert_rewrite("clients", "harness")
 
-from harness.gateway import Gateway, config_for, start_gateway  # noqa: E402
-from harness.providers import Llama, Mock, Provider, start_llama, start_mock  # noqa: E402
+from harness.gateway import Gateway, config_for, start_gateway
+from harness.providers import Llama, Mock, Provider, start_llama, start_mock
 
 
 def pytest_configure() -> None:

@@ -49,7 +49,9 @@ def tool_loop(to: Connection, stream: bool, use_responses: bool) -> Seen:
         visited.append(city)
         return TOOL_RESULT
 
-    agent = Agent[None]("guide", tools=[visit], model_settings=ModelSettings(tool_choice="required"))
+    agent = Agent[None](
+        "guide", tools=[visit], model_settings=ModelSettings(tool_choice="required")
+    )
     result = asyncio.run(run_agent(to, agent, stream, use_responses))
     assert result.final_output and len(visited) == 1
     return Seen(visited[0], usage_of(result))

@@ -48,7 +48,10 @@ def chat(to: Connection, stream: bool) -> Seen:
 
 @scenarios.add()
 def chat_tools(to: Connection, stream: bool) -> Seen:
-    chat_model, tools = model(to, stream_usage=True), [{"name": "visit", "parameters": PLACE_SCHEMA}]
+    chat_model, tools = (
+        model(to, stream_usage=True),
+        [{"name": "visit", "parameters": PLACE_SCHEMA}],
+    )
     first = ask(chat_model.bind_tools(tools, tool_choice="required"), stream)
     (call,) = first.tool_calls
     result = ToolMessage(TOOL_RESULT, tool_call_id=call["id"])

@@ -85,7 +85,10 @@ def chat_structured(to: Connection, stream: bool) -> Seen:
 
 @scenarios.add(on_llama=False)
 def chat_image(to: Connection, stream: bool) -> Seen:
-    parts = [{"type": "text", "text": QUESTION}, {"type": "image_url", "image_url": {"url": PNG_URL}}]
+    parts = [
+        {"type": "text", "text": QUESTION},
+        {"type": "image_url", "image_url": {"url": PNG_URL}},
+    ]
     reply = complete_chat(to, stream, messages=[{"role": "user", "content": parts}])
     return seen(reply.choices[0].message.content, reply.usage)
 
@@ -131,7 +134,10 @@ def responses_structured(to: Connection, stream: bool) -> Seen:
 
 @scenarios.add(on_llama=False)
 def responses_image(to: Connection, stream: bool) -> Seen:
-    parts = [{"type": "input_text", "text": QUESTION}, {"type": "input_image", "image_url": PNG_URL}]
+    parts = [
+        {"type": "input_text", "text": QUESTION},
+        {"type": "input_image", "image_url": PNG_URL},
+    ]
     reply = respond(to, stream, input=[{"role": "user", "content": parts}])
     return seen(reply.output_text, reply.usage)
 

@@ -50,7 +50,7 @@ class Seen:
 
 
 def seen(answer: str | None, *usages: BaseModel | None) -> Seen:
-    return Seen(answer or "", [usage and in_usage(usage.model_dump()) for usage in usages])
+    return Seen(answer or "", [in_usage(it.model_dump()) if it else None for it in usages])
 
 
 Run = Callable[[Connection, bool], Seen]

@@ -7,10 +7,36 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-PEOPLE = "Alice Bruno Carla David Elena Frank Grace Henry Irene James Karen Louis".split()
-CITIES = "Paris Berlin Madrid Tokyo Dublin Vienna Boston Sydney Cairo Oslo Lima Rome".split()
-ITEMS = "lamps chairs books plates shirts clocks tables phones".split()
-DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday".split()
+PEOPLE = [
+    "Alice",
+    "Bruno",
+    "Carla",
+    "David",
+    "Elena",
+    "Frank",
+    "Grace",
+    "Henry",
+    "Irene",
+    "James",
+    "Karen",
+    "Louis",
+]
+CITIES = [
+    "Paris",
+    "Berlin",
+    "Madrid",
+    "Tokyo",
+    "Dublin",
+    "Vienna",
+    "Boston",
+    "Sydney",
+    "Cairo",
+    "Oslo",
+    "Lima",
+    "Rome",
+]
+ITEMS = ["lamps", "chairs", "books", "plates", "shirts", "clocks", "tables", "phones"]
+DAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 QUESTIONS = {
     "sender": "Who sent them?",
     "receiver": "Who received them?",

@@ -40,11 +40,14 @@ def output_of(*command: str | Path, env: Mapping[str, str] | None = None, status
     done = subprocess.run(
         command,
         env={**os.environ, **(env or {})},
+        check=False,
         capture_output=True,
         text=True,
         timeout=PATIENCE_SECONDS,
     )
-    assert done.returncode == status, f"{command} gave {done.returncode}:\n{done.stdout}{done.stderr}"
+    assert done.returncode == status, (
+        f"{command} gave {done.returncode}:\n{done.stdout}{done.stderr}"
+    )
     return done.stdout
 
 

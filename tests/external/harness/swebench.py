@@ -42,7 +42,9 @@ def runs() -> dict[str, dict[str, Run]]:
     with table().open(newline="") as file:
         for row in csv.DictReader(file):
             success = {"true": True, "false": False}[row["success"]]
-            found[row["task"]][row["arm"]] = Run(Decimal(row["cost_usd"]), success, int(row["calls"]))
+            found[row["task"]][row["arm"]] = Run(
+                Decimal(row["cost_usd"]), success, int(row["calls"])
+            )
     return dict(sorted(found.items()))
 
 

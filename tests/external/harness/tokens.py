@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, Self
+from typing import Any
 
 Json = dict[str, Any]
 
@@ -19,12 +19,12 @@ class Tokens:
     cached: int = 0
     output: int = 0
 
-    def __add__(self, other: Self) -> "Tokens":
+    def __add__(self, other: "Tokens") -> "Tokens":
         return Tokens(
             self.input + other.input, self.cached + other.cached, self.output + other.output
         )
 
-    def __sub__(self, other: Self) -> "Tokens":
+    def __sub__(self, other: "Tokens") -> "Tokens":
         return self + Tokens(-other.input, -other.cached, -other.output)
 
     def uncached(self) -> "Tokens":

@@ -103,7 +103,10 @@ const scenarios = {
   },
 
   async embeddings() {
-    const { data, usage } = await client.embeddings.create({ ...base, input: given.TEXTS_TO_EMBED });
+    const { data, usage } = await client.embeddings.create({
+      ...base,
+      input: given.TEXTS_TO_EMBED,
+    });
     return { vectors: data.map((it) => it.embedding), usage };
   },
 
