@@ -11,7 +11,8 @@ pub fn comes_from_a_web_page(request: &Parts, is_loopback: bool) -> bool {
     let header = |name| request.headers.get(name).map(|value| value.to_str().unwrap_or("?"));
     let host = header(HOST).or(request.uri.authority().map(|authority| authority.as_str()));
     let is_foreign = |origin: &str| origin.split_once("://").map(|(_, rest)| rest) != host;
-    let is_cross_site = request.headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site");
+    let is_cross_site =
+        request.headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site");
     is_cross_site
         || header(ORIGIN).is_some_and(is_foreign)
         || (is_loopback && host.is_some_and(|host| !names_this_machine(host)))
@@ -22,6 +23,8 @@ fn names_this_machine(authority: &str) -> bool {
     let host = authority.rsplit_once(':').filter(has_port).map_or(authority, |(host, _)| host);
     match host.trim_matches(['[', ']']).parse::<IpAddr>() {
         Ok(address) => address.is_loopback(),
-        Err(_) => host.rsplit('.').next().is_some_and(|last| last.eq_ignore_ascii_case("localhost")),
+        Err(_) => {
+            host.rsplit('.').next().is_some_and(|last| last.eq_ignore_ascii_case("localhost"))
+        }
     }
 }

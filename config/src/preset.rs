@@ -28,7 +28,10 @@ pub(crate) const CUSTOM: Preset =
 pub(crate) const PRESETS: [Preset; 13] = [
     hosted("openai", "https://api.openai.com/v1", "openai"),
     Preset { name: "azure", auth: Auth::ApiKey, catalog: Some("azure"), ..CUSTOM },
-    Preset { auth: Auth::XApiKey, ..hosted("anthropic", "https://api.anthropic.com/v1", "anthropic") },
+    Preset {
+        auth: Auth::XApiKey,
+        ..hosted("anthropic", "https://api.anthropic.com/v1", "anthropic")
+    },
     hosted("gemini", "https://generativelanguage.googleapis.com/v1beta/openai", "google"),
     hosted("openrouter", "https://openrouter.ai/api/v1", "openrouter"),
     hosted("deepseek", "https://api.deepseek.com/v1", "deepseek"),

@@ -156,7 +156,12 @@ impl RawServer {
             max_body_bytes: count("max_body_mib", self.max_body_mib, 64, 2047)? << 20,
             max_nesting: count("max_nesting", self.max_nesting, 128, 10_000)?,
             max_connections: count("max_connections", self.max_connections, 10_000, 1_000_000)?,
-            header_timeout: timeout(source, &["server", "header_timeout"], self.header_timeout, 75)?,
+            header_timeout: timeout(
+                source,
+                &["server", "header_timeout"],
+                self.header_timeout,
+                75,
+            )?,
             drain_timeout: timeout(source, &["server", "drain_timeout"], self.drain_timeout, 300)?,
         };
         let listeners = [

@@ -55,10 +55,14 @@ impl ConfigFile {
             settings.providers.insert(name.clone(), Arc::new(provider));
         }
         settings.default_provider = match &tables.server.default_provider {
-            Some(name) => Some(Arc::clone(settings.provider(name).map_err(|problem| {
-                settings.error(&["server", "default_provider"], problem)
-            })?)),
-            None => settings.providers.values().next().filter(|_| tables.providers.len() == 1).cloned(),
+            Some(name) => Some(Arc::clone(
+                settings
+                    .provider(name)
+                    .map_err(|problem| settings.error(&["server", "default_provider"], problem))?,
+            )),
+            None => {
+                settings.providers.values().next().filter(|_| tables.providers.len() == 1).cloned()
+            }
         };
         for (name, raw) in &tables.keys {
             settings.add_key(raw.check(name, &settings.source, env)?)?;
@@ -158,7 +162,8 @@ impl Settings {
     fn check_routes(&self) -> Result<(), ConfigError> {
         for (name, route) in &self.routes {
             let error = |key, problem: &str| self.error(&["routes", name, key], problem);
-            if !(1..=Target::MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control)
+            if !(1..=Target::MAX_NAME_BYTES).contains(&name.len())
+                || name.contains(char::is_control)
             {
                 return Err(error("", "a route's name is 1 to 256 bytes of printable text"));
             }
@@ -185,7 +190,8 @@ impl Settings {
     }
 
     fn warn_of_surprises(&mut self) {
-        let targets = self.routes.values().flat_map(|it| [&it.model].into_iter().chain(&it.fallbacks));
+        let targets =
+            self.routes.values().flat_map(|it| [&it.model].into_iter().chain(&it.fallbacks));
         let unpriced = targets.filter(|target| !self.has_price(target)).map(|target| {
             format!(
                 "`{0}` has no price, so its calls' cost is unknown unless the provider reports it; \

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustls::crypto::ring;
+use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
@@ -20,10 +20,20 @@ pub(crate) struct TlsFiles {
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
-        Ok(chain) if chain.is_empty() => Err(format!("{} holds no PEM certificate", path.display())),
+        Ok(chain) if chain.is_empty() => {
+            Err(format!("{} holds no PEM certificate", path.display()))
+        }
         Ok(chain) => Ok(chain),
         Err(error) => Err(format!("cannot read certificates from {}: {error}", path.display())),
     }
+}
+
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but builds wherever Rust does"
+)]
+fn crypto() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
 }
 
 fn protocols() -> Vec<Vec<u8>> {
@@ -36,7 +46,7 @@ impl TlsFiles {
             (certificates(&source.resolve(&self.cert_file))?, source.resolve(&self.key_file));
         let key = PrivateKeyDer::from_pem_file(&key_file)
             .map_err(|_| format!("cannot read a PEM private key from {}", key_file.display()))?;
-        let mut config = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()))
+        let mut config = ServerConfig::builder_with_provider(crypto())
             .with_safe_default_protocol_versions()
             .map_err(|error| error.to_string())?
             .with_no_client_auth()
@@ -54,7 +64,7 @@ pub fn client_tls(ca_file: Option<&Path>) -> Result<ClientConfig, String> {
     for certificate in ca_file.map(certificates).transpose()?.unwrap_or_default() {
         roots.add(certificate).map_err(|error| format!("a certificate is not usable: {error}"))?;
     }
-    let mut config = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()))
+    let mut config = ClientConfig::builder_with_provider(crypto())
         .with_safe_default_protocol_versions()
         .map_err(|error| error.to_string())?
         .with_root_certificates(roots)

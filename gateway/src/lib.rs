@@ -1,1 +1,31 @@
-//! The metering proxy of holdgate.
+//! The proxy: admit, route, forward, meter.
+//!
+//! A request passes through those phases in [`handler`], on one thread from start to end. The
+//! gateway reads a routing snapshot and writes events; it decides nothing about experiments.
+
+mod admit;
+mod forward;
+mod handler;
+mod headers;
+mod holders;
+mod labels;
+mod listener;
+mod meter;
+mod metrics;
+mod models;
+mod outcomes;
+mod path;
+mod refusal;
+mod relay;
+mod request;
+mod route;
+mod server;
+mod upstream;
+
+pub use listener::{Listener, bind};
+pub use server::{Gateway, Running};
+pub use upstream::{FetchError, fetch};
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+type Reply =
+    http::Response<http_body_util::Either<http_body_util::Full<bytes::Bytes>, relay::Relay>>;

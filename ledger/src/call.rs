@@ -106,7 +106,10 @@ pub enum Cost {
     Reported(Usd),
     /// Refused or never sent, so free.
     Unbilled,
-    Unknown { why: Unpriced, estimate: Option<Usd> },
+    Unknown {
+        why: Unpriced,
+        estimate: Option<Usd>,
+    },
     #[default]
     Unmetered,
 }

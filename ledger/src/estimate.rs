@@ -49,7 +49,8 @@ impl Calibration {
         let Some(why) = call.cost.unpriced().filter(|_| call.cost.lacks_an_estimate()) else {
             return call.cost;
         };
-        let mut usage = if call.usage.is_plausible() { call.usage.clone() } else { Usage::default() };
+        let mut usage =
+            if call.usage.is_plausible() { call.usage.clone() } else { Usage::default() };
         if usage.input == 0 {
             let input = call.request_bytes as f64 * self.input / self.request_bytes;
             usage.input = input.round() as u64;

@@ -57,9 +57,13 @@ pub struct Trial {
 pub enum TrialKind {
     Test,
     /// After promotion, with a retained share.
-    Watch { winner: u8 },
+    Watch {
+        winner: u8,
+    },
     /// After promotion, with none.
-    Count { winner: u8 },
+    Count {
+        winner: u8,
+    },
 }
 
 /// A plan and the exact bytes it was frozen as.

@@ -66,7 +66,11 @@ pub struct Tally {
 
 impl Tally {
     pub(crate) fn new() -> Self {
-        Self { jobs: Cache::new(FOLLOWED_JOBS), keys: DashMap::new(), calibrations: Mutex::default() }
+        Self {
+            jobs: Cache::new(FOLLOWED_JOBS),
+            keys: DashMap::new(),
+            calibrations: Mutex::default(),
+        }
     }
 
     pub fn job_spend(&self, job: JobKey) -> JobSpend {
@@ -75,8 +79,10 @@ impl Tally {
 
     /// Changes a job's spend, and notes a trial that caps it.
     pub fn change_job_spend(&self, job: JobKey, trial: Option<u32>, change: impl Fn(Usd) -> Usd) {
-        let changed =
-            |was: JobSpend| JobSpend { spent: change(was.spent), capped_by: trial.or(was.capped_by) };
+        let changed = |was: JobSpend| JobSpend {
+            spent: change(was.spent),
+            capped_by: trial.or(was.capped_by),
+        };
         let found = self.jobs.entry(&job, None, |_, spend| {
             *spend = changed(*spend);
             EntryAction::Retain(())

@@ -83,7 +83,9 @@ impl Views {
         let mut resume = || -> Result<_> {
             let store = Store::open(path)?;
             let state: State = store.state()?.unwrap_or_default();
-            if state.anchor.is_some_and(|(position, print)| log.fingerprint(position) != Some(print))
+            if state
+                .anchor
+                .is_some_and(|(position, print)| log.fingerprint(position) != Some(print))
             {
                 return Err(LedgerError::Views("they do not match the log".into()));
             }

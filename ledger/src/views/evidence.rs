@@ -27,7 +27,12 @@ impl Views {
     pub fn evidence(&mut self, trial: u32) -> Result<Evidence> {
         let view = self.trial_mut(trial)?;
         let (trial, opened_at) = (view.trial.clone(), view.positions.start);
-        Ok(Evidence { trial, opened_at, index: self.index.snapshot(), log: Reader::open(self.log.folder())? })
+        Ok(Evidence {
+            trial,
+            opened_at,
+            index: self.index.snapshot(),
+            log: Reader::open(self.log.folder())?,
+        })
     }
 
     /// The jobs of the open run and the one before that called `route`, each as a unit, and the

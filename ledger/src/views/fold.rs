@@ -68,7 +68,8 @@ impl Views {
         self.postings.push(Posting::new(call, series, first_in));
         self.index.add_id(call.id.short(), position);
         if let Some(assignment) = call.assignment.filter(|_| !call.is_fallback)
-            && let (Some(trial), Some(arm)) = (state.trials.get_mut(&assignment.trial), assignment.arm)
+            && let (Some(trial), Some(arm)) =
+                (state.trials.get_mut(&assignment.trial), assignment.arm)
         {
             trial.observe_call(arm, key, call);
         }
@@ -172,7 +173,9 @@ impl Views {
 
     pub(super) fn forget_stale_waits(&mut self) {
         let newest = self.state.waiting.values().flatten().map(|(at, _)| *at).max().unwrap_or(0);
-        self.state.waiting.retain(|_, waits| waits.iter().any(|(at, _)| newest - at < LONGEST_WAIT));
+        self.state
+            .waiting
+            .retain(|_, waits| waits.iter().any(|(at, _)| newest - at < LONGEST_WAIT));
     }
 }
 

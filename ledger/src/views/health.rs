@@ -83,7 +83,10 @@ impl Health {
         arm.errors += u64::from(call.failed());
         if call.ending == Ending::Complete {
             arm.whole.add(call.duration);
-            call.first_byte.filter(|_| call.streamed).into_iter().for_each(|it| arm.first_token.add(it));
+            call.first_byte
+                .filter(|_| call.streamed)
+                .into_iter()
+                .for_each(|it| arm.first_token.add(it));
         }
         match arm.recent.iter_mut().find(|(earlier, ..)| *earlier == job.short()) {
             Some((_, _, failed)) => *failed |= call.failed(),
@@ -99,10 +102,12 @@ impl Health {
     /// that hits both says nothing against the candidate.
     fn plainly_failing(&self, arm: &Arm) -> Option<Failing> {
         let since = arm.recent.back()?.1;
-        let (own, control) = (arm.failures_since(Micros::MIN), self.0.first()?.failures_since(since));
+        let (own, control) =
+            (arm.failures_since(Micros::MIN), self.0.first()?.failures_since(since));
         let rate = |it: Failing| it.failed as f64 / it.jobs as f64;
         let pooled = (own.failed + control.failed) as f64 / (own.jobs + control.jobs) as f64;
-        let variance = pooled * (1.0 - pooled) * (1.0 / own.jobs as f64 + 1.0 / control.jobs as f64);
+        let variance =
+            pooled * (1.0 - pooled) * (1.0 / own.jobs as f64 + 1.0 / control.jobs as f64);
         let is_plain = own.failed >= FEWEST_FAILURES
             && rate(own) >= 0.5
             && rate(own) - rate(control) > PLAINLY * variance.sqrt();

@@ -66,7 +66,8 @@ impl Job {
                 self.estimate = self.estimate.saturating_sub(estimate.unwrap_or_default());
                 self.unpriced_calls =
                     self.unpriced_calls.saturating_sub(repriced.was.unpriced().is_some().into());
-                self.estimated_calls = self.estimated_calls.saturating_sub(estimate.is_some().into());
+                self.estimated_calls =
+                    self.estimated_calls.saturating_sub(estimate.is_some().into());
                 self.add_cost(repriced.call.cost);
             }
             Event::Outcome(outcome) => self.add_outcome(outcome, position, trials),
@@ -84,7 +85,8 @@ impl Job {
         self.cost += cost.known().unwrap_or_default();
         self.estimate += cost.estimate().unwrap_or_default();
         self.unpriced_calls = self.unpriced_calls.saturating_add(cost.unpriced().is_some().into());
-        self.estimated_calls = self.estimated_calls.saturating_add(cost.estimate().is_some().into());
+        self.estimated_calls =
+            self.estimated_calls.saturating_add(cost.estimate().is_some().into());
     }
 
     fn add_call(&mut self, call: &Call, trials: Trials<'_>) {
@@ -103,7 +105,10 @@ impl Job {
             self.enrolments.push(Enrolment {
                 trial: trial.id,
                 arm: assignment.arm.filter(|_| began_in_time),
-                user: trial.has_user_units().then(|| JobKey::of(&trial.unit_id(call)).short()).unwrap_or(0),
+                user: trial
+                    .has_user_units()
+                    .then(|| JobKey::of(&trial.unit_id(call)).short())
+                    .unwrap_or(0),
                 capped: false,
                 score: in_window.map(|outcome| outcome.score),
             });

@@ -79,7 +79,8 @@ impl Views {
                 _ => {}
             }
         }
-        let assignments = job.enrolments.iter().map(|it| Assignment { trial: it.trial, arm: it.arm });
+        let assignments =
+            job.enrolments.iter().map(|it| Assignment { trial: it.trial, arm: it.arm });
         Ok((!calls.is_empty() || !job.outcomes().is_empty()).then(|| JobDetail {
             calls,
             metered_calls: job.calls,
@@ -103,7 +104,8 @@ impl Views {
             let view = self.trial_mut(trial)?;
             for ((name, _), sums) in view.trial.plan.arms().zip(&mut view.sums) {
                 let own = units.iter().filter(|unit| unit.arm == name);
-                sums.cost_max = own.map(|unit| unit.row.cost + unit.row.estimate).max().unwrap_or_default();
+                sums.cost_max =
+                    own.map(|unit| unit.row.cost + unit.row.estimate).max().unwrap_or_default();
             }
             view.has_stale_max = false;
         }

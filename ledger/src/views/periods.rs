@@ -72,7 +72,13 @@ impl Period {
 pub(super) struct Periods(BTreeMap<Micros, Period>);
 
 impl Periods {
-    pub(super) fn replace(&mut self, began: Micros, arm: u8, before: Option<&UnitRow>, after: &UnitRow) {
+    pub(super) fn replace(
+        &mut self,
+        began: Micros,
+        arm: u8,
+        before: Option<&UnitRow>,
+        after: &UnitRow,
+    ) {
         let period = self.0.entry(began.div_euclid(QUARTER)).or_default();
         period.cover((began, began));
         let sums = period.arms.entry(arm).or_default();
@@ -84,7 +90,8 @@ impl Periods {
     pub(super) fn within(&self, times: &Range<Micros>) -> Period {
         let mut sum = Period::default();
         for period in self.0.values() {
-            let overlaps = |(first, last): &(Micros, Micros)| *last >= times.start && *first < times.end;
+            let overlaps =
+                |(first, last): &(Micros, Micros)| *last >= times.start && *first < times.end;
             if let Some(began) = period.jobs_began.filter(overlaps) {
                 sum.cover(began);
                 for (arm, sums) in &period.arms {

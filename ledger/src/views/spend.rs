@@ -69,8 +69,12 @@ pub(super) struct SeriesTable {
 impl SeriesTable {
     pub(super) fn id(&mut self, call: &Call) -> u32 {
         let Call { agent, target, route, key, .. } = call;
-        let mut series =
-            Series { agent: agent.clone(), target: target.clone(), route: route.clone(), key: key.clone() };
+        let mut series = Series {
+            agent: agent.clone(),
+            target: target.clone(),
+            route: route.clone(),
+            key: key.clone(),
+        };
         if self.all.len() >= MOST_SERIES && !self.ids.contains_key(&series) {
             (series.agent, series.target) = (Some(OVERFLOW.into()), OVERFLOW.into());
         }
@@ -115,7 +119,14 @@ impl Posting {
     pub(super) fn new(call: &Call, series: u32, first_in: u8) -> Self {
         let usage = Some(&call.usage).filter(|usage| usage.is_plausible());
         let tokens = usage.map_or([0; 3], |usage| [usage.input, usage.cache_read, usage.output]);
-        Self { at: call.ended().max(0), series, first_in, cost: call.cost, tokens, is_reversal: false }
+        Self {
+            at: call.ended().max(0),
+            series,
+            first_in,
+            cost: call.cost,
+            tokens,
+            is_reversal: false,
+        }
     }
 
     /// Takes back the same call at an earlier cost.
@@ -154,7 +165,10 @@ struct Sums {
 
 impl Sums {
     fn add(&mut self, other: &Self) {
-        self.amounts.iter_mut().zip(other.amounts).for_each(|(sum, more)| *sum = sum.wrapping_add(more));
+        self.amounts
+            .iter_mut()
+            .zip(other.amounts)
+            .for_each(|(sum, more)| *sum = sum.wrapping_add(more));
         self.jobs.iter_mut().zip(other.jobs).for_each(|(sum, more)| *sum += more);
     }
 
@@ -211,7 +225,9 @@ pub(super) fn write_run(pages: &mut Pages, run: u32, postings: &mut [Posting]) -
     for (table, width) in TIERS {
         for period in periods(width) {
             let (number, mut sums) = (period[0].at / width, BTreeMap::<u32, Sums>::new());
-            period.iter().for_each(|posting| sums.entry(posting.series).or_default().add(&posting.sums()));
+            period
+                .iter()
+                .for_each(|posting| sums.entry(posting.series).or_default().add(&posting.sums()));
             let rows = sums.into_iter().map(|(series, sums)| (number * width, series, sums));
             pages.add_items(table, number as u64, rows, |_| run.into())?;
         }

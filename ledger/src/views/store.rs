@@ -76,7 +76,8 @@ pub(super) struct Store(sled::Db);
 
 impl Store {
     pub(super) fn open(path: &Path) -> Result<Self> {
-        let config = sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+        let config =
+            sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         Ok(Self(config.open()?))
     }
 
@@ -92,7 +93,9 @@ impl Store {
     /// `None` before the first checkpoint.
     pub(super) fn state<T: DeserializeOwned>(&self) -> Result<Option<T>> {
         match self.0.get(HEAD)? {
-            Some(version) if version == VERSION.to_be_bytes() => self.blob(Table::State, 0).map(Some),
+            Some(version) if version == VERSION.to_be_bytes() => {
+                self.blob(Table::State, 0).map(Some)
+            }
             None if self.0.is_empty() => Ok(None),
             _ => Err(LedgerError::Views("they are from another version, or were set aside".into())),
         }
@@ -112,7 +115,9 @@ impl Store {
     }
 
     pub(super) fn blob<T: DeserializeOwned>(&self, table: Table, id: u64) -> Result<T> {
-        let page = |number| Ok::<_, LedgerError>(self.0.get(key(table, id, 0, number))?.unwrap_or_default());
+        let page = |number| {
+            Ok::<_, LedgerError>(self.0.get(key(table, id, 0, number))?.unwrap_or_default())
+        };
         let (pages, checksum): Seal = postcard::from_bytes(&page(0)?)?;
         let mut bytes = Vec::new();
         for number in 1..=pages {

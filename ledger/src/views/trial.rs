@@ -120,7 +120,8 @@ impl TrialView {
 
     /// Whether this trial caps the job's spend.
     pub(super) fn follow_spend(&mut self, key: JobKey, job: &Job) -> bool {
-        let splits = self.positions.end == u64::MAX && !matches!(self.trial.kind, TrialKind::Count { .. });
+        let splits =
+            self.positions.end == u64::MAX && !matches!(self.trial.kind, TrialKind::Count { .. });
         let Some(cap) = self.trial.plan.max_job_cost.filter(|_| splits) else { return false };
         if job.cost + job.estimate < cap {
             self.spent_out.remove(&key);
@@ -140,7 +141,8 @@ impl TrialView {
             self.unenrolled += u64::from(before.is_none());
             return;
         };
-        let (after, place, user) = (job.row(enrolment, &self.trial), usize::from(arm), (arm, enrolment.user));
+        let (after, place, user) =
+            (job.row(enrolment, &self.trial), usize::from(arm), (arm, enrolment.user));
         let by_user = self.trial.has_user_units();
         if before.is_none() && !(by_user && self.users.contains_key(&user)) {
             self.enrolled[place] += 1;

@@ -1,0 +1,152 @@
+//! Sends a call to its upstreams in turn until one answers. Every attempt is a call of its own.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use holdgate_config::Upstream;
+use holdgate_ledger::{Call, Ending, Endpoint};
+use http::header::{CONTENT_LENGTH, RETRY_AFTER};
+use http::{HeaderMap, Request, Response};
+use http_body::Body;
+use http_body_util::Either;
+use hyper::body::Incoming;
+
+use crate::handler::Asked;
+use crate::headers::{self, Trust};
+use crate::meter::Meter;
+use crate::path::{self, Dialect};
+use crate::refusal::Refusal;
+use crate::request::JsonBody;
+use crate::route::Itinerary;
+use crate::upstream::{Outgoing, SendError, UpstreamBody};
+use crate::{Reply, relay};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+/// A provider that asks for a longer wait is not retried.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+
+pub(crate) enum Payload {
+    Json(JsonBody),
+    /// Streamed, so it can be sent only once.
+    Upload(Option<Incoming>),
+}
+
+pub(crate) struct Exchange<'a> {
+    pub(crate) asked: &'a Asked<'a>,
+    pub(crate) itinerary: Itinerary,
+    /// The first attempt, as yet without its target.
+    pub(crate) call: Call,
+    pub(crate) capped_by: Option<u32>,
+}
+
+type Attempt = Result<Response<UpstreamBody>, SendError>;
+
+fn is_worth_another_try(attempt: &Attempt) -> bool {
+    attempt.as_ref().map_or(true, |reply| matches!(reply.status().as_u16(), 408 | 429 | 500..))
+}
+
+/// How long to wait before the same provider is tried again, if it should be.
+fn backoff(attempt: &Attempt, retries_made: u8) -> Option<Duration> {
+    let header = |name| attempt.as_ref().ok()?.headers().get(name)?.to_str().ok();
+    let asked =
+        header(RETRY_AFTER.as_str()).and_then(|it| it.parse().ok()).map(Duration::from_secs);
+    let wait = asked.unwrap_or(FIRST_BACKOFF * (1 << retries_made));
+    (wait <= LONGEST_BACKOFF && header("x-should-retry") != Some("false")).then_some(wait)
+}
+
+impl Exchange<'_> {
+    pub(crate) async fn run(mut self, mut payload: Payload) -> Reply {
+        let task = self.call.task_id();
+        let (mut place, mut retries_made) = (0, 0);
+        let answered = loop {
+            let upstream = Arc::clone(&self.itinerary.upstreams[place]);
+            let (request, hides_usage) = match self.request_for(&upstream, &mut payload) {
+                Ok(prepared) => prepared,
+                Err(refusal) => break Err(refusal),
+            };
+            let call = Call {
+                target: upstream.target.model.as_str().into(),
+                streamed: matches!(&payload, Payload::Json(body) if body.asks_for_a_stream()),
+                request_bytes: request.body().size_hint().lower(),
+                ..self.call.clone()
+            };
+            let mut meter =
+                Meter::new(self.asked, call, Arc::clone(&upstream.provider), self.capped_by);
+            let pool = &self.asked.worker.pool;
+            let attempt = pool.send(&upstream.provider, request, &mut meter.was_sent).await;
+            meter.call.status = attempt.as_ref().ok().map(|reply| reply.status().as_u16());
+            if let Err(error) = &attempt {
+                tracing::warn!(provider = upstream.provider.name, call = %self.call.id, "{error}");
+                meter.record(error.ending());
+            }
+            let may_go_on = matches!(payload, Payload::Json(_)) && is_worth_another_try(&attempt);
+            let may_retry = may_go_on && retries_made < upstream.provider.retries;
+            let wait = may_retry.then(|| backoff(&attempt, retries_made)).flatten();
+            if wait.is_none() && !(may_go_on && place + 1 < self.itinerary.upstreams.len()) {
+                drop(payload);
+                break match attempt {
+                    Ok(reply) => relay::start(reply, meter, hides_usage).await,
+                    Err(error) => Err(error.refusal(&upstream.provider)),
+                };
+            }
+            meter.record(Ending::Failed);
+            drop(attempt);
+            if let Some(wait) = wait {
+                retries_made += 1;
+                tokio::time::sleep(wait).await;
+            } else {
+                (place, retries_made, self.call.is_fallback) = (place + 1, 0, true);
+            }
+            self.call.task = Some(task.clone());
+            (self.call.id, self.call.started) =
+                (self.asked.worker.recorder.next_call_id(), holdgate_ledger::now());
+        };
+        let head = self.asked.head;
+        let mut reply =
+            answered.unwrap_or_else(|it| it.reply(Dialect::of(head.uri.path(), &head.headers)));
+        self.describe(reply.headers_mut(), &task, place);
+        reply
+    }
+
+    /// Also says whether the client must not see a chunk that holds only usage.
+    fn request_for(
+        &self,
+        upstream: &Upstream,
+        payload: &mut Payload,
+    ) -> Result<(Request<Outgoing>, bool), Refusal> {
+        let (head, provider) = (self.asked.head, &upstream.provider);
+        let is_home = Arc::ptr_eq(provider, &self.itinerary.home);
+        let trust = Trust { is_home, has_gateway_key: self.asked.key.is_some() };
+        let mut headers = headers::for_provider(&head.headers, provider, trust);
+        let (body, hides_usage) = match payload {
+            Payload::Json(body) => {
+                let needs_usage =
+                    matches!(self.call.endpoint, Endpoint::Chat | Endpoint::Completions)
+                        && provider.include_usage
+                        && body.asks_for_a_stream();
+                (
+                    Either::Left(body.for_upstream(upstream, needs_usage)?),
+                    needs_usage && !body.asks_for_usage(),
+                )
+            }
+            Payload::Upload(body) => {
+                headers.extend(
+                    head.headers.get(CONTENT_LENGTH).map(|it| (CONTENT_LENGTH, it.clone())),
+                );
+                (body.take().map_or_else(|| Either::Left(Default::default()), Either::Right), false)
+            }
+        };
+        let mut request = Request::new(body);
+        *request.uri_mut() =
+            path::at_provider(provider, upstream.target.split().1, &head.uri, is_home)?;
+        (*request.method_mut(), *request.headers_mut()) = (head.method.clone(), headers);
+        Ok((request, hides_usage))
+    }
+
+    fn describe(&mut self, headers: &mut HeaderMap, task: &str, place: usize) {
+        headers::set(headers, headers::TASK, task);
+        headers::set(headers, headers::CALL, &self.call.id.text());
+        headers.insert(headers::TARGET, self.itinerary.upstreams[place].header.clone());
+        headers.extend(self.itinerary.arm.take().map(|arm| (headers::ARM, arm)));
+    }
+}

@@ -1,0 +1,80 @@
+//! Which headers cross the gateway, in each direction.
+
+use holdgate_config::Provider;
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONNECTION};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use smallvec::SmallVec;
+
+use crate::path::names_a_secret;
+use crate::relay::shows_a_secret;
+
+pub(crate) const TASK: HeaderName = HeaderName::from_static("x-holdgate-task");
+pub(crate) const AGENT: HeaderName = HeaderName::from_static("x-holdgate-agent");
+pub(crate) const USER: HeaderName = HeaderName::from_static("x-holdgate-user");
+pub(crate) const STRATUM: HeaderName = HeaderName::from_static("x-holdgate-stratum");
+pub(crate) const CALL: HeaderName = HeaderName::from_static("x-holdgate-call");
+pub(crate) const TARGET: HeaderName = HeaderName::from_static("x-holdgate-target");
+pub(crate) const ARM: HeaderName = HeaderName::from_static("x-holdgate-arm");
+pub(crate) const COST: HeaderName = HeaderName::from_static("x-holdgate-cost");
+pub(crate) const CREDENTIALS: [HeaderName; 3] =
+    [AUTHORIZATION, HeaderName::from_static("x-api-key"), HeaderName::from_static("api-key")];
+
+/// Whether `name` concerns only one hop, by RFC 9110 section 7.6.1, or only holdgate.
+fn stops_here(name: &str, all: &HeaderMap) -> bool {
+    let listed = all
+        .get_all(CONNECTION)
+        .into_iter()
+        .flat_map(|it| it.as_bytes().split(|byte| *byte == b','));
+    matches!(name, "connection" | "keep-alive" | "te" | "trailer" | "transfer-encoding" | "upgrade")
+        || name.starts_with("proxy-")
+        || name.starts_with("x-holdgate-")
+        || listed.into_iter().any(|it| it.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
+}
+
+/// What of a client's identity a provider may see.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Trust {
+    /// The client was set up for this provider.
+    pub(crate) is_home: bool,
+    /// The client's key is holdgate's own.
+    pub(crate) has_gateway_key: bool,
+}
+
+pub(crate) fn for_provider(asked: &HeaderMap, provider: &Provider, trust: Trust) -> HeaderMap {
+    let keeps_key = provider.credential.is_none() && !trust.has_gateway_key;
+    let mut headers = HeaderMap::with_capacity(asked.len() + 2);
+    for (name, value) in asked {
+        let text = name.as_str();
+        let is_for_home =
+            || names_a_secret(text) || matches!(text, "openai-organization" | "openai-project");
+        let is_dropped = stops_here(text, asked)
+            || matches!(text, "host" | "content-length" | "expect" | "accept-encoding")
+            || (!keeps_key && CREDENTIALS.contains(name))
+            || (!trust.is_home && is_for_home());
+        if !is_dropped {
+            headers.append(name, value.clone());
+        }
+    }
+    headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    headers.extend(provider.credential.clone());
+    headers
+}
+
+pub(crate) fn for_client(headers: &mut HeaderMap, provider: &Provider) {
+    let is_dropped = |(name, value): &(&HeaderName, &HeaderValue)| {
+        stops_here(name.as_str(), headers)
+            // These speak of the provider's own host.
+            || matches!(name.as_str(), "alt-svc" | "strict-transport-security")
+            || shows_a_secret(value.as_bytes(), provider)
+    };
+    let dropped: SmallVec<[HeaderName; 4]> =
+        headers.iter().filter(is_dropped).map(|(name, _)| name.clone()).collect();
+    dropped.into_iter().for_each(|name| _ = headers.remove(name));
+}
+
+/// Text that no header can carry is left out.
+pub(crate) fn set(headers: &mut HeaderMap, name: HeaderName, text: &str) {
+    if let Ok(value) = HeaderValue::from_bytes(text.as_bytes()) {
+        headers.insert(name, value);
+    }
+}

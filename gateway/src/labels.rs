@@ -1,0 +1,56 @@
+//! What a client says about a call: its job, agent, user and stratum.
+
+use compact_str::CompactString;
+use holdgate_config::{ClientKey, TaskFrom};
+use holdgate_ledger::Call;
+use http::{HeaderMap, HeaderName};
+use serde_json::Value;
+
+use crate::headers::{AGENT, STRATUM, TASK, USER};
+use crate::refusal::Refusal;
+use crate::request::JsonBody;
+
+pub(crate) const MAX_ID_BYTES: usize = 256;
+
+fn id(bytes: &[u8]) -> Option<CompactString> {
+    str::from_utf8(bytes).ok().filter(|id| (1..=MAX_ID_BYTES).contains(&id.len())).map(Into::into)
+}
+
+fn label(headers: &HeaderMap, name: &HeaderName) -> Result<Option<CompactString>, Refusal> {
+    let given = headers.get(name).filter(|value| !value.is_empty());
+    let invalid = || Refusal::Invalid(format!("`{name}` must be at most 256 bytes of UTF-8"));
+    given.map(|value| id(value.as_bytes()).ok_or_else(invalid)).transpose()
+}
+
+/// A call that so far has only its labels. A key's agent wins, as a client could claim any.
+pub(crate) fn labelled(headers: &HeaderMap, key: Option<&ClientKey>) -> Result<Call, Refusal> {
+    let agent = key.and_then(|key| key.agent.as_deref()).map(Into::into);
+    Ok(Call {
+        task: label(headers, &TASK)?,
+        agent: agent.or(label(headers, &AGENT)?),
+        user: label(headers, &USER)?,
+        stratum: label(headers, &STRATUM)?,
+        key: key.map(|key| key.name.as_str().into()),
+        ..Call::default()
+    })
+}
+
+/// The value was not written for us, so one that cannot be an id leaves the call untagged.
+pub(crate) fn task_from(
+    place: &TaskFrom,
+    headers: &HeaderMap,
+    body: &JsonBody,
+) -> Option<CompactString> {
+    match place {
+        TaskFrom::Header(name) => id(headers.get(name)?.as_bytes()),
+        TaskFrom::Body(path) => {
+            let (first, within) = path.split_first()?;
+            let field = body.small_field(first)?;
+            match within.iter().try_fold(&field, |value, name| value.get(name))? {
+                Value::String(text) => id(text.as_bytes()),
+                Value::Number(number) => id(number.to_string().as_bytes()),
+                _ => None,
+            }
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Accepts connections and serves HTTP on them, within the limits and until a drain.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use holdgate_config::{Routing, Server};
+use http::header::CONNECTION;
+use http::{HeaderValue, Request, Response};
+use http_body::Body;
+use hyper::body::Incoming;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto;
+use rustls::ServerConfig;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::runtime::Handle;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::either::Either;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::BoxError;
+use crate::path::Dialect;
+use crate::refusal::Refusal;
+
+/// Connections past the limit that are told why. Any more are closed without a word.
+const MOST_TURNED_AWAY: usize = 256;
+const TIME_TO_TURN_AWAY: Duration = Duration::from_secs(2);
+
+/// Needs a tokio runtime, though any runtime may then accept on the socket.
+pub fn bind(address: SocketAddr) -> io::Result<std::net::TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(4096)?.into_std()
+}
+
+/// Clones share their connections.
+#[derive(Clone)]
+pub struct Listener {
+    routing: Arc<ArcSwap<Routing>>,
+    tls: fn(&Server) -> Option<Arc<ServerConfig>>,
+    draining: CancellationToken,
+    connections: TaskTracker,
+}
+
+impl Listener {
+    /// Each new connection takes its certificate and limits from `routing` as it then is.
+    pub fn new(
+        routing: Arc<ArcSwap<Routing>>,
+        tls: fn(&Server) -> Option<Arc<ServerConfig>>,
+    ) -> Self {
+        Self { routing, tls, draining: CancellationToken::new(), connections: TaskTracker::new() }
+    }
+
+    pub(crate) fn tasks(&self) -> &TaskTracker {
+        &self.connections
+    }
+
+    /// Takes no more connections or requests, and waits for those under way.
+    pub async fn drain(&self) {
+        self.draining.cancel();
+        self.connections.close();
+        self.connections.wait().await;
+    }
+
+    /// Runs until a drain. `place` gives each connection its runtime and its service.
+    pub async fn accept<S, B>(
+        self,
+        socket: std::net::TcpListener,
+        mut place: impl FnMut() -> (Handle, S),
+    ) where
+        S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible> + Send + 'static,
+        S::Future: Send,
+        B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    {
+        let Ok(socket) = TcpListener::from_std(socket) else {
+            return tracing::error!("a listener could not start");
+        };
+        let turned_away = TaskTracker::new();
+        while let Some(accepted) = self.draining.run_until_cancelled(socket.accept()).await {
+            let stream = match accepted.and_then(|(stream, _)| stream.into_std()) {
+                Ok(stream) => stream,
+                Err(error) => {
+                    tracing::warn!(%error, "a connection could not be accepted");
+                    sleep(Duration::from_millis(20)).await;
+                    continue;
+                }
+            };
+            let server = &self.routing.load().settings.server;
+            let connection = Connection {
+                stream,
+                tls: (self.tls)(server),
+                header_timeout: server.header_timeout,
+                // A token of its own, so that connections share no lock.
+                draining: self.draining.child_token(),
+            };
+            if self.connections.len() < server.max_connections {
+                let (runtime, service) = place();
+                self.connections.spawn_on(connection.serve(service), &runtime);
+            } else if turned_away.len() < MOST_TURNED_AWAY {
+                let refusing = connection.serve(service_fn(turn_away));
+                turned_away.spawn(timeout(TIME_TO_TURN_AWAY, refusing));
+            }
+        }
+    }
+}
+
+async fn turn_away(request: Request<Incoming>) -> Result<crate::Reply, Infallible> {
+    let dialect = Dialect::of(request.uri().path(), request.headers());
+    let mut reply = Refusal::TooManyConnections.reply(dialect);
+    reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    Ok(reply)
+}
+
+struct Connection {
+    stream: std::net::TcpStream,
+    tls: Option<Arc<ServerConfig>>,
+    header_timeout: Duration,
+    draining: CancellationToken,
+}
+
+impl Connection {
+    async fn serve<S, B>(self, service: S) -> Option<()>
+    where
+        S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible> + Send + 'static,
+        S::Future: Send,
+        B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    {
+        let stream = TcpStream::from_std(self.stream).ok()?;
+        _ = stream.set_nodelay(true);
+        let (stream, is_http2) = match self.tls {
+            None => (Either::Left(stream), false),
+            Some(tls) => {
+                let handshake = timeout(self.header_timeout, TlsAcceptor::from(tls).accept(stream));
+                let stream =
+                    Box::pin(self.draining.run_until_cancelled(handshake)).await?.ok()?.ok()?;
+                let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+                (Either::Right(Box::new(stream)), is_http2)
+            }
+        };
+        let mut builder = auto::Builder::new(TokioExecutor::new());
+        builder.http1().timer(TokioTimer::new()).header_read_timeout(self.header_timeout);
+        builder.http2().timer(TokioTimer::new()).keep_alive_interval(self.header_timeout);
+        let builder = if is_http2 { builder.http2_only() } else { builder.http1_only() };
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+        tokio::select! {
+            biased;
+            ended = connection.as_mut() => return ended.ok(),
+            () = self.draining.cancelled() => connection.as_mut().graceful_shutdown(),
+        }
+        connection.await.ok()
+    }
+}

@@ -1,0 +1,163 @@
+//! Prometheus metrics. Every label's values come from the configuration, never from a client.
+
+use std::sync::atomic::AtomicU64;
+
+use holdgate_ledger::{Call, Cost, Ending, Event, Ledger};
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+type Labels = Vec<(&'static str, String)>;
+
+#[derive(Clone)]
+struct CallFamilies {
+    calls: Family<Labels, Counter>,
+    unpriced: Family<Labels, Counter>,
+    cost: Family<Labels, Counter<f64, AtomicU64>>,
+    tokens: Family<Labels, Counter>,
+    duration: Family<Labels, Histogram, fn() -> Histogram>,
+}
+
+/// The members of those families for one route, target and ending.
+struct CallSeries {
+    calls: Counter,
+    unpriced: Counter,
+    cost: Counter<f64, AtomicU64>,
+    tokens: [Counter; 2],
+    duration: Histogram,
+}
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    families: CallFamilies,
+    outcomes: Counter,
+    refusals: Family<[(&'static str, &'static str); 1], Counter>,
+    connections: Gauge,
+    backlog: Gauge,
+    is_recording: Gauge,
+}
+
+fn escaped(value: &str) -> String {
+    value.replace('\\', r"\\").replace('"', "\\\"")
+}
+
+impl CallFamilies {
+    fn series(&self, route: &str, target: &str, ending: Ending) -> CallSeries {
+        let labels = vec![("route", escaped(route)), ("target", escaped(target))];
+        let with = |name, value: &str| [labels.as_slice(), &[(name, value.into())]].concat();
+        let ending = serde_json::json!(ending);
+        CallSeries {
+            calls: self
+                .calls
+                .get_or_create_owned(&with("ending", ending.as_str().unwrap_or_default())),
+            unpriced: self.unpriced.get_or_create_owned(&labels),
+            cost: self.cost.get_or_create_owned(&labels),
+            tokens: ["input", "output"]
+                .map(|kind| self.tokens.get_or_create_owned(&with("kind", kind))),
+            duration: self.duration.get_or_create_owned(&labels),
+        }
+    }
+}
+
+impl CallSeries {
+    fn count(&self, call: &Call) {
+        self.calls.inc();
+        self.unpriced.inc_by(call.cost.unpriced().is_some().into());
+        self.cost.inc_by(call.cost.known().unwrap_or_default().as_f64());
+        if call.usage.is_plausible() {
+            self.tokens[0].inc_by(call.usage.input);
+            self.tokens[1].inc_by(call.usage.output);
+        }
+        self.duration.observe(call.duration as f64 / 1e6);
+    }
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        let mut metrics = Self {
+            registry: Registry::with_prefix("holdgate"),
+            families: CallFamilies {
+                calls: Family::default(),
+                unpriced: Family::default(),
+                cost: Family::default(),
+                tokens: Family::default(),
+                duration: Family::new_with_constructor(|| {
+                    Histogram::new(exponential_buckets(0.05, 2.0, 14))
+                }),
+            },
+            outcomes: Counter::default(),
+            refusals: Family::default(),
+            connections: Gauge::default(),
+            backlog: Gauge::default(),
+            is_recording: Gauge::default(),
+        };
+        let (registry, families) = (&mut metrics.registry, metrics.families.clone());
+        registry.register("calls", "Metered calls, by how they ended", families.calls);
+        registry.register(
+            "unpriced_calls",
+            "Calls recorded with an unknown cost",
+            families.unpriced,
+        );
+        registry.register(
+            "cost_usd",
+            "Known cost when recorded; /api/spend is exact",
+            families.cost,
+        );
+        registry.register("tokens", "Tokens that providers reported", families.tokens);
+        registry.register(
+            "call_duration_seconds",
+            "From a call's start to its end",
+            families.duration,
+        );
+        registry.register("outcomes", "Outcomes accepted", metrics.outcomes.clone());
+        registry.register("refusals", "Requests that holdgate refused", metrics.refusals.clone());
+        registry.register("open_connections", "Client connections", metrics.connections.clone());
+        registry.register(
+            "ledger_backlog_bytes",
+            "Calls that wait for the disk",
+            metrics.backlog.clone(),
+        );
+        registry.register(
+            "ledger_up",
+            "1 while the ledger can record",
+            metrics.is_recording.clone(),
+        );
+        metrics
+    }
+
+    /// Runs on the ledger's thread, so the request path pays nothing for it.
+    pub(crate) fn observer(&self) -> impl FnMut(&Event) + Send + use<> {
+        let (families, outcomes) = (self.families.clone(), self.outcomes.clone());
+        let mut known = foldhash::HashMap::default();
+        move |event| match event {
+            Event::Call(call) if call.cost != Cost::Unmetered => {
+                // Off a route the client names the model, so only its provider is a label.
+                let provider = || call.target.split('/').next().unwrap_or_default().into();
+                let target = call.route.as_ref().map_or_else(provider, |_| call.target.clone());
+                let key = (call.route.clone().unwrap_or_default(), target, call.ending);
+                known
+                    .entry(key)
+                    .or_insert_with_key(|it| families.series(&it.0, &it.1, it.2))
+                    .count(call);
+            }
+            Event::Outcome(_) => _ = outcomes.inc(),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn count_refusal(&self, code: &'static str) {
+        self.refusals.get_or_create(&[("code", code)]).inc();
+    }
+
+    pub(crate) fn text(&self, connections: usize, ledger: &Ledger) -> String {
+        self.connections.set(connections as i64);
+        self.backlog.set(ledger.backlog() as i64);
+        self.is_recording.set(ledger.fault().is_none().into());
+        let mut text = String::new();
+        _ = encode(&mut text, &self.registry);
+        text
+    }
+}

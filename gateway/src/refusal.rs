@@ -1,0 +1,131 @@
+//! holdgate's own errors, and the one place that gives each its status and shape.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use holdgate_pricing::Usd;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, StatusCode};
+use http_body_util::{Either, Full};
+use serde_json::{Value, json};
+
+use crate::Reply;
+use crate::path::Dialect;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    BadOutcome(String),
+    #[error("the API key is missing or unknown; send one of the keys in holdgate's `[keys]`")]
+    UnknownKey,
+    #[error(
+        "this listener asks for no key, so it refuses a foreign `Origin` or `Host`; call it as \
+         localhost, or add a `[keys.NAME]` table"
+    )]
+    WebPage,
+    #[error("key `{0}` may use only the routes in its `routes`")]
+    NotAllowed(String),
+    #[error("key `{key}` has reached its `rate_limit`")]
+    RateLimited { key: String, wait: Duration },
+    #[error("key `{key}` has spent its `spend_limit` of ${limit}")]
+    SpendLimit { key: String, limit: Usd },
+    #[error("this job has spent the experiment's `max_job_cost` of ${0}")]
+    JobCap(Usd),
+    #[error("holdgate serves paths under /v1; end the base URL in /v1")]
+    OutsideV1,
+    #[error(
+        "the path starts with /v1/v1; this client adds /v1 itself, so drop it from the base URL"
+    )]
+    DoubledV1,
+    #[error("{0}")]
+    NoDestination(String),
+    #[error("this path takes only POST")]
+    PostOnly,
+    #[error("the request's body stopped arriving for longer than `server.header_timeout`")]
+    SlowBody,
+    #[error("the request's body is larger than {} MiB", .0 >> 20)]
+    TooLarge(usize),
+    #[error("holdgate reads the request's JSON, so send it with no `Content-Encoding`")]
+    Compressed,
+    #[error("this release of holdgate does not have this endpoint")]
+    NotBuilt,
+    #[error("holdgate does not carry WebSockets; connect to the provider for those")]
+    Upgrade,
+    #[error("the call to provider `{provider}` failed: {cause}")]
+    Provider { provider: String, cause: String },
+    #[error("provider `{provider}` sent nothing within its `{limit}`")]
+    Timeout { provider: String, limit: &'static str },
+    #[error("holdgate cannot write its ledger, so it cannot record this; see its log")]
+    Unrecorded,
+    #[error("holdgate has `server.max_connections` open; try again shortly")]
+    TooManyConnections,
+}
+
+pub(crate) fn json_reply(status: StatusCode, body: &Value) -> Reply {
+    let mut reply = Reply::new(Either::Left(Full::new(Bytes::from(body.to_string()))));
+    *reply.status_mut() = status;
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    reply
+}
+
+impl Refusal {
+    /// An exhausted budget is 402, as SDKs retry a 429.
+    pub(crate) fn status_and_code(&self) -> (u16, &'static str) {
+        match self {
+            Self::Invalid(_) => (400, "invalid_request"),
+            Self::UnknownKey => (401, "invalid_api_key"),
+            Self::SpendLimit { .. } => (402, "spend_limit_reached"),
+            Self::JobCap(_) => (402, "job_cost_limit_reached"),
+            Self::WebPage => (403, "foreign_origin"),
+            Self::NotAllowed(_) => (403, "route_not_allowed"),
+            Self::OutsideV1 | Self::DoubledV1 => (404, "unknown_path"),
+            Self::NoDestination(_) => (404, "model_not_found"),
+            Self::PostOnly => (405, "method_not_allowed"),
+            Self::SlowBody => (408, "request_timeout"),
+            Self::TooLarge(_) => (413, "request_too_large"),
+            Self::Compressed => (415, "compressed_request"),
+            Self::BadOutcome(_) => (422, "invalid_outcome"),
+            Self::RateLimited { .. } => (429, "rate_limit_exceeded"),
+            Self::NotBuilt | Self::Upgrade => (501, "not_implemented"),
+            Self::Provider { .. } => (502, "provider_failed"),
+            Self::Unrecorded => (503, "ledger_unavailable"),
+            Self::TooManyConnections => (503, "too_many_connections"),
+            Self::Timeout { .. } => (504, "provider_timeout"),
+        }
+    }
+
+    pub(crate) fn reply(&self, dialect: Dialect) -> Reply {
+        let (status, code) = self.status_and_code();
+        let kind = match status {
+            401 => "authentication_error",
+            402 => "billing_error",
+            403 => "permission_error",
+            404 => "not_found_error",
+            413 => "request_too_large",
+            429 => "rate_limit_error",
+            500.. => "api_error",
+            _ => "invalid_request_error",
+        };
+        let message = format!("holdgate: {self}");
+        let body = match dialect {
+            Dialect::OpenAi => {
+                json!({"error": {"message": message, "type": kind, "param": null, "code": code}})
+            }
+            Dialect::Anthropic => {
+                json!({"type": "error", "error": {"type": kind, "message": message, "code": code}})
+            }
+        };
+        let mut reply = json_reply(StatusCode::from_u16(status).unwrap_or_default(), &body);
+        let headers = reply.headers_mut();
+        if let Self::RateLimited { wait, .. } = self {
+            let millis = wait.as_millis() as u64 + 1;
+            headers.insert(RETRY_AFTER, millis.div_ceil(1000).into());
+            headers.insert("retry-after-ms", millis.into());
+        } else if !matches!(status, 408 | 502..=504) {
+            headers.insert("x-should-retry", HeaderValue::from_static("false"));
+        }
+        reply
+    }
+}

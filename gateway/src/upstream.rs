@@ -1,0 +1,59 @@
+//! Connections to providers, and to any other server that holdgate calls.
+
+mod connection;
+mod fetch;
+mod pool;
+
+use std::error::Error;
+
+use holdgate_config::Provider;
+use holdgate_ledger::Ending;
+use http_body_util::Either;
+use hyper::body::Incoming;
+
+pub use self::fetch::{FetchError, fetch};
+pub(crate) use self::pool::{Pool, UpstreamBody};
+use crate::refusal::Refusal;
+use crate::request::Pieces;
+
+pub(crate) type Outgoing = Either<Pieces, Incoming>;
+
+/// Why no reply began.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SendError {
+    #[error("cannot connect: {0}")]
+    Unreachable(String),
+    #[error("no reply within `first_byte_timeout`")]
+    Timeout,
+    #[error("the connection broke before a reply: {0}")]
+    Broken(String),
+    #[error("the client's upload broke off")]
+    UploadCut,
+}
+
+impl SendError {
+    pub(crate) fn ending(&self) -> Ending {
+        match self {
+            Self::Unreachable(_) => Ending::Unreachable,
+            Self::Timeout => Ending::Timeout,
+            Self::Broken(_) => Ending::Interrupted,
+            Self::UploadCut => Ending::ClientLeft,
+        }
+    }
+
+    pub(crate) fn refusal(&self, provider: &Provider) -> Refusal {
+        let provider = provider.name.clone();
+        match self {
+            Self::Timeout => Refusal::Timeout { provider, limit: "first_byte_timeout" },
+            _ => Refusal::Provider { provider, cause: self.to_string() },
+        }
+    }
+}
+
+/// The innermost error says the most, and none of them holds a URL.
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| (*error).source())
+        .last()
+        .unwrap_or(error)
+        .to_string()
+}

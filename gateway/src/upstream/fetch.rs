@@ -1,0 +1,58 @@
+//! One request on a connection of its own, for webhooks and commands.
+
+use std::future::poll_fn;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use holdgate_config::client_tls;
+use http::{HeaderValue, Request, Response};
+use http_body_util::Either;
+
+use super::connection::Connection;
+use super::root_cause;
+use crate::BoxError;
+
+const MOST_BYTES: usize = 2 << 30;
+
+/// Never holds the URL, which may be a secret.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct FetchError(String);
+
+/// `request` has a full URL. `ca_file` is trusted beside the system's roots.
+pub async fn fetch(
+    request: Request<Bytes>,
+    ca_file: Option<&Path>,
+    patience: Duration,
+) -> Result<Response<Vec<u8>>, FetchError> {
+    match tokio::time::timeout(patience, exchange(request, ca_file)).await {
+        Ok(result) => result.map_err(|error| FetchError(root_cause(&*error))),
+        Err(_) => Err(FetchError(format!("no answer within {} s", patience.as_secs()))),
+    }
+}
+
+async fn exchange(
+    request: Request<Bytes>,
+    ca_file: Option<&Path>,
+) -> Result<Response<Vec<u8>>, BoxError> {
+    let url = request.uri().clone();
+    let tls = match url.scheme_str() {
+        Some("http") => None,
+        Some("https") => Some(Arc::new(client_tls(ca_file)?)),
+        _ => return Err("the URL must start with http:// or https://".into()),
+    };
+    let host = HeaderValue::from_str(url.authority().ok_or("the URL has no host")?.as_str())?;
+    let mut connection = Connection::open(&url, tls.as_ref()).await?;
+    let request = request.map(|body| Either::Left(body.into()));
+    let reply = connection.send(&url, &host, request).await.map_err(|it| it.into_error())?;
+    let ((head, mut body), mut whole) = (reply.into_parts(), Vec::new());
+    while let Some(frame) = poll_fn(|cx| connection.poll_body(&mut body, cx)).await {
+        whole.extend_from_slice(&frame?.into_data().unwrap_or_default());
+        if whole.len() > MOST_BYTES {
+            return Err("the answer is larger than 2 GiB".into());
+        }
+    }
+    Ok(Response::from_parts(head, whole))
+}

@@ -1,0 +1,166 @@
+//! One thread's open connections to providers.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use holdgate_config::Provider;
+use http::{Request, Response};
+use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
+use tokio::time::{interval, timeout};
+
+use super::connection::Connection;
+use super::{Outgoing, SendError, root_cause};
+
+const LONGEST_IDLE: Duration = Duration::from_secs(55);
+const SWEEP: Duration = Duration::from_secs(5);
+/// Below the 100 that RFC 9113 asks servers to allow, so that no call queues behind others.
+const MOST_STREAMS: usize = 64;
+
+/// A reload makes new providers, so their connections are never mixed with the old ones'.
+struct Kept {
+    provider: Arc<Provider>,
+    /// Idle HTTP/1 connections and all HTTP/2 ones, with their last use.
+    connections: Vec<(Connection, Instant)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Pool(Mutex<Vec<Kept>>);
+
+impl Pool {
+    fn kept(&self) -> MutexGuard<'_, Vec<Kept>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn keep(&self, provider: &Arc<Provider>, connection: Connection) {
+        let (mut all, entry) = (self.kept(), (connection, Instant::now()));
+        match all.iter_mut().find(|kept| Arc::ptr_eq(&kept.provider, provider)) {
+            Some(kept) => kept.connections.push(entry),
+            None => all.push(Kept { provider: Arc::clone(provider), connections: vec![entry] }),
+        }
+    }
+
+    fn take(&self, provider: &Arc<Provider>, cx: &mut Context<'_>) -> Option<Connection> {
+        let mut all = self.kept();
+        let kept =
+            &mut all.iter_mut().find(|kept| Arc::ptr_eq(&kept.provider, provider))?.connections;
+        for place in (0..kept.len()).rev() {
+            let is_ready = kept[place].0.is_ready(cx);
+            match &mut kept[place] {
+                _ if !is_ready => drop(kept.remove(place)),
+                (Connection::Http1(_), _) => return Some(kept.remove(place).0),
+                (Connection::Http2(sender, streams), used)
+                    if Arc::strong_count(streams) <= MOST_STREAMS =>
+                {
+                    *used = Instant::now();
+                    return Some(Connection::Http2(sender.clone(), Arc::clone(streams)));
+                }
+                _ => {}
+            }
+        }
+        None
+    }
+
+    async fn connect(&self, provider: &Arc<Provider>) -> Result<Connection, SendError> {
+        let opening = Connection::open(&provider.origin, provider.tls.as_ref());
+        let connection = timeout(provider.connect_timeout, opening)
+            .await
+            .map_err(|_| SendError::Unreachable("no connection within `connect_timeout`".into()))?
+            .map_err(|error| SendError::Unreachable(root_cause(&*error)))?;
+        if let Connection::Http2(sender, streams) = &connection {
+            self.keep(provider, Connection::Http2(sender.clone(), Arc::clone(streams)));
+        }
+        Ok(connection)
+    }
+
+    /// Sets `was_sent` once the provider may have seen the request. Only a request that never
+    /// left is tried on another connection, as any other may be billed.
+    pub(crate) async fn send(
+        self: &Arc<Self>,
+        provider: &Arc<Provider>,
+        mut request: Request<Outgoing>,
+        was_sent: &mut bool,
+    ) -> Result<Response<UpstreamBody>, SendError> {
+        loop {
+            let pooled = poll_fn(|cx| Poll::Ready(self.take(provider, cx))).await;
+            let is_reused = pooled.is_some();
+            let mut connection = match pooled {
+                Some(connection) => connection,
+                None => Box::pin(self.connect(provider)).await?,
+            };
+            *was_sent = true;
+            let sending = connection.send(&provider.origin, &provider.host, request);
+            let mut failure = match timeout(provider.first_byte_timeout, sending).await {
+                Err(_) => return Err(SendError::Timeout),
+                Ok(Err(failure)) => failure,
+                Ok(Ok(reply)) => {
+                    let (pool, provider) = (Arc::clone(self), Arc::clone(provider));
+                    let connection = Some(connection);
+                    return Ok(reply.map(|body| UpstreamBody { body, connection, pool, provider }));
+                }
+            };
+            let unsent = failure.take_message();
+            let error = failure.into_error();
+            *was_sent = unsent.is_none();
+            request = match unsent {
+                Some(request) if is_reused => request,
+                Some(_) => return Err(SendError::Unreachable(root_cause(&error))),
+                None if error.is_user() => return Err(SendError::UploadCut),
+                None => return Err(SendError::Broken(root_cause(&error))),
+            };
+        }
+    }
+
+    pub(crate) async fn close_idle_connections(&self) {
+        let mut ticks = interval(SWEEP);
+        loop {
+            ticks.tick().await;
+            let mut cx = Context::from_waker(Waker::noop());
+            self.kept().retain_mut(|kept| {
+                kept.connections
+                    .retain_mut(|(it, used)| used.elapsed() < LONGEST_IDLE && it.is_ready(&mut cx));
+                !kept.connections.is_empty()
+            });
+        }
+    }
+}
+
+/// Read to its end, it gives its connection back. Dropped sooner, it cancels the provider's call.
+pub(crate) struct UpstreamBody {
+    body: Incoming,
+    connection: Option<Connection>,
+    pool: Arc<Pool>,
+    provider: Arc<Provider>,
+}
+
+impl Body for UpstreamBody {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        let this = self.get_mut();
+        let Some(connection) = &mut this.connection else { return Poll::Ready(None) };
+        let frame = ready!(connection.poll_body(&mut this.body, cx));
+        if (frame.is_none() || this.body.is_end_stream())
+            && let Some(connection @ Connection::Http1(_)) = this.connection.take()
+        {
+            this.pool.keep(&this.provider, connection);
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.connection.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
