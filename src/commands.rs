@@ -1,4 +1,27 @@
 //! One module for each subcommand.
 
 pub(crate) mod analyze;
+pub(crate) mod check;
+pub(crate) mod demo;
+pub(crate) mod experiments;
+pub(crate) mod health;
+pub(crate) mod init;
+pub(crate) mod plan;
+pub(crate) mod prices;
+pub(crate) mod promote;
+pub(crate) mod record;
+pub(crate) mod reprice;
+pub(crate) mod rollback;
+pub(crate) mod savings;
+pub(crate) mod serve;
+pub(crate) mod spend;
+pub(crate) mod stop;
+pub(crate) mod verdict;
 pub(crate) mod verify;
+
+use serde::de::{DeserializeOwned, IntoDeserializer, value};
+
+/// A flag's value, spelt as in `holdgate.toml` and the API.
+fn named<T: DeserializeOwned>(name: &str) -> Result<T, value::Error> {
+    T::deserialize(name.into_deserializer())
+}

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::anyhow;
+use holdgate_control::ControlError;
 use holdgate_holdout::Verdict;
 
 #[derive(Debug)]
@@ -19,6 +20,13 @@ impl Failure {
     /// Bad usage, or a bad file.
     pub(crate) fn input(error: impl Into<anyhow::Error>) -> Self {
         Self { status: 2, error: error.into() }
+    }
+
+    pub(crate) fn from_control(error: ControlError) -> Self {
+        match error {
+            ControlError::Config(_) | ControlError::BadValue(_) => Self::input(error),
+            _ => Self::failed(error),
+        }
     }
 
     /// What `--require` asks.

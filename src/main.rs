@@ -1,28 +1,99 @@
 //! The `holdgate` command.
 
 mod commands;
+mod config;
 mod failure;
+mod figures;
 mod output;
+mod remote;
+mod server;
+mod signals;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
+use crate::commands::{
+    analyze, check, demo, experiments, health, init, plan, prices, promote, record, reprice,
+    rollback, savings, serve, spend, stop, verdict, verify,
+};
 use crate::failure::Failure;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
-#[command(version, about)]
+#[command(name = "holdgate", version, about)]
 enum Command {
-    /// Give a verdict on a CSV of tasks, with no server
-    Analyze(commands::analyze::Args),
+    /// Show the whole story on a built-in mock provider, with no key
+    Demo(demo::Args),
+    /// Write a starter holdgate.toml
+    Init(init::Args),
+    /// Check a config file without starting
+    Check(check::Args),
+    /// Run the gateway
+    Serve(serve::Args),
+    /// Show what calls cost
+    Spend(spend::Args),
+    /// Say how many units and days a test needs
+    Plan(plan::Args),
+    /// List all experiments
+    Experiments(experiments::Args),
+    /// Show an experiment's verdict
+    Verdict(verdict::Args),
+    /// Make an experiment's winner its route's target
+    Promote(promote::Args),
+    /// End an experiment, or its retained share
+    Stop(stop::Args),
+    /// Undo a route's latest experiment, promotion or change of model
+    Rollback(rollback::Args),
+    /// Show the dollars that a route's experiments saved
+    Savings(savings::Args),
+    /// Print an experiment's decision record
+    Record(record::Args),
     /// Check a decision record offline
-    Verify(commands::verify::Args),
+    Verify(verify::Args),
+    /// Give a verdict on a CSV of tasks, with no server
+    Analyze(analyze::Args),
+    /// Look up or update the price catalog
+    Prices(prices::Args),
+    /// Price recorded calls again, after correcting a price
+    Reprice(reprice::Args),
+    /// Exit with status 0 if the server can record calls
+    Health(health::Args),
+}
+
+async fn run(command: Command) -> Result<(), Failure> {
+    match command {
+        Command::Demo(args) => demo::run(args).await,
+        Command::Init(args) => init::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Serve(args) => serve::run(args).await,
+        Command::Spend(args) => spend::run(args).await,
+        Command::Plan(args) => plan::run(args).await,
+        Command::Experiments(args) => experiments::run(args).await,
+        Command::Verdict(args) => verdict::run(args).await,
+        Command::Promote(args) => promote::run(args).await,
+        Command::Stop(args) => stop::run(args).await,
+        Command::Rollback(args) => rollback::run(args).await,
+        Command::Savings(args) => savings::run(args).await,
+        Command::Record(args) => record::run(args).await,
+        Command::Verify(args) => verify::run(args),
+        Command::Analyze(args) => analyze::run(args),
+        Command::Prices(args) => prices::run(args).await,
+        Command::Reprice(args) => reprice::run(args).await,
+        Command::Health(args) => health::run(args).await,
+    }
 }
 
 fn main() -> ExitCode {
-    let result = match Command::parse() {
-        Command::Analyze(args) => commands::analyze::run(args),
-        Command::Verify(args) => commands::verify::run(args),
-    };
+    let command = Command::parse();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let result = runtime.map_err(Failure::failed).and_then(|runtime| {
+        let result = runtime.block_on(run(command));
+        // A scan of the log may still be running, and holds nothing that needs saving.
+        runtime.shutdown_background();
+        result
+    });
     result.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

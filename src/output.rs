@@ -4,9 +4,20 @@ use std::fmt::Display;
 use std::io::{Write, stderr, stdout};
 
 use comfy_table::{Table, presets};
+use jiff::Timestamp;
+use serde::Serialize;
 
 pub(crate) fn print(text: impl Display) {
     _ = writeln!(stdout(), "{text}");
+}
+
+pub(crate) fn print_json(value: &impl Serialize) -> serde_json::Result<()> {
+    serde_json::to_string_pretty(value).map(print)
+}
+
+/// To the second.
+pub(crate) fn time(at: Timestamp) -> String {
+    format!("{at:.0}")
 }
 
 pub(crate) fn notice(text: impl Display) {

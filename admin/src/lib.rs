@@ -1,1 +1,85 @@
-//! The admin API of holdgate.
+//! The admin listener: spend, calls, experiments and routes over HTTP, with its OpenAPI document.
+
+mod calls;
+mod error;
+mod experiments;
+mod guard;
+mod health;
+mod input;
+mod routes;
+mod spend;
+
+use std::sync::Arc;
+
+use axum::extract::DefaultBodyLimit;
+use axum::routing::get;
+use axum::{Json, Router, middleware};
+use holdgate_control::Control;
+use holdgate_gateway::{Gateway, Listener};
+use hyper_util::service::TowerToHyperService;
+use tokio::runtime::Handle;
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+pub use crate::error::{ErrorBody, Problem};
+pub use crate::input::parse_time;
+pub use crate::spend::{SpendGroup, SpendReport};
+
+/// Far above any plan, and small enough that the ledger holds it in one event.
+const MAX_BODY_BYTES: usize = 256 << 10;
+
+#[derive(Clone)]
+struct Admin {
+    control: Control,
+    gateway: Arc<Gateway>,
+}
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "holdgate admin API"),
+    security(("token" = [])),
+    components(schemas(holdgate_ledger::GroupBy, holdgate_holdout::MissingOutcome))
+)]
+struct Document;
+
+/// Serves on the current runtime until the returned listener is drained.
+pub fn start(socket: std::net::TcpListener, control: Control, gateway: Arc<Gateway>) -> Listener {
+    let listener = Listener::new(Arc::clone(control.routing()), |server| server.admin_tls.clone());
+    let service = TowerToHyperService::new(router(Admin { control, gateway }));
+    tokio::spawn(listener.clone().accept(socket, move || (Handle::current(), service.clone())));
+    listener
+}
+
+fn router(admin: Admin) -> Router {
+    let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
+        .routes(routes!(health::metrics))
+        .routes(routes!(spend::spend))
+        .routes(routes!(spend::reprice))
+        .routes(routes!(calls::call))
+        .routes(routes!(calls::job))
+        .routes(routes!(experiments::plan))
+        .routes(routes!(experiments::list, experiments::start))
+        .routes(routes!(experiments::show))
+        .routes(routes!(experiments::verdict))
+        .routes(routes!(experiments::record))
+        .routes(routes!(experiments::promote))
+        .routes(routes!(experiments::stop))
+        .routes(routes!(routes::list))
+        .routes(routes!(routes::show))
+        .routes(routes!(routes::rollback))
+        .routes(routes!(routes::savings))
+        .layer(middleware::from_fn_with_state(admin.clone(), guard::admit))
+        .routes(routes!(health::alive))
+        .routes(routes!(health::ready))
+        .split_for_parts();
+    let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", token);
+    router
+        .route("/api/openapi.json", get(async move || Json(document)))
+        .fallback(error::unknown_path)
+        .method_not_allowed_fallback(error::wrong_method)
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .with_state(admin)
+}

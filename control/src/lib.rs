@@ -1,1 +1,29 @@
-//! Experiments, verdicts, promotion and rollback for holdgate.
+//! Routes and experiments over time: what starts, judges, promotes and rolls back.
+//!
+//! Each change is a list of decisions. They go to the ledger together, and only then does the
+//! gateway get new routing. The state at any start is the fold of those decisions.
+
+mod change;
+mod decision;
+mod error;
+mod judgement;
+mod listing;
+mod planner;
+mod record;
+mod registry;
+mod routing;
+mod savings;
+mod service;
+mod settle;
+mod verdict;
+mod webhooks;
+
+pub use change::{Promotion, Rollback};
+pub use decision::{Cause, EndReason, Label, Revision, Stage, State, Step};
+pub use error::ControlError;
+pub use listing::{Enrolment, ExperimentView, RolledBack, RouteView};
+pub use planner::{Forecast, History, Question};
+pub use savings::{Amounts, Savings, SavingsPeriod};
+pub use service::{Control, check};
+pub use settle::{Reprice, Repricing};
+pub use verdict::{ArmReport, Current, VerdictReport};

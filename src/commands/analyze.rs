@@ -9,8 +9,8 @@ use holdgate_holdout::plan::Unit;
 use holdgate_holdout::{CostMetric, MissingOutcome, Rules, Verdict};
 use holdgate_import::analyze::{AnalyzeError, Selection, analyze};
 use holdgate_pricing::Usd;
-use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
+use super::named;
 use crate::{Failure, output};
 
 #[derive(clap::Args)]
@@ -74,11 +74,6 @@ struct FurtherPlanKeys {
     reporting_rate: Option<f64>,
 }
 
-/// A value spelt as in `holdgate.toml`.
-fn named<T: DeserializeOwned>(name: &str) -> Result<T, value::Error> {
-    T::deserialize(name.into_deserializer())
-}
-
 impl Args {
     fn rules(&self, candidates: usize) -> Rules {
         let (plan, defaults) = (&self.plan, Rules::new(self.margin, self.min_saving, candidates));
@@ -117,7 +112,7 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
     let report = analyze(&csv, &selection, |candidates| args.rules(candidates))
         .map_err(|error| args.explain(error))?;
     if args.json {
-        output::print(serde_json::to_string_pretty(&report)?);
+        output::print_json(&report)?;
     } else {
         output::print(text::describe(&report));
     }

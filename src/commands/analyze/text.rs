@@ -1,9 +1,9 @@
 //! A file's verdict, for people.
 
 use holdgate_holdout::Rules;
-use holdgate_holdout::describe::{count, dollars, rate};
 use holdgate_import::analyze::{ArmReport, Design, Finding, Report};
 
+use crate::figures::{ARM_COLUMNS, COMPARISON_COLUMNS, arm_cells, comparison_cells, unbeaten};
 use crate::output::table;
 
 pub(super) fn describe(report: &Report) -> String {
@@ -12,20 +12,15 @@ pub(super) fn describe(report: &Report) -> String {
     arms.sort_by_key(|(_, arm)| arm.finding.is_some());
     let mut parts = vec![
         format!("{} ({})\n{}", conclusion.verdict, report.label, conclusion.summary),
+        table(&[&["arm"], ARM_COLUMNS].concat(), arms.iter().map(|(name, arm)| arm_row(name, arm))),
         table(
-            &["arm", "units", "outcomes", "success", "unpriced", "cost", "per success"],
-            arms.iter().map(|(name, arm)| arm_row(name, arm)),
-        ),
-        table(
-            &["candidate", "design", "quality", "saving", "verdict"],
+            &[&["candidate", "design"], COMPARISON_COLUMNS].concat(),
             arms.iter().filter_map(|(name, arm)| {
                 Some(candidate_row(&report.rules, name, arm.finding.as_ref()?))
             }),
         ),
     ];
-    if arms.len() > 2 && !report.frontier.is_empty() {
-        parts.push(format!("Unbeaten on both cost and quality: {}", report.frontier.join(", ")));
-    }
+    parts.extend(unbeaten(arms.len(), &report.frontier));
     if !report.notes.is_empty() {
         parts.push(report.notes.join("\n"));
     }
@@ -33,34 +28,16 @@ pub(super) fn describe(report: &Report) -> String {
 }
 
 fn arm_row(name: &str, ArmReport { figures, finding, .. }: &ArmReport) -> Vec<String> {
-    let nothing_priced = figures.unpriced_calls == figures.calls;
-    vec![
-        if finding.is_some() || name == "control" {
-            name.into()
-        } else {
-            format!("{name} (control)")
-        },
-        count(figures.units),
-        count(figures.outcomes),
-        rate(figures.success_rate),
-        count(figures.unpriced_calls),
-        dollars((!nothing_priced).then_some(figures.cost_usd)),
-        dollars(figures.cost_per_success_usd),
-    ]
+    let is_plain = finding.is_some() || name == "control";
+    let name = if is_plain { name.into() } else { format!("{name} (control)") };
+    [vec![name], arm_cells(figures)].concat()
 }
 
 fn candidate_row(rules: &Rules, name: &str, finding: &Finding) -> Vec<String> {
-    let comparison = &finding.comparison;
     let design = match finding.design {
         Design::Paired => "paired",
         Design::Independent => "independent",
         Design::PartialOverlap => "partial overlap",
     };
-    vec![
-        name.into(),
-        design.into(),
-        comparison.quality.map_or("-".into(), |gate| gate.describe(rules)),
-        comparison.cost.map_or("-".into(), |gate| gate.describe(rules)),
-        format!("{} ({})", comparison.verdict, comparison.reason),
-    ]
+    [vec![name.into(), design.into()], comparison_cells(rules, &finding.comparison)].concat()
 }

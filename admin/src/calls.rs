@@ -1,0 +1,201 @@
+//! Single calls and jobs.
+
+use axum::Json;
+use axum::extract::State;
+use holdgate_control::{Control, Enrolment};
+use holdgate_ledger::{Call, Cost, Ending, Endpoint, Outcome, Source, timestamp};
+use holdgate_pricing::{Unpriced, Usd};
+use jiff::Timestamp;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::Admin;
+use crate::error::{Answer, ApiError, ErrorBody};
+use crate::input::Name;
+
+/// One attempt at one provider. Token counts are null where no usage arrived.
+#[derive(Serialize, ToSchema)]
+pub(crate) struct CallView {
+    id: String,
+    task: String,
+    agent: Option<String>,
+    user: Option<String>,
+    stratum: Option<String>,
+    /// The client key's name.
+    key: Option<String>,
+    route: Option<String>,
+    experiment: Option<String>,
+    arm: Option<String>,
+    target: String,
+    fallback: bool,
+    #[schema(value_type = String)]
+    endpoint: Endpoint,
+    streamed: bool,
+    /// The provider's HTTP status; null if no reply began.
+    status: Option<u16>,
+    /// `complete`, `failed`, `interrupted`, `client_left`, `timeout` or `unreachable`.
+    #[schema(value_type = String)]
+    ending: Ending,
+    reply_model: Option<String>,
+    response_id: Option<String>,
+    service_tier: Option<String>,
+    /// Cache reads and writes included.
+    input_tokens: Option<u64>,
+    cache_read_tokens: Option<u64>,
+    cache_write_tokens: Option<u64>,
+    input_audio_tokens: Option<u64>,
+    /// Reasoning included.
+    output_tokens: Option<u64>,
+    output_audio_tokens: Option<u64>,
+    reasoning_tokens: Option<u64>,
+    #[schema(value_type = Option<String>)]
+    cost_usd: Option<Usd>,
+    /// `price`, `provider` or `unbilled`.
+    cost_source: Option<&'static str>,
+    #[schema(value_type = Option<String>)]
+    unpriced_reason: Option<Unpriced>,
+    /// For a call that was cut off; never part of `cost_usd`.
+    #[schema(value_type = Option<String>)]
+    estimate_usd: Option<Usd>,
+    started_at: Timestamp,
+    first_byte_ms: Option<f64>,
+    duration_ms: f64,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct JobView {
+    task: String,
+    /// The first 10,000.
+    calls: Vec<CallView>,
+    /// Known cost only; null if no call has one.
+    #[schema(value_type = Option<String>)]
+    cost_usd: Option<Usd>,
+    unpriced_calls: u64,
+    #[schema(value_type = String)]
+    estimate_usd: Usd,
+    /// A person's, else a system's.
+    outcome: Option<OutcomeView>,
+    /// The latest from each source.
+    outcomes: Vec<OutcomeView>,
+    arms: Vec<Enrolment>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct OutcomeView {
+    /// Null for a score between 0 and 1.
+    success: Option<bool>,
+    score: f64,
+    #[schema(value_type = String)]
+    source: Source,
+    at: Timestamp,
+    received_at: Timestamp,
+    error_flagged: Option<bool>,
+    confirmed: Option<bool>,
+    #[schema(value_type = Option<String>)]
+    value_usd: Option<Usd>,
+    human_minutes: Option<f64>,
+    #[schema(value_type = Option<String>)]
+    remediation_usd: Option<Usd>,
+    #[schema(value_type = Option<String>)]
+    incident_usd: Option<Usd>,
+}
+
+impl CallView {
+    fn new(call: Call, control: &Control) -> Self {
+        let enrolment = call.assignment.and_then(|assignment| control.enrolment(assignment));
+        let usage = &call.usage;
+        let has_usage = usage.input > 0
+            || usage.output > 0
+            || matches!(call.cost, Cost::Listed(_) | Cost::Unbilled);
+        let tokens = |count: u64| has_usage.then_some(count);
+        let millis = |micros: u64| micros as f64 / 1000.0;
+        Self {
+            id: call.id.to_string(),
+            task: call.task_id().into(),
+            agent: call.agent.map(Into::into),
+            user: call.user.map(Into::into),
+            stratum: call.stratum.map(Into::into),
+            key: call.key.map(Into::into),
+            route: call.route.map(Into::into),
+            experiment: enrolment.as_ref().map(|it| it.experiment.clone()),
+            arm: enrolment.and_then(|it| it.arm),
+            target: call.target.into(),
+            fallback: call.is_fallback,
+            endpoint: call.endpoint,
+            streamed: call.streamed,
+            status: call.status,
+            ending: call.ending,
+            reply_model: call.reply_model.map(Into::into),
+            response_id: call.response_id.map(Into::into),
+            service_tier: usage.tier.name().map(Into::into),
+            input_tokens: tokens(usage.input),
+            cache_read_tokens: tokens(usage.cache_read),
+            cache_write_tokens: tokens(usage.cache_write),
+            input_audio_tokens: tokens(usage.input_audio),
+            output_tokens: tokens(usage.output),
+            output_audio_tokens: tokens(usage.output_audio),
+            reasoning_tokens: tokens(usage.reasoning),
+            cost_usd: call.cost.known(),
+            cost_source: match call.cost {
+                Cost::Listed(_) => Some("price"),
+                Cost::Reported(_) => Some("provider"),
+                Cost::Unbilled => Some("unbilled"),
+                Cost::Unknown { .. } | Cost::Unmetered => None,
+            },
+            unpriced_reason: call.cost.unpriced(),
+            estimate_usd: call.cost.estimate(),
+            started_at: timestamp(call.started),
+            first_byte_ms: call.first_byte.map(millis),
+            duration_ms: millis(call.duration),
+        }
+    }
+}
+
+impl From<Outcome> for OutcomeView {
+    fn from(outcome: Outcome) -> Self {
+        Self {
+            success: [true, false].into_iter().find(|success| outcome.score == (*success).into()),
+            score: outcome.score.as_f64(),
+            source: outcome.source,
+            at: timestamp(outcome.at),
+            received_at: timestamp(outcome.received),
+            error_flagged: outcome.error_flagged,
+            confirmed: outcome.confirmed,
+            value_usd: outcome.value,
+            human_minutes: outcome.human_minutes,
+            remediation_usd: outcome.remediation,
+            incident_usd: outcome.incident,
+        }
+    }
+}
+
+/// One call.
+#[utoipa::path(get, path = "/api/calls/{id}",
+    params(("id" = String, Path, description = "A reply's `x-holdgate-call`")),
+    responses((status = 200, body = CallView), (status = 404, body = ErrorBody)))]
+pub(crate) async fn call(State(admin): State<Admin>, Name(text): Name) -> Answer<CallView> {
+    let unknown = || ApiError::not_found(format!("there is no call `{text}`"));
+    let id = text.parse().map_err(|_| unknown())?;
+    let call = admin.control.ledger().read(move |views| views.call(id)).await?;
+    Ok(Json(CallView::new(call.ok_or_else(unknown)?, &admin.control)))
+}
+
+/// A job's calls, cost, outcome and arms.
+#[utoipa::path(get, path = "/api/jobs/{task}",
+    params(("task" = String, Path, description = "Its `x-holdgate-task`, percent-encoded")),
+    responses((status = 200, body = JobView), (status = 404, body = ErrorBody)))]
+pub(crate) async fn job(State(admin): State<Admin>, Name(task): Name) -> Answer<JobView> {
+    let (control, wanted) = (&admin.control, task.clone());
+    let job = control.ledger().read(move |views| views.job(&wanted)).await?;
+    let job = job.ok_or_else(|| ApiError::not_found(format!("there is no job `{task}`")))?;
+    Ok(Json(JobView {
+        task,
+        calls: job.calls.into_iter().map(|call| CallView::new(call, control)).collect(),
+        cost_usd: (job.metered_calls > job.unpriced_calls).then_some(job.cost),
+        unpriced_calls: job.unpriced_calls,
+        estimate_usd: job.estimate,
+        outcome: job.outcome.map(Into::into),
+        outcomes: job.outcomes.into_iter().map(Into::into).collect(),
+        arms: job.assignments.into_iter().filter_map(|it| control.enrolment(it)).collect(),
+    }))
+}

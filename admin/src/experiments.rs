@@ -1,0 +1,93 @@
+//! Planning, starting, reading and ending experiments.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use holdgate_control::{ExperimentView, Forecast, Promotion, Question, VerdictReport};
+use holdgate_holdout::plan::PlanSpec;
+use holdgate_holdout::record::Record;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use crate::Admin;
+use crate::error::{Answer, ApiError, ErrorBody};
+use crate::input::{Body, Name, Params, typed};
+
+#[derive(Deserialize, ToSchema)]
+pub(crate) struct NewExperiment {
+    name: String,
+    // Read in a second step, as a flattened struct would not refuse unknown keys.
+    #[serde(flatten)]
+    #[schema(value_type = PlanSpec)]
+    plan: Map<String, Value>,
+}
+
+/// How many units and days a test needs.
+#[utoipa::path(get, path = "/api/plan", params(Question),
+    responses((status = 200, body = Forecast), (status = "4XX", body = ErrorBody)))]
+pub(crate) async fn plan(
+    State(admin): State<Admin>,
+    Params(question): Params<Question>,
+) -> Answer<Forecast> {
+    Ok(Json(admin.control.forecast(&question).await?))
+}
+
+/// All experiments, ended ones too, oldest first.
+#[utoipa::path(get, path = "/api/experiments", operation_id = "experiments",
+    responses((status = 200, body = Vec<ExperimentView>)))]
+pub(crate) async fn list(State(admin): State<Admin>) -> Answer<Vec<ExperimentView>> {
+    Ok(Json(admin.control.experiments().await?))
+}
+
+/// Freezes a plan and starts it.
+#[utoipa::path(post, path = "/api/experiments", request_body = NewExperiment,
+    responses((status = 201, body = ExperimentView), (status = "4XX", body = ErrorBody)))]
+pub(crate) async fn start(
+    State(admin): State<Admin>,
+    Body(NewExperiment { name, plan }): Body<NewExperiment>,
+) -> Result<(StatusCode, Json<ExperimentView>), ApiError> {
+    let spec: PlanSpec = typed(plan.into())?;
+    Ok((StatusCode::CREATED, Json(admin.control.start(&name, &spec).await?)))
+}
+
+/// An experiment's plan, state and history.
+#[utoipa::path(get, path = "/api/experiments/{name}", operation_id = "experiment",
+    params(("name" = String, Path)),
+    responses((status = 200, body = ExperimentView), (status = 404, body = ErrorBody)))]
+pub(crate) async fn show(State(admin): State<Admin>, Name(name): Name) -> Answer<ExperimentView> {
+    Ok(Json(admin.control.experiment(&name).await?))
+}
+
+/// The verdict, and the figures behind it.
+#[utoipa::path(get, path = "/api/experiments/{name}/verdict", params(("name" = String, Path)),
+    responses((status = 200, body = VerdictReport), (status = 404, body = ErrorBody)))]
+pub(crate) async fn verdict(State(admin): State<Admin>, Name(name): Name) -> Answer<VerdictReport> {
+    Ok(Json(admin.control.verdict(&name).await?))
+}
+
+/// The decision record, which `holdgate verify` replays.
+#[utoipa::path(get, path = "/api/experiments/{name}/record", params(("name" = String, Path)),
+    responses((status = 200, body = Object), (status = 404, body = ErrorBody)))]
+pub(crate) async fn record(State(admin): State<Admin>, Name(name): Name) -> Answer<Record> {
+    Ok(Json(admin.control.record(&name).await?))
+}
+
+/// Makes the winner the route's target.
+#[utoipa::path(post, path = "/api/experiments/{name}/promote", params(("name" = String, Path)),
+    request_body = Option<Promotion>,
+    responses((status = 200, body = ExperimentView), (status = "4XX", body = ErrorBody)))]
+pub(crate) async fn promote(
+    State(admin): State<Admin>,
+    Name(name): Name,
+    Body(request): Body<Promotion>,
+) -> Answer<ExperimentView> {
+    Ok(Json(admin.control.promote(&name, &request).await?))
+}
+
+/// Ends the test, or after a promotion the retained share.
+#[utoipa::path(post, path = "/api/experiments/{name}/stop", params(("name" = String, Path)),
+    responses((status = 200, body = ExperimentView), (status = "4XX", body = ErrorBody)))]
+pub(crate) async fn stop(State(admin): State<Admin>, Name(name): Name) -> Answer<ExperimentView> {
+    Ok(Json(admin.control.stop(&name).await?))
+}

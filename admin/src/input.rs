@@ -1,0 +1,106 @@
+//! Reads paths, queries and bodies, and refuses bad ones in the API's own error shape.
+
+use std::ops::Range;
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, Uri};
+use holdgate_ledger::Micros;
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::Admin;
+use crate::error::ApiError;
+
+/// The one variable of a path.
+pub(crate) struct Name(pub(crate) String);
+
+impl FromRequestParts<Admin> for Name {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, admin: &Admin) -> Result<Self, ApiError> {
+        let path = Path::from_request_parts(parts, admin).await;
+        path.map(|Path(name)| Self(name)).map_err(|it| ApiError::bad_value(it.body_text()))
+    }
+}
+
+/// A query, in which an empty value is the same as none.
+pub(crate) struct Params<T>(pub(crate) T);
+
+impl<T: DeserializeOwned> FromRequestParts<Admin> for Params<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Admin) -> Result<Self, ApiError> {
+        let pairs = parts.uri.query().unwrap_or_default().split('&');
+        let given: Vec<_> = pairs.filter(|pair| !pair.ends_with('=')).collect();
+        let uri = Uri::try_from(format!("/?{}", given.join("&"))).map_err(ApiError::bad_value)?;
+        let query = Query::try_from_uri(&uri).map_err(|it| ApiError::bad_value(it.body_text()))?;
+        Ok(Self(query.0))
+    }
+}
+
+/// JSON under any content type, as `curl -d` sends it. No body is the same as `{}`.
+pub(crate) struct Body<T>(pub(crate) T);
+
+impl<T: DeserializeOwned> FromRequest<Admin> for Body<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, admin: &Admin) -> Result<Self, ApiError> {
+        let patience = admin.control.settings().server.header_timeout;
+        let bytes = tokio::time::timeout(patience, Bytes::from_request(request, admin))
+            .await
+            .map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive"))?
+            .map_err(|it| ApiError::new(it.status(), it.body_text()))?;
+        let text = if bytes.trim_ascii().is_empty() { &b"{}"[..] } else { &bytes };
+        match serde_json::from_slice(text) {
+            Ok(object @ Value::Object(_)) => typed(object).map(Self),
+            Ok(_) => Err(ApiError::bad_value("the body must be a JSON object")),
+            Err(error) => Err(ApiError::new(
+                StatusCode::BAD_REQUEST,
+                format!("the body is not JSON: {error}"),
+            )),
+        }
+    }
+}
+
+/// An error names the key at fault.
+pub(crate) fn typed<T: DeserializeOwned>(value: Value) -> Result<T, ApiError> {
+    serde_path_to_error::deserialize(value).map_err(ApiError::bad_value)
+}
+
+/// RFC 3339, or a date, which stands for its midnight in UTC.
+pub fn parse_time(text: &str) -> Result<Timestamp, String> {
+    let midnight = || format!("{text}T00:00:00Z").parse().ok();
+    // A `+` that was not escaped in a URL arrives as a space.
+    let exact = text.parse().or_else(|_| text.replace(' ', "+").parse());
+    exact.ok().or_else(midnight).ok_or_else(|| {
+        format!("`{text}` is no time; write 2026-03-01, or with a zone: 2026-03-01T09:00:00+05:30")
+    })
+}
+
+/// From `since` up to, but not including, `until`.
+#[derive(Clone, Copy)]
+pub(crate) struct Interval {
+    pub(crate) since: Option<Timestamp>,
+    pub(crate) until: Option<Timestamp>,
+}
+
+impl Interval {
+    pub(crate) fn new(since: Option<&str>, until: Option<&str>) -> Result<Self, ApiError> {
+        let time =
+            |text: Option<&str>| text.map(parse_time).transpose().map_err(ApiError::bad_value);
+        match (time(since)?, time(until)?) {
+            (Some(since), Some(until)) if since > until => {
+                Err(ApiError::bad_value("`since` is later than `until`"))
+            }
+            (since, until) => Ok(Self { since, until }),
+        }
+    }
+
+    pub(crate) fn micros(self) -> Range<Micros> {
+        let (since, until) = (self.since.unwrap_or_default(), self.until.unwrap_or(Timestamp::MAX));
+        since.as_microsecond()..until.as_microsecond()
+    }
+}

@@ -1,0 +1,75 @@
+//! What calls cost, in total and by group.
+
+use std::cmp::Reverse;
+
+use axum::Json;
+use axum::extract::State;
+use holdgate_control::{Reprice, Repricing};
+use holdgate_ledger::{GroupBy, Totals};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::Admin;
+use crate::error::{Answer, ErrorBody};
+use crate::input::{Body, Interval, Params};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct SpendQuery {
+    /// RFC 3339, or a date in UTC.
+    since: Option<String>,
+    /// The first time that is left out.
+    until: Option<String>,
+    by: Option<GroupBy>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct SpendReport {
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    /// In which days begin and end.
+    pub zone: String,
+    #[serde(flatten)]
+    pub totals: Totals,
+    pub by: Option<GroupBy>,
+    /// Days in order; other groups dearest first.
+    pub groups: Vec<SpendGroup>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct SpendGroup {
+    /// Null for the calls that have no agent, route or key.
+    pub key: Option<String>,
+    #[serde(flatten)]
+    pub totals: Totals,
+}
+
+/// Spend on the calls that ended in a stretch of time.
+#[utoipa::path(get, path = "/api/spend", params(SpendQuery),
+    responses((status = 200, body = SpendReport), (status = 422, body = ErrorBody)))]
+pub(crate) async fn spend(
+    State(admin): State<Admin>,
+    Params(SpendQuery { since, until, by }): Params<SpendQuery>,
+) -> Answer<SpendReport> {
+    let interval = Interval::new(since.as_deref(), until.as_deref())?;
+    let spend = admin.control.ledger().read(move |it| it.spend(interval.micros(), by)).await?;
+    let mut groups: Vec<_> =
+        spend.groups.into_iter().map(|(key, totals)| SpendGroup { key, totals }).collect();
+    if by != Some(GroupBy::Day) {
+        groups.sort_by_key(|group| Reverse(group.totals.cost_usd));
+    }
+    let Interval { since, until } = interval;
+    Ok(Json(SpendReport { since, until, zone: "UTC".into(), totals: spend.totals, by, groups }))
+}
+
+/// Prices a target's recorded calls again, after a wrong price was corrected.
+#[utoipa::path(post, path = "/api/reprice", request_body = Reprice,
+    responses((status = 200, body = Repricing), (status = 422, body = ErrorBody)))]
+pub(crate) async fn reprice(
+    State(admin): State<Admin>,
+    Body(request): Body<Reprice>,
+) -> Answer<Repricing> {
+    Ok(Json(admin.control.reprice(request).await?))
+}

@@ -1,0 +1,81 @@
+//! What a config file changes, at a start or a reload.
+
+use holdgate_holdout::Target;
+use holdgate_holdout::plan::PlanSpec;
+
+use super::Change;
+use crate::decision::{Cause, Decision};
+use crate::error::{ControlError, Result};
+
+impl Change {
+    /// Returns the names of the experiments that it started.
+    pub(crate) fn follow_file(&mut self) -> Result<Vec<String>> {
+        let settings = self.settings.clone();
+        for experiment in self.registry.experiments.values().filter(|it| it.state.is_testing()) {
+            let (name, route) = (&experiment.plan.name, &experiment.plan.route);
+            if !settings.routes.contains_key(route) {
+                let message = format!(
+                    "route `{route}` is gone, but experiment `{name}` splits it; put the route \
+                     back and run `holdgate stop {name}` first"
+                );
+                return Err(settings.error(&["routes"], message).into());
+            }
+        }
+        for (name, route) in &settings.routes {
+            self.follow_model(name, &route.model)?;
+        }
+        let mut started = Vec::new();
+        for (name, spec) in &settings.experiments {
+            if self.registry.experiments.contains_key(name) {
+                self.check_unedited(name, spec)?;
+            } else {
+                self.start_from_file(name, spec)?;
+                started.push(name.clone());
+            }
+        }
+        Ok(started)
+    }
+
+    fn follow_model(&mut self, route: &str, model: &Target) -> Result<()> {
+        if self.registry.declared.get(route) == Some(model) {
+            return Ok(());
+        }
+        self.decide(Decision::Declared { route: route.into(), model: model.clone() })?;
+        // The file has caught up with a promotion or a rollback.
+        if self.registry.route(route).is_ok_and(|it| it.current.revision.target == *model) {
+            return Ok(());
+        }
+        if let Some(test) = self.registry.test_on(route) {
+            let message = format!(
+                "the `model` of route `{route}` cannot change while experiment `{0}` splits it; \
+                 put it back, and run `holdgate stop {0}` first",
+                test.plan.name
+            );
+            return Err(self.settings.error(&["routes", route, "model"], message).into());
+        }
+        self.revise(route, Cause::File, None, [model.clone(), model.clone()])?;
+        self.end_split(route)
+    }
+
+    fn check_unedited(&self, name: &str, spec: &PlanSpec) -> Result<()> {
+        let edited = spec.edited_key(&self.registry.experiment(name)?.plan);
+        let Some(key) = edited.map_err(|error| self.settings.plan_error(name, &error))? else {
+            return Ok(());
+        };
+        let message = format!(
+            "`{key}` differs from the plan that experiment `{name}` was frozen with; put it back, \
+             or stop that experiment and start one under a new name"
+        );
+        Err(self.settings.error(&["experiments", name, &key], message).into())
+    }
+
+    fn start_from_file(&mut self, name: &str, spec: &PlanSpec) -> Result<()> {
+        let plan = self.freeze(name, spec).map_err(|it| self.settings.plan_error(name, &it))?;
+        self.start(plan).map_err(|error| match error {
+            ControlError::WrongState(message) => {
+                self.settings.error(&["experiments", name, "route"], message).into()
+            }
+            other => other,
+        })
+    }
+}

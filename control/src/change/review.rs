@@ -1,0 +1,171 @@
+//! What follows from a look without anyone asking: verdicts, dropped candidates, and the automatic
+//! promotion and rollback.
+
+use holdgate_config::Topic;
+use holdgate_holdout::plan::OnAdopt;
+use holdgate_holdout::{Harm, Verdict};
+use holdgate_ledger::{Failing, Look};
+use serde_json::json;
+
+use super::{Change, Promotion};
+use crate::decision::{Cause, Decision, EndReason, State, Step};
+use crate::error::Result;
+use crate::judgement::{Candidate, Judgement, conclusion};
+use crate::registry::Experiment;
+
+impl Change {
+    /// `look` is of the experiment's test.
+    pub(crate) fn review_test(&mut self, name: &str, look: &Look) -> Result<()> {
+        self.judge(name, look)?;
+        self.drop_failing(name, look)?;
+        let experiment = self.registry.experiment(name)?;
+        match experiment.state {
+            State::Adopted if experiment.plan.on_adopt == OnAdopt::Promote => {
+                self.promote(name, &Promotion::default(), look)
+            }
+            State::Running | State::Adopted => Ok(()),
+            // Its look could not be read when it left `running`.
+            _ => self.close_verdict(name, look),
+        }
+    }
+
+    /// `look` is of the retained share.
+    pub(crate) fn review_watch(&mut self, name: &str, look: &Look) -> Result<()> {
+        let experiment = self.experiment(name)?;
+        let winner = experiment.promoted().map(|arm| usize::from(arm.place));
+        let (reason, summary) = match (&look.harm, winner.and_then(|at| *look.failing.get(at)?)) {
+            (Some(harm), _) => (EndReason::Harm, harm_summary(harm)),
+            (None, Some(failing)) => {
+                (EndReason::CandidateFailing, failing_summary("the promoted target", failing))
+            }
+            (None, None) => return Ok(()),
+        };
+        self.undo_promotion(&experiment, reason, &summary)
+    }
+
+    /// Records each result that is final.
+    pub(super) fn judge(&mut self, name: &str, look: &Look) -> Result<()> {
+        let experiment = self.registry.experiment(name)?;
+        if experiment.state != State::Running {
+            return Ok(());
+        }
+        let mut judgement = Judgement::new(experiment, look);
+        let is_adopted = |it: &Candidate| it.comparison.verdict == Verdict::Adopt;
+        if !judgement.candidates.values().any(is_adopted) {
+            let control_units = judgement.control.sums.units;
+            judgement.candidates.retain(|_, it| is_over(it, control_units));
+        }
+        let results: Vec<_> = (judgement.candidates.iter())
+            .map(|(arm, it)| (arm.clone(), it.comparison.verdict))
+            .collect();
+        self.record_judgement(name, judgement)?;
+        let Some(conclusion) = self.registry.experiment(name)?.conclusion.clone() else {
+            return results.into_iter().try_for_each(|(arm, verdict)| {
+                let summary = format!("`{arm}` lost its traffic, with the verdict `{verdict}`.");
+                self.drop_candidate(name, &arm, summary, None)
+            });
+        };
+        let reason = match conclusion.verdict {
+            Verdict::Adopt => {
+                return self.record_step(name, self.step(State::Adopted, conclusion.summary));
+            }
+            Verdict::RejectQuality => EndReason::RejectQuality,
+            Verdict::RejectCost => EndReason::RejectCost,
+            Verdict::Incomplete => EndReason::Incomplete,
+            Verdict::Inconclusive | Verdict::InsufficientEvidence => EndReason::Inconclusive,
+        };
+        self.end_test(name, reason, &conclusion.summary)
+    }
+
+    /// Makes the verdict final as it stands, unless it already is.
+    pub(super) fn close_verdict(&mut self, name: &str, look: &Look) -> Result<()> {
+        let judgement = Judgement::new(self.registry.experiment(name)?, look).stopped();
+        self.record_judgement(name, judgement)
+    }
+
+    fn record_judgement(&mut self, name: &str, judgement: Judgement) -> Result<()> {
+        if judgement.candidates.is_empty() {
+            return Ok(());
+        }
+        self.decide(Decision::Judged { experiment: name.into(), judgement: judgement.into() })?;
+        let experiment = self.registry.experiment(name)?;
+        if experiment.plan.candidates.keys().any(|arm| experiment.result(arm).is_none()) {
+            return Ok(());
+        }
+        let conclusion = conclusion(&experiment.plan.rules(), &experiment.judgements);
+        let text = format!("Experiment `{name}`: {}", conclusion.summary);
+        let data = json!({
+            "experiment": name,
+            "route": experiment.plan.route,
+            "verdict": conclusion.verdict,
+            "reason": conclusion.reason,
+            "winner": conclusion.winner,
+            "plan_digest": experiment.digest(),
+            "label": experiment.label,
+        });
+        self.decide(Decision::Concluded { experiment: name.into(), conclusion })?;
+        self.announce(Topic::Verdict, &text, data)
+    }
+
+    pub(super) fn drop_failing(&mut self, name: &str, look: &Look) -> Result<()> {
+        let plan = self.registry.experiment(name)?.plan.clone();
+        for ((arm, _), failing) in plan.arms().zip(&look.failing) {
+            let experiment = self.registry.experiment(name)?;
+            let has_traffic =
+                experiment.state.is_testing() && !experiment.dropped.contains_key(arm);
+            let Some(failing) = failing.filter(|_| has_traffic) else { continue };
+            let summary = failing_summary(&format!("`{arm}`"), failing);
+            let mut judgement = Judgement::new(experiment, look).stopped();
+            judgement.candidates.retain(|other, _| other == arm);
+            self.record_judgement(name, judgement)?;
+            if goes_on_without(self.registry.experiment(name)?, arm) {
+                self.drop_candidate(name, arm, summary.clone(), Some(EndReason::CandidateFailing))?;
+            } else {
+                self.end_test(name, EndReason::CandidateFailing, &summary)?;
+            }
+            self.announce_rollback(&plan.route, Some(name), EndReason::CandidateFailing, &summary)?;
+        }
+        Ok(())
+    }
+
+    fn drop_candidate(
+        &mut self,
+        name: &str,
+        arm: &str,
+        summary: String,
+        end_reason: Option<EndReason>,
+    ) -> Result<()> {
+        let experiment = self.experiment(name)?;
+        self.decide(Decision::Dropped { experiment: name.into(), arm: arm.into(), at: self.at })?;
+        let step =
+            Step { arm: Some(arm.into()), end_reason, ..self.step(experiment.state, summary) };
+        self.record_step(name, step)?;
+        self.revise_split(&experiment, Cause::CandidateDropped)
+    }
+}
+
+fn is_over(Candidate { arm, comparison }: &Candidate, control_units: u64) -> bool {
+    let is_full = control_units + arm.sums.units >= comparison.max_units;
+    comparison.verdict.is_final() || (comparison.verdict == Verdict::Incomplete && is_full)
+}
+
+/// Whether another candidate is still being tested, or has won.
+fn goes_on_without(experiment: &Experiment, arm: &str) -> bool {
+    let has_other_winner = |winner: &Option<String>| winner.as_deref().is_some_and(|it| it != arm);
+    experiment.conclusion.as_ref().is_none_or(|it| has_other_winner(&it.winner))
+}
+
+fn failing_summary(who: &str, Failing { failed, jobs }: Failing) -> String {
+    format!(
+        "Calls to {who} failed in {failed} of its last {jobs} jobs, far more often than control's, \
+         so it lost its traffic. This is a safeguard, not a statistical result."
+    )
+}
+
+fn harm_summary(harm: &Harm) -> String {
+    format!(
+        "The promoted target's success rate fell {:.1} points below the retained share's, beyond \
+         the margin and beyond chance.",
+        -100.0 * harm.diff
+    )
+}

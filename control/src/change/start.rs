@@ -1,0 +1,49 @@
+//! Freezes a plan and splits its route.
+
+use holdgate_holdout::PlanError;
+use holdgate_holdout::describe::planned_percent;
+use holdgate_holdout::plan::{Plan, PlanSpec};
+use holdgate_ledger::TrialKind;
+
+use super::Change;
+use crate::decision::{Cause, Decision, State};
+use crate::error::{ControlError, Result};
+
+impl Change {
+    /// Control is the route's target now, which after a promotion is not the file's `model`.
+    pub(crate) fn freeze(&self, name: &str, spec: &PlanSpec) -> Result<Plan, PlanError> {
+        let declared = self.settings.route(&spec.route).map_err(|problem| PlanError {
+            key: "route",
+            problem: format!("is not usable: {problem}"),
+        })?;
+        let state = self.registry.routes.get(&spec.route);
+        let control = state.map_or(&declared.model, |state| &state.current.revision.target);
+        let plan = spec.freeze(name, control.clone(), rand::random())?;
+        self.settings.check_arms(spec, &plan)?;
+        Ok(plan)
+    }
+
+    pub(crate) fn start(&mut self, plan: Plan) -> Result<()> {
+        let (name, route) = (plan.name.clone(), &plan.route);
+        if self.registry.experiments.contains_key(&name) {
+            return Err(ControlError::WrongState(format!(
+                "experiment `{name}` exists, and its plan is frozen; choose a new name"
+            )));
+        }
+        if let Some(other) = self.registry.test_on(route) {
+            return Err(ControlError::WrongState(format!(
+                "experiment `{0}` already splits route `{route}`; promote or stop `{0}` first",
+                other.plan.name
+            )));
+        }
+        let summary = format!(
+            "Started on route `{route}`, with {}% of units to each candidate.",
+            planned_percent(plan.share)
+        );
+        self.decide(Decision::Started { plan: plan.into(), label: self.label, at: self.at })?;
+        self.record_step(&name, self.step(State::Running, summary))?;
+        let experiment = self.experiment(&name)?;
+        self.open_phase(&experiment, TrialKind::Test)?;
+        self.revise_split(&experiment, Cause::ExperimentStarted)
+    }
+}

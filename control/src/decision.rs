@@ -1,0 +1,191 @@
+//! What control writes to the ledger, as JSON. This is a stored format: names never change, and a
+//! new field needs a serde default.
+
+use std::fmt;
+
+use holdgate_holdout::{Conclusion, Target};
+use holdgate_ledger::{FrozenPlan, TrialKind};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::judgement::Judgement;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Decision {
+    /// What the file now says of a route's `model`.
+    Declared {
+        route: String,
+        model: Target,
+    },
+    Revised {
+        route: String,
+        revision: Revision,
+        home: Target,
+    },
+    Started {
+        plan: FrozenPlan,
+        label: Label,
+        at: Timestamp,
+    },
+    Moved {
+        experiment: String,
+        step: Step,
+    },
+    PhaseOpened {
+        experiment: String,
+        trial: u32,
+        kind: TrialKind,
+    },
+    PhaseClosed {
+        experiment: String,
+    },
+    Judged {
+        experiment: String,
+        judgement: Box<Judgement>,
+    },
+    Concluded {
+        experiment: String,
+        conclusion: Conclusion,
+    },
+    /// One candidate lost its traffic.
+    Dropped {
+        experiment: String,
+        arm: String,
+        at: Timestamp,
+    },
+    Announced(Announcement),
+    /// A webhook took the announcement, or was given up on.
+    Dispatched {
+        id: String,
+        webhook: String,
+        is_delivered: bool,
+    },
+}
+
+/// One change of a route's traffic.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Revision {
+    pub revision: u32,
+    pub at: Timestamp,
+    pub cause: Cause,
+    #[schema(value_type = Value)]
+    pub target: Target,
+    pub experiment: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    File,
+    ExperimentStarted,
+    CandidateDropped,
+    ExperimentEnded,
+    Promotion,
+    RetainEnded,
+    Rollback,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Running,
+    Adopted,
+    Promoted,
+    Ended,
+    RolledBack,
+}
+
+impl State {
+    /// Whether the test still splits its route.
+    pub(crate) fn is_testing(self) -> bool {
+        matches!(self, Self::Running | Self::Adopted)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EndReason {
+    RejectQuality,
+    RejectCost,
+    Inconclusive,
+    /// Still `incomplete` at `max_units`.
+    Incomplete,
+    /// Not a statistical result: the candidate's calls kept failing.
+    CandidateFailing,
+    Stopped,
+    Rollback,
+    /// The retained share showed that the promoted target is worse.
+    Harm,
+}
+
+/// One entry of an experiment's history.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Step {
+    pub at: Timestamp,
+    /// The state from then on.
+    pub state: State,
+    pub summary: String,
+    pub end_reason: Option<EndReason>,
+    /// The candidate that was promoted or lost its traffic.
+    pub arm: Option<String>,
+    /// Whether it was promoted without `adopt`.
+    pub forced: bool,
+    /// As the operator gave it.
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    Test,
+    /// After promotion, with a share on the old target.
+    Retained,
+    /// After promotion, with none.
+    Promoted,
+}
+
+impl From<TrialKind> for Stage {
+    fn from(kind: TrialKind) -> Self {
+        match kind {
+            TrialKind::Test => Self::Test,
+            TrialKind::Watch { .. } => Self::Retained,
+            TrialKind::Count { .. } => Self::Promoted,
+        }
+    }
+}
+
+/// How far a figure can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Label {
+    /// From arms that holdgate assigned at random and that ran side by side.
+    Verified,
+    /// From the rates of an earlier time.
+    Estimate,
+    /// From made-up traffic.
+    Synthetic,
+}
+
+/// A webhook's message, kept until each receiver has it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Announcement {
+    pub(crate) id: String,
+    pub(crate) at: Timestamp,
+    pub(crate) body: Value,
+    pub(crate) webhooks: Vec<String>,
+}
+
+macro_rules! displayed_as_in_json {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )*};
+}
+
+displayed_as_in_json!(Cause, State, EndReason, Stage, Label);

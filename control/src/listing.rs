@@ -1,0 +1,153 @@
+//! Routes and experiments, as the API shows them.
+
+use holdgate_holdout::plan::Plan;
+use holdgate_holdout::{Target, Verdict};
+use holdgate_ledger::{Assignment, TrialKind};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::Control;
+use crate::decision::{EndReason, Label, Revision, Stage, State, Step};
+use crate::error::Result;
+use crate::judgement::conclusion;
+use crate::registry::{Experiment, Registry};
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ExperimentView {
+    pub name: String,
+    pub route: String,
+    pub state: State,
+    pub end_reason: Option<EndReason>,
+    pub verdict: Verdict,
+    #[serde(rename = "final")]
+    pub is_final: bool,
+    pub winner: Option<String>,
+    pub more_units: Option<u64>,
+    pub label: Label,
+    pub started_at: Timestamp,
+    /// With every default filled in.
+    #[schema(value_type = Object)]
+    pub plan: Plan,
+    pub plan_digest: String,
+    pub history: Vec<Step>,
+    /// Why a running test may not finish in reasonable time, and what to change.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct RouteView {
+    pub name: String,
+    #[schema(value_type = Value)]
+    pub target: Target,
+    pub revision: u32,
+    /// The experiment that splits it.
+    pub experiment: Option<String>,
+    pub history: Vec<Revision>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct RolledBack {
+    #[serde(flatten)]
+    pub route: RouteView,
+    pub changed: bool,
+}
+
+/// A job's or a call's place in an experiment.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Enrolment {
+    pub experiment: String,
+    pub stage: Stage,
+    /// Null where it takes no part.
+    pub arm: Option<String>,
+}
+
+impl Experiment {
+    pub(crate) fn end_reason(&self) -> Option<EndReason> {
+        let is_over = matches!(self.state, State::Ended | State::RolledBack);
+        self.history.last().filter(|_| is_over)?.end_reason
+    }
+}
+
+impl RouteView {
+    fn new(registry: &Registry, name: &str) -> Result<Self> {
+        let state = registry.route(name)?;
+        let splits = |it: &&Experiment| {
+            !matches!(it.open_phase().map(|phase| phase.kind), Some(TrialKind::Count { .. }))
+        };
+        let stands = state.earlier.iter().chain([&state.current]);
+        Ok(Self {
+            name: name.into(),
+            target: state.current.revision.target.clone(),
+            revision: state.current.revision.revision,
+            experiment: registry.open_on(name).filter(splits).map(|it| it.plan.name.clone()),
+            history: stands.map(|stand| stand.revision.clone()).collect(),
+        })
+    }
+}
+
+impl RolledBack {
+    pub(crate) fn new(registry: &Registry, route: &str, changed: bool) -> Result<Self> {
+        Ok(Self { route: RouteView::new(registry, route)?, changed })
+    }
+}
+
+impl Control {
+    /// Those that are served.
+    pub fn routes(&self) -> Vec<RouteView> {
+        self.settings().routes.keys().filter_map(|name| self.route(name).ok()).collect()
+    }
+
+    pub fn route(&self, name: &str) -> Result<RouteView> {
+        RouteView::new(&self.registry(), name)
+    }
+
+    /// Oldest first.
+    pub async fn experiments(&self) -> Result<Vec<ExperimentView>> {
+        let mut views = Vec::new();
+        for name in self.registry().experiments.keys() {
+            views.push(self.experiment(name).await?);
+        }
+        views.sort_by_key(|view| view.started_at);
+        Ok(views)
+    }
+
+    pub async fn experiment(&self, name: &str) -> Result<ExperimentView> {
+        let mut registry = self.registry();
+        let conclusion = match registry.experiment(name)?.conclusion.clone() {
+            Some(recorded) => recorded,
+            None => {
+                let (reviewed, look) = self.review(name).await?;
+                registry = reviewed;
+                let experiment = registry.experiment(name)?;
+                conclusion(&experiment.plan.rules(), &experiment.judgements_at(&look))
+            }
+        };
+        let experiment = registry.experiment(name)?;
+        Ok(ExperimentView {
+            name: name.into(),
+            route: experiment.plan.route.clone(),
+            state: experiment.state,
+            end_reason: experiment.end_reason(),
+            verdict: conclusion.verdict,
+            is_final: experiment.conclusion.is_some(),
+            winner: conclusion.winner,
+            more_units: conclusion.more_units,
+            label: experiment.label,
+            started_at: experiment.started,
+            plan: Plan::clone(&experiment.plan),
+            plan_digest: experiment.digest(),
+            history: experiment.history.clone(),
+            warnings: self.warnings(name).await,
+        })
+    }
+
+    pub fn enrolment(&self, assignment: Assignment) -> Option<Enrolment> {
+        self.registry().experiments.iter().find_map(|(name, experiment)| {
+            let phase = experiment.phases.iter().find(|phase| phase.trial == assignment.trial)?;
+            let arm = experiment.arms().find(|arm| Some(arm.place) == assignment.arm);
+            let (stage, arm) = (phase.kind.into(), arm.map(|arm| arm.name.into()));
+            Some(Enrolment { experiment: name.clone(), stage, arm })
+        })
+    }
+}

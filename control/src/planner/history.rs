@@ -1,0 +1,85 @@
+//! What a route's recent jobs say of the next ones.
+
+use holdgate_holdout::{ArmFigures, ArmSums, CostMoments, Rules};
+use holdgate_ledger::{GroupBy, Micros, now};
+use holdgate_pricing::{Usage, Usd};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::Control;
+use crate::error::Result;
+
+const HOUR: Micros = 3_600_000_000;
+const DAY: Micros = 24 * HOUR;
+const FEWEST_JOBS: u64 = 20;
+/// By Cantelli's inequality, at most 1% of jobs lie this many deviations above the mean.
+const CAP_DEVIATIONS: f64 = 10.0;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct History {
+    pub jobs: u64,
+    /// Over at least an hour, so that one burst does not pass for a day's traffic.
+    pub jobs_per_day: f64,
+    pub success_rate: Option<f64>,
+    pub reporting_rate: Option<f64>,
+    #[schema(value_type = Option<String>)]
+    pub cost_per_job_usd: Option<Usd>,
+    /// A cap that would have cut off at most 1% of these jobs.
+    #[schema(value_type = Option<String>)]
+    pub suggested_max_job_cost: Option<Usd>,
+    #[serde(skip)]
+    pub(super) sums: ArmSums,
+}
+
+impl Control {
+    pub(super) async fn history(&self, route: &str) -> Result<Option<History>> {
+        let route = route.to_owned();
+        let (sums, began) = self.ledger().read(move |views| Ok(views.recent_jobs(&route))).await?;
+        let Some(began) = began else { return Ok(None) };
+        let figures = ArmFigures::new(&Rules::new(0.05, 0.0, 1), &sums);
+        let has_outcomes = sums.reported >= FEWEST_JOBS;
+        let cost_per_job_usd = figures.cost_per_job_usd.filter(|_| sums.units >= FEWEST_JOBS);
+        Ok(Some(History {
+            jobs: sums.units,
+            jobs_per_day: sums.units as f64 * DAY as f64 / (now() - began.start).max(HOUR) as f64,
+            success_rate: figures.success_rate.filter(|_| has_outcomes),
+            reporting_rate: has_outcomes.then(|| sums.reported as f64 / sums.units as f64),
+            cost_per_job_usd,
+            suggested_max_job_cost: cost_per_job_usd.and_then(|_| suggested_cap(&sums)),
+            sums,
+        }))
+    }
+
+    /// If the candidate used as many tokens as the route's mean call of the last week.
+    pub(super) async fn saving_at_list_prices(
+        &self,
+        route: &str,
+        control: &str,
+        candidate: &str,
+    ) -> Result<Option<f64>> {
+        let week = now() - 7 * DAY..Micros::MAX;
+        let spend =
+            self.ledger().read(move |views| views.spend(week, Some(GroupBy::Route))).await?;
+        let totals = spend.groups.get(&Some(route.into())).filter(|totals| totals.calls > 0);
+        let (Some(totals), settings) = (totals, self.settings()) else { return Ok(None) };
+        let usage = Usage {
+            input: totals.input_tokens / totals.calls,
+            cache_read: totals.cache_read_tokens / totals.calls,
+            output: totals.output_tokens / totals.calls,
+            ..Usage::default()
+        };
+        let cost = |target| settings.price(target, None, Timestamp::now())?.cost(&usage).ok();
+        let costs = cost(control).filter(|it| *it > Usd::ZERO).zip(cost(candidate));
+        Ok(costs.map(|(control, candidate)| 1.0 - candidate.as_f64() / control.as_f64()))
+    }
+}
+
+/// Rounded up to two significant digits.
+fn suggested_cap(sums: &ArmSums) -> Option<Usd> {
+    let moments = CostMoments::of(sums);
+    let (mean, deviation) = (moments.cost_per_job, (moments.squares / moments.jobs as f64).sqrt());
+    let cap = (mean + CAP_DEVIATIONS * deviation).min(2.0 * sums.cost_max.as_f64()).max(2.0 * mean);
+    let step = 10f64.powf(cap.log10().floor() - 1.0);
+    (cap > 0.0).then(|| Usd::nearest((cap / step).ceil() * step))
+}

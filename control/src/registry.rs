@@ -1,0 +1,209 @@
+//! Routes, experiments and undelivered webhooks: the fold of all decisions.
+
+use std::collections::BTreeMap;
+
+use holdgate_holdout::plan::digest;
+use holdgate_holdout::{Conclusion, Target};
+use holdgate_ledger::{FrozenPlan, Look, TrialKind};
+use jiff::Timestamp;
+
+use crate::decision::{Announcement, Decision, Label, Revision, State, Step};
+use crate::error::{ControlError, Result};
+use crate::judgement::{Candidate, Judgement};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Registry {
+    pub(crate) declared: BTreeMap<String, Target>,
+    pub(crate) routes: BTreeMap<String, RouteState>,
+    pub(crate) experiments: BTreeMap<String, Experiment>,
+    pub(crate) outbox: BTreeMap<String, Announcement>,
+    pub(crate) last_trial: u32,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct RouteState {
+    pub(crate) current: Stand,
+    pub(crate) earlier: Vec<Stand>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Stand {
+    pub(crate) revision: Revision,
+    /// The target that clients were set up for.
+    pub(crate) home: Target,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Experiment {
+    pub(crate) plan: FrozenPlan,
+    pub(crate) label: Label,
+    pub(crate) started: Timestamp,
+    pub(crate) state: State,
+    pub(crate) history: Vec<Step>,
+    /// The test, then the stretches after promotion.
+    pub(crate) phases: Vec<Phase>,
+    /// Whether the last phase still takes jobs.
+    pub(crate) is_open: bool,
+    pub(crate) judgements: Vec<Judgement>,
+    /// The final verdict.
+    pub(crate) conclusion: Option<Conclusion>,
+    pub(crate) dropped: BTreeMap<String, Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Phase {
+    pub(crate) trial: u32,
+    pub(crate) kind: TrialKind,
+}
+
+impl Registry {
+    pub(crate) fn from_log(decisions: &[String]) -> Result<Self> {
+        let mut registry = Self::default();
+        for json in decisions {
+            registry.apply(serde_json::from_str(json)?)?;
+        }
+        Ok(registry)
+    }
+
+    pub(crate) fn apply(&mut self, decision: Decision) -> Result<()> {
+        match decision {
+            Decision::Declared { route, model } => _ = self.declared.insert(route, model),
+            Decision::Revised { route, revision, home } => {
+                let current = Stand { revision, home };
+                match self.routes.get_mut(&route) {
+                    Some(it) => it.earlier.push(std::mem::replace(&mut it.current, current)),
+                    None => _ = self.routes.insert(route, RouteState { current, earlier: vec![] }),
+                }
+            }
+            Decision::Started { plan, label, at } => {
+                self.experiments.insert(plan.name.clone(), Experiment::new(plan, label, at));
+            }
+            Decision::Moved { experiment, step } => {
+                let experiment = self.experiment_mut(&experiment)?;
+                experiment.state = step.state;
+                experiment.history.push(step);
+            }
+            Decision::PhaseOpened { experiment, trial, kind } => {
+                self.last_trial = trial;
+                let experiment = self.experiment_mut(&experiment)?;
+                experiment.phases.push(Phase { trial, kind });
+                experiment.is_open = true;
+            }
+            Decision::PhaseClosed { experiment } => {
+                self.experiment_mut(&experiment)?.is_open = false;
+            }
+            Decision::Judged { experiment, judgement } => {
+                self.experiment_mut(&experiment)?.judgements.push(*judgement);
+            }
+            Decision::Concluded { experiment, conclusion } => {
+                self.experiment_mut(&experiment)?.conclusion = Some(conclusion);
+            }
+            Decision::Dropped { experiment, arm, at } => {
+                self.experiment_mut(&experiment)?.dropped.insert(arm, at);
+            }
+            Decision::Announced(it) => _ = self.outbox.insert(it.id.clone(), it),
+            Decision::Dispatched { id, webhook, .. } => {
+                if let Some(announcement) = self.outbox.get_mut(&id) {
+                    announcement.webhooks.retain(|name| *name != webhook);
+                }
+                self.outbox.retain(|_, announcement| !announcement.webhooks.is_empty());
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn route(&self, name: &str) -> Result<&RouteState> {
+        let unknown = || ControlError::unknown("route", name, self.routes.keys());
+        self.routes.get(name).ok_or_else(unknown)
+    }
+
+    pub(crate) fn experiment(&self, name: &str) -> Result<&Experiment> {
+        let unknown = || ControlError::unknown("experiment", name, self.experiments.keys());
+        self.experiments.get(name).ok_or_else(unknown)
+    }
+
+    fn experiment_mut(&mut self, name: &str) -> Result<&mut Experiment> {
+        let unknown = || ControlError::unknown("experiment", name, [].iter());
+        self.experiments.get_mut(name).ok_or_else(unknown)
+    }
+
+    pub(crate) fn on_route(&self, route: &str) -> impl Iterator<Item = &Experiment> {
+        self.experiments.values().filter(move |it| it.plan.route == route)
+    }
+
+    /// The one experiment whose phase takes the route's jobs.
+    pub(crate) fn open_on(&self, route: &str) -> Option<&Experiment> {
+        self.on_route(route).find(|it| it.is_open)
+    }
+
+    pub(crate) fn test_on(&self, route: &str) -> Option<&Experiment> {
+        self.on_route(route).find(|it| it.state.is_testing())
+    }
+
+    /// The latest promoted experiment whose winner is the route's target.
+    pub(crate) fn promotion_on(&self, route: &str) -> Option<&Experiment> {
+        let target = &self.routes.get(route)?.current.revision.target;
+        let stands = |it: &&Experiment| {
+            it.state == State::Promoted && it.promoted().is_some_and(|arm| arm.target == target)
+        };
+        self.on_route(route).filter(stands).max_by_key(|it| it.test_trial())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PlanArm<'a> {
+    pub(crate) place: u8,
+    pub(crate) name: &'a str,
+    pub(crate) target: &'a Target,
+}
+
+impl Experiment {
+    fn new(plan: FrozenPlan, label: Label, started: Timestamp) -> Self {
+        Self {
+            plan,
+            label,
+            started,
+            state: State::Running,
+            history: Vec::new(),
+            phases: Vec::new(),
+            is_open: false,
+            judgements: Vec::new(),
+            conclusion: None,
+            dropped: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn digest(&self) -> String {
+        digest(self.plan.json.as_bytes())
+    }
+
+    pub(crate) fn test_trial(&self) -> u32 {
+        self.phases.first().map_or(0, |phase| phase.trial)
+    }
+
+    pub(crate) fn open_phase(&self) -> Option<Phase> {
+        self.phases.last().copied().filter(|_| self.is_open)
+    }
+
+    /// Control first.
+    pub(crate) fn arms(&self) -> impl Iterator<Item = PlanArm<'_>> {
+        (0..).zip(self.plan.arms()).map(|(place, (name, target))| PlanArm { place, name, target })
+    }
+
+    /// The candidate that was promoted, even if that has since been undone.
+    pub(crate) fn promoted(&self) -> Option<PlanArm<'_>> {
+        let step = self.history.iter().find(|step| step.state == State::Promoted)?;
+        self.arms().find(|arm| step.arm.as_deref() == Some(arm.name))
+    }
+
+    /// A candidate's recorded result.
+    pub(crate) fn result(&self, arm: &str) -> Option<&Candidate> {
+        self.judgements.iter().find_map(|judgement| judgement.candidates.get(arm))
+    }
+
+    /// The recorded judgements, and one at `look` for the candidates that have none.
+    pub(crate) fn judgements_at(&self, look: &Look) -> Vec<Judgement> {
+        let open = self.conclusion.is_none().then(|| Judgement::new(self, look));
+        self.judgements.iter().cloned().chain(open).collect()
+    }
+}

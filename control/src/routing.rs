@@ -1,0 +1,67 @@
+//! The gateway's snapshot, from the file's settings and the registry's state.
+
+use std::sync::Arc;
+
+use holdgate_config::{ConfigError, Route, RouteSettings, Routing, Settings, Split, SplitArm};
+use holdgate_ledger::TrialKind;
+use http::HeaderValue;
+
+use crate::registry::{Experiment, Phase, PlanArm, Registry, Stand};
+
+pub(crate) fn build(settings: &Arc<Settings>, registry: &Registry) -> Result<Routing, ConfigError> {
+    let mut routing = Routing {
+        settings: Arc::clone(settings),
+        routes: Default::default(),
+        job_caps: Default::default(),
+    };
+    for (name, state) in &registry.routes {
+        let Some(declared) = settings.routes.get(name) else { continue };
+        let route = route(settings, declared, &state.current, registry.open_on(name));
+        let route = route.map_err(|problem| {
+            let message = format!("route `{name}` sends calls to a missing provider: {problem}");
+            settings.error(&["routes", name], message)
+        })?;
+        let cap = route.split.as_ref().and_then(|it| Some((it.trial, it.max_job_cost()?)));
+        routing.job_caps.extend(cap);
+        routing.routes.insert(name.clone(), route);
+    }
+    Ok(routing)
+}
+
+fn route(
+    settings: &Settings,
+    declared: &RouteSettings,
+    stand: &Stand,
+    experiment: Option<&Experiment>,
+) -> Result<Route, String> {
+    let phase = experiment.and_then(|experiment| Some((experiment, experiment.open_phase()?)));
+    Ok(Route {
+        target: settings.upstream(&stand.revision.target)?,
+        home: settings.upstream(&stand.home).or_else(|_| settings.upstream(&declared.model))?,
+        fallbacks: (declared.fallbacks.iter().map(|target| settings.upstream(target)))
+            .collect::<Result<_, _>>()?,
+        task_from: declared.task_from.clone(),
+        split: phase.map(|(experiment, phase)| split(settings, experiment, phase)).transpose()?,
+    })
+}
+
+fn split(settings: &Settings, experiment: &Experiment, phase: Phase) -> Result<Split, String> {
+    let plan = &experiment.plan;
+    let at = |place| experiment.arms().find(|arm| arm.place == place);
+    let has_traffic = |arm: &PlanArm<'_>| !experiment.dropped.contains_key(arm.name);
+    let (assigner, by_draw) = match phase.kind {
+        TrialKind::Test => {
+            let arms = experiment.arms().map(|arm| Some(arm).filter(has_traffic));
+            (Some(plan.assigner()), arms.collect())
+        }
+        TrialKind::Watch { winner } => (Some(plan.retained_assigner()), vec![at(winner), at(0)]),
+        TrialKind::Count { winner } => (None, vec![at(winner)]),
+    };
+    let joined = |arm: PlanArm<'_>| {
+        let name = HeaderValue::from_str(arm.name).map_err(|error| error.to_string())?;
+        Ok(SplitArm { index: arm.place, name, upstream: settings.upstream(arm.target)? })
+    };
+    let arms = by_draw.into_iter().map(|arm| arm.map(joined).transpose());
+    let arms = arms.collect::<Result<_, String>>()?;
+    Ok(Split { trial: phase.trial, plan: Arc::clone(&plan.plan), assigner, arms })
+}

@@ -1,0 +1,201 @@
+//! The dollars that a route's experiments saved, for finance.
+
+use std::ops::Range;
+
+use holdgate_holdout::plan::{CostBasis, Unit};
+use holdgate_holdout::{CostMoments, Saved, savings_per_job};
+use holdgate_ledger::{CostSums, Micros, Period, TrialKind, timestamp};
+use holdgate_pricing::Usd;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::Control;
+use crate::decision::{Label, Stage};
+use crate::error::Result;
+use crate::registry::{Experiment, Phase, PlanArm};
+
+const ALL_TIME: Range<Micros> = Micros::MIN..Micros::MAX;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Savings {
+    pub route: String,
+    /// The sum over the periods that have figures. Its interval adds theirs, so it errs wide.
+    #[serde(flatten)]
+    pub amounts: Amounts,
+    /// `estimate` if any period is.
+    pub label: Option<Label>,
+    /// Jobs on a candidate, in the periods that have figures.
+    pub jobs: u64,
+    /// Jobs in periods with too few units or prices. The sum leaves them out.
+    pub unmeasured_jobs: u64,
+    pub periods: Vec<SavingsPeriod>,
+}
+
+/// One candidate in one stage of an experiment.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct SavingsPeriod {
+    pub experiment: String,
+    pub arm: String,
+    pub stage: Stage,
+    pub cost_basis: CostBasis,
+    /// Jobs count by the quarter of an hour in which they began, so these may reach past the query.
+    pub first_job_at: Timestamp,
+    pub last_job_at: Timestamp,
+    pub jobs: u64,
+    #[serde(flatten)]
+    pub amounts: Amounts,
+    pub label: Option<Label>,
+}
+
+/// Negative for a loss, with a 95% interval.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Amounts {
+    pub saved_usd: Option<String>,
+    pub lower_usd: Option<String>,
+    pub upper_usd: Option<String>,
+}
+
+impl From<Option<Saved>> for Amounts {
+    fn from(saved: Option<Saved>) -> Self {
+        let text = |dollars: f64| {
+            let amount = Usd::nearest((dollars.abs() * 1e9).round() / 1e9);
+            format!("{}{amount}", if dollars < 0.0 && amount != Usd::ZERO { "-" } else { "" })
+        };
+        Self {
+            saved_usd: saved.map(|it| text(it.saved)),
+            lower_usd: saved.map(|it| text(it.lower)),
+            upper_usd: saved.map(|it| text(it.upper)),
+        }
+    }
+}
+
+impl Control {
+    pub async fn savings(&self, route: &str, times: Range<Micros>) -> Result<Savings> {
+        let registry = self.registry();
+        registry.route(route)?;
+        let mut measured = Vec::new();
+        for experiment in registry.on_route(route) {
+            for phase in &experiment.phases {
+                for arm in experiment.arms().skip(1) {
+                    measured.extend(self.saved_by(experiment, *phase, arm, &times).await?);
+                }
+            }
+        }
+        measured.sort_by_key(|(period, _)| period.first_job_at);
+        let total = measured.iter().filter_map(|(_, saved)| *saved).reduce(|sum, more| Saved {
+            saved: sum.saved + more.saved,
+            lower: sum.lower + more.lower,
+            upper: sum.upper + more.upper,
+        });
+        let periods: Vec<_> = measured.into_iter().map(|(period, _)| period).collect();
+        let jobs = |has_figures| {
+            periods.iter().filter(|it| it.label.is_some() == has_figures).map(|it| it.jobs).sum()
+        };
+        let weakest = [Label::Synthetic, Label::Estimate, Label::Verified]
+            .into_iter()
+            .find(|label| periods.iter().any(|period| period.label == Some(*label)));
+        Ok(Savings {
+            route: route.into(),
+            amounts: total.into(),
+            label: weakest,
+            jobs: jobs(true),
+            unmeasured_jobs: jobs(false),
+            periods,
+        })
+    }
+
+    async fn saved_by(
+        &self,
+        experiment: &Experiment,
+        phase: Phase,
+        arm: PlanArm<'_>,
+        times: &Range<Micros>,
+    ) -> Result<Option<(SavingsPeriod, Option<Saved>)>> {
+        let period = self.period(experiment, phase.trial, arm, times).await?;
+        let (Some(own), Some((first, last))) = (period.arms.get(&arm.place), period.jobs_began)
+        else {
+            return Ok(None);
+        };
+        let mut label = experiment.label;
+        let mut per_job = self.per_job(experiment, phase.trial, arm, &period).await?;
+        if per_job.is_none() && phase.kind != TrialKind::Test {
+            let test = self.period(experiment, experiment.test_trial(), arm, &ALL_TIME).await?;
+            per_job = self.per_job(experiment, experiment.test_trial(), arm, &test).await?;
+            label = if label == Label::Synthetic { label } else { Label::Estimate };
+        }
+        let saved = per_job.map(|per_job| per_job.times(own.jobs));
+        let period = SavingsPeriod {
+            experiment: experiment.plan.name.clone(),
+            arm: arm.name.into(),
+            stage: phase.kind.into(),
+            cost_basis: experiment.plan.cost_basis,
+            first_job_at: timestamp(first),
+            last_job_at: timestamp(last),
+            jobs: own.jobs,
+            amounts: saved.into(),
+            label: saved.map(|_| label),
+        };
+        Ok(Some((period, saved)))
+    }
+
+    /// Control's jobs after a candidate lost its traffic did not run beside it.
+    async fn period(
+        &self,
+        experiment: &Experiment,
+        trial: u32,
+        arm: PlanArm<'_>,
+        times: &Range<Micros>,
+    ) -> Result<Period> {
+        let dropped = experiment.dropped.get(arm.name).filter(|_| trial == experiment.test_trial());
+        let times = times.start..dropped.map_or(times.end, |at| times.end.min(at.as_microsecond()));
+        Ok(self.ledger().read(move |views| views.period(trial, &times)).await?)
+    }
+
+    async fn per_job(
+        &self,
+        experiment: &Experiment,
+        trial: u32,
+        arm: PlanArm<'_>,
+        period: &Period,
+    ) -> Result<Option<Saved>> {
+        let is_priced = |sums: &&CostSums| sums.unknown_calls.saturating_mul(100) <= sums.calls;
+        let priced = |place| period.arms.get(&place).filter(is_priced);
+        let (Some(control), Some(candidate)) = (priced(0), priced(arm.place)) else {
+            return Ok(None);
+        };
+        let mut moments = [control.moments(), candidate.moments()];
+        if experiment.plan.unit == Unit::User {
+            let (look, whole) = (self.look(trial).await?, &ALL_TIME);
+            let whole = self.period(experiment, trial, arm, whole).await?;
+            for (moments, place) in moments.iter_mut().zip([0, arm.place]) {
+                let by_user = look.sums.get(usize::from(place)).map(CostMoments::of);
+                let by_job = whole.arms.get(&place).map(CostSums::moments);
+                *moments = clustered(*moments, by_user.unwrap_or_default(), by_job);
+            }
+        }
+        // An interrupted call may have cost up to twice its estimate.
+        let unseen = |sums: &CostSums| 2.0 * sums.estimate.as_f64() / sums.jobs as f64;
+        Ok(savings_per_job(&moments[0], &moments[1]).map(|it| Saved {
+            lower: it.lower - unseen(candidate),
+            upper: it.upper + unseen(control),
+            ..it
+        }))
+    }
+}
+
+/// One user's jobs are alike, so their spread is widened by as much as the whole phase shows.
+fn clustered(
+    period: CostMoments,
+    by_user: CostMoments,
+    by_job: Option<CostMoments>,
+) -> CostMoments {
+    let spread = |moments: CostMoments| moments.squares / moments.jobs as f64;
+    let design_effect = by_job.map_or(1.0, |by_job| spread(by_user) / spread(by_job));
+    let widening = if design_effect.is_finite() { design_effect.max(1.0) } else { 1.0 };
+    CostMoments {
+        units: period.units.min(by_user.units),
+        squares: period.squares * widening,
+        ..period
+    }
+}

@@ -1,0 +1,198 @@
+//! The one writer of routes and experiments.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use holdgate_config::{Routing, Settings};
+use holdgate_holdout::plan::PlanSpec;
+use holdgate_ledger::{Ledger, Look, TrialKind, Views, now};
+use tokio::sync::{Mutex, OwnedMutexGuard, watch};
+
+use crate::change::{Change, Promotion, Rollback};
+use crate::decision::{Label, State};
+use crate::error::{ControlError, Result};
+use crate::listing::{ExperimentView, RolledBack};
+use crate::registry::Registry;
+use crate::routing;
+
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+
+/// Clones share one state.
+#[derive(Clone)]
+pub struct Control {
+    ledger: Ledger,
+    routing: Arc<ArcSwap<Routing>>,
+    pub(crate) published: watch::Sender<Arc<Registry>>,
+    /// Held from drawing up a change until it is in force.
+    turn: Arc<Mutex<()>>,
+    /// Held while calls are given new costs, as each event names the cost that it replaces.
+    pub(crate) repricing: Arc<Mutex<()>>,
+    label: Label,
+}
+
+/// Whether `settings` could be served on a ledger that holds `decisions`.
+pub fn check(settings: Settings, decisions: &[String]) -> Result<()> {
+    let registry = Arc::new(Registry::from_log(decisions)?);
+    let mut change = Change::new(registry, settings.into(), Label::Verified);
+    change.follow_file()?;
+    routing::build(&change.settings, &change.registry)?;
+    Ok(())
+}
+
+impl Control {
+    /// Resumes from the ledger, and then follows the file. New experiments get `label`.
+    pub async fn open(settings: Settings, ledger: Ledger, label: Label) -> Result<Self> {
+        let registry = Registry::from_log(&ledger.read(Views::decisions).await?)?;
+        let settings = Arc::new(settings);
+        let routeless = routing::build(&settings, &Registry::default())?;
+        let control = Self {
+            ledger,
+            routing: Arc::new(ArcSwap::from_pointee(routeless)),
+            published: watch::Sender::new(registry.into()),
+            turn: Arc::default(),
+            repricing: Arc::default(),
+            label,
+        };
+        control.reload(settings).await?;
+        Ok(control)
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    pub fn routing(&self) -> &Arc<ArcSwap<Routing>> {
+        &self.routing
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        Arc::clone(&self.routing.load().settings)
+    }
+
+    pub(crate) fn registry(&self) -> Arc<Registry> {
+        Arc::clone(&self.published.borrow())
+    }
+
+    pub async fn reload(&self, settings: Arc<Settings>) -> Result<()> {
+        let (turn, mut change) = self.begin().await;
+        change.settings = settings;
+        let started = change.follow_file()?;
+        self.commit(turn, change).await?;
+        for name in started {
+            for warning in self.warnings(&name).await {
+                tracing::warn!("experiment `{name}`: {warning}");
+            }
+        }
+        self.settle_prices().await;
+        Ok(())
+    }
+
+    pub async fn start(&self, name: &str, spec: &PlanSpec) -> Result<ExperimentView> {
+        let (turn, mut change) = self.begin().await;
+        let plan = change.freeze(name, spec);
+        change.start(plan.map_err(|error| ControlError::BadValue(error.to_string()))?)?;
+        self.commit(turn, change).await?;
+        self.experiment(name).await
+    }
+
+    pub async fn promote(&self, name: &str, request: &Promotion) -> Result<ExperimentView> {
+        let (turn, mut change) = self.begin().await;
+        let look = self.look_at_test(name).await?;
+        change.promote(name, request, &look)?;
+        self.commit(turn, change).await?;
+        self.experiment(name).await
+    }
+
+    pub async fn stop(&self, name: &str) -> Result<ExperimentView> {
+        let (turn, mut change) = self.begin().await;
+        change.stop(name, self.look_at_test(name).await.ok().as_ref())?;
+        self.commit(turn, change).await?;
+        self.experiment(name).await
+    }
+
+    pub async fn roll_back(&self, route: &str, request: Rollback) -> Result<RolledBack> {
+        let (turn, mut change) = self.begin().await;
+        let look = match change.registry.test_on(route) {
+            Some(test) => self.look(test.test_trial()).await.ok(),
+            None => None,
+        };
+        let changed = change.roll_back(route, request, look.as_ref())?;
+        let answer = RolledBack::new(&change.registry, route, changed)?;
+        self.commit(turn, change).await?;
+        Ok(answer)
+    }
+
+    /// Looks at every experiment several times a second, so that nobody else has to.
+    pub async fn keep_reviewing(self) {
+        let mut last_problem = None;
+        loop {
+            let mut problem = None;
+            for (name, experiment) in &self.registry().experiments {
+                let kind = experiment.open_phase().map(|phase| phase.kind);
+                let is_watched = matches!(kind, Some(TrialKind::Test | TrialKind::Watch { .. }));
+                if is_watched || experiment.conclusion.is_none() {
+                    problem = self.review(name).await.err().map(|it| it.to_string()).or(problem);
+                }
+            }
+            if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
+                tracing::error!("experiments cannot be reviewed: {problem}");
+            }
+            last_problem = problem;
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+    }
+
+    /// Acts on a fresh look, and returns it with the state that it led to. So no reader is shown
+    /// a final verdict that is not on disk.
+    pub(crate) async fn review(&self, name: &str) -> Result<(Arc<Registry>, Look)> {
+        let (turn, mut change) = self.begin().await;
+        let look = self.look_at_test(name).await?;
+        change.review_test(name, &look)?;
+        let before = self.registry();
+        let experiment = before.experiment(name)?;
+        if let Some(phase) = experiment.open_phase().filter(|_| experiment.state == State::Promoted)
+            && matches!(phase.kind, TrialKind::Watch { .. })
+        {
+            change.review_watch(name, &self.look(phase.trial).await?)?;
+        }
+        let registry = Arc::clone(&change.registry);
+        if !change.events.is_empty() {
+            self.commit(turn, change).await?;
+        }
+        Ok((registry, look))
+    }
+
+    async fn look_at_test(&self, name: &str) -> Result<Look> {
+        let trial = self.registry().experiment(name)?.test_trial();
+        self.look(trial).await
+    }
+
+    pub(crate) async fn look(&self, trial: u32) -> Result<Look> {
+        // Taken before the read is queued, so that every outcome received by then is folded.
+        let at = now();
+        Ok(self.ledger.read(move |views| views.look(trial, at)).await?)
+    }
+
+    pub(crate) async fn begin(&self) -> (OwnedMutexGuard<()>, Change) {
+        let turn = Arc::clone(&self.turn).lock_owned().await;
+        (turn, Change::new(self.registry(), self.settings(), self.label))
+    }
+
+    pub(crate) async fn commit(&self, turn: OwnedMutexGuard<()>, change: Change) -> Result<()> {
+        let routing = routing::build(&change.settings, &change.registry)?;
+        let control = self.clone();
+        // On a task of its own: a caller that hangs up must not leave a stored change unapplied.
+        let stored = tokio::spawn(async move {
+            if !change.events.is_empty() {
+                control.ledger.commit(&change.events).await?;
+            }
+            control.routing.store(routing.into());
+            control.published.send_replace(change.registry);
+            drop(turn);
+            change.news.iter().for_each(|line| tracing::info!("{line}"));
+            Ok(())
+        });
+        stored.await?
+    }
+}

@@ -1,0 +1,128 @@
+//! `holdgate plan`: from flags alone, or with `--route` from a running server's history.
+
+use holdgate_control::{Forecast, Question};
+use holdgate_holdout::MissingOutcome;
+use holdgate_holdout::describe::{count, dollars, planned_percent, rate};
+use holdgate_pricing::Usd;
+
+use super::named;
+use crate::remote::{RemoteArgs, with_query};
+use crate::{Failure, output};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The most the success rate may drop: 0.05 allows 5 points
+    #[arg(long)]
+    margin: f64,
+    /// Today's success rate, such as 0.8
+    #[arg(long, required_unless_present = "route")]
+    rate: Option<f64>,
+    /// Take rates, traffic and costs from this route's recent jobs
+    #[arg(long)]
+    route: Option<String>,
+    /// Each candidate's part of the units [default: an even split]
+    #[arg(long)]
+    share: Option<f64>,
+    /// The share of units that get an outcome [default: 1]
+    #[arg(long)]
+    reporting_rate: Option<f64>,
+    /// Units a day, over all arms
+    #[arg(long, value_name = "UNITS")]
+    per_day: Option<f64>,
+    /// The time in which the smallest margin must be settled [default: 30]
+    #[arg(long)]
+    days: Option<f64>,
+    /// How many candidates [default: 1]
+    #[arg(long, value_name = "COUNT")]
+    candidates: Option<usize>,
+    /// The accepted chance of adopting a candidate that misses a bar [default: 0.05]
+    #[arg(long)]
+    alpha: Option<f64>,
+    /// How a unit with no outcome counts: exclude, failure or success [default: exclude]
+    #[arg(long, value_parser = named::<MissingOutcome>)]
+    missing_outcome: Option<MissingOutcome>,
+    /// The saving you expect, for the cost gate: 0.6 is 60%
+    #[arg(long, requires = "route", conflicts_with = "candidate")]
+    saving: Option<f64>,
+    /// A `provider/model` whose prices give that saving
+    #[arg(long, value_name = "TARGET", requires = "route")]
+    candidate: Option<String>,
+    /// The least cost must fall [default: 0.2]
+    #[arg(long, requires = "route")]
+    min_saving: Option<f64>,
+    /// The cap on a job's cost
+    #[arg(long, value_name = "USD", requires = "route")]
+    max_job_cost: Option<Usd>,
+    #[command(flatten)]
+    remote: RemoteArgs,
+}
+
+pub(crate) async fn run(args: Args) -> Result<(), Failure> {
+    let question = Question {
+        margin: args.margin,
+        route: args.route,
+        rate: args.rate,
+        reporting_rate: args.reporting_rate,
+        per_day: args.per_day,
+        share: args.share,
+        candidates: args.candidates,
+        alpha: args.alpha,
+        missing_outcome: args.missing_outcome,
+        days: args.days,
+        min_saving: args.min_saving,
+        saving: args.saving,
+        candidate: args.candidate,
+        max_job_cost: args.max_job_cost,
+    };
+    let forecast = match question.route {
+        Some(_) => {
+            args.remote.connect()?.get(&with_query("/api/plan", &question)?).await?.parse()?
+        }
+        None => question.forecast().map_err(Failure::from_control)?,
+    };
+    if args.remote.json {
+        output::print_json(&forecast)?;
+    } else {
+        output::print(describe(&forecast));
+    }
+    Ok(())
+}
+
+fn describe(forecast: &Forecast) -> String {
+    let taking =
+        |days: Option<f64>| days.map_or(String::new(), |days| format!(" ({days:.1} days)"));
+    let mut lines = vec![format!(
+        "At a success rate of {}, an equally good candidate passes the quality gate after about {} \
+         units{}.\nAn undecided test ends at {} units{}.",
+        rate(Some(forecast.rate)),
+        count(forecast.expected_units),
+        taking(forecast.days),
+        count(forecast.max_units),
+        taking(forecast.max_days),
+    )];
+    lines.extend(forecast.smallest_margin.map(|margin| {
+        let (days, points) = (forecast.within_days, planned_percent(margin));
+        format!(
+            "In {days} days this traffic settles a margin of {margin} ({points} points) or more."
+        )
+    }));
+    lines.extend(forecast.cost_gate_units.map(|units| {
+        let saving = rate(forecast.expected_saving);
+        format!("At a saving of {saving}, the cost gate passes after about {} units.", count(units))
+    }));
+    if let Some(history) = &forecast.history {
+        lines.push(format!(
+            "The route's last {} jobs came at {} a day and cost {} each.",
+            count(history.jobs),
+            count(history.jobs_per_day.round() as u64),
+            dollars(history.cost_per_job_usd),
+        ));
+        lines.extend(
+            history.suggested_max_job_cost.map(|cap| {
+                format!("`max_job_cost = {cap}` would have cut off at most 1% of them.")
+            }),
+        );
+    }
+    lines.extend(forecast.warnings.iter().map(|warning| format!("\nWarning: {warning}")));
+    lines.join("\n")
+}

@@ -1,0 +1,63 @@
+//! `holdgate savings`.
+
+use holdgate_control::{Amounts, Savings};
+use holdgate_holdout::describe::{count, dollars};
+
+use super::spend::Interval;
+use crate::Failure;
+use crate::output::{table, time};
+use crate::remote::{RemoteArgs, path_of, with_query};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    route: String,
+    #[command(flatten)]
+    interval: Interval,
+    #[command(flatten)]
+    remote: RemoteArgs,
+}
+
+pub(crate) async fn run(Args { route, interval, remote }: Args) -> Result<(), Failure> {
+    let path = with_query(&format!("{}/savings", path_of("routes", &route)), interval)?;
+    remote.report(&remote.connect()?.get(&path).await?, describe)
+}
+
+pub(super) fn describe(savings: &Savings) -> String {
+    let route = &savings.route;
+    if savings.periods.is_empty() {
+        return format!("No job on route `{route}` went to a candidate in that time.");
+    }
+    let headline = match savings.label {
+        Some(label) => {
+            let (amount, jobs) = (with_interval(&savings.amounts), count(savings.jobs));
+            format!("Route `{route}` saved {amount} on {jobs} jobs (95% interval; {label}).")
+        }
+        None => format!("Route `{route}` has too few priced jobs to say what it saved."),
+    };
+    let rows = savings.periods.iter().map(|it| {
+        vec![
+            it.experiment.clone(),
+            it.arm.clone(),
+            it.stage.to_string(),
+            time(it.first_job_at),
+            count(it.jobs),
+            with_interval(&it.amounts),
+            it.label.map_or("-".into(), |label| label.to_string()),
+        ]
+    });
+    let header = ["experiment", "arm", "stage", "from", "jobs", "saved", "label"];
+    format!("{headline}\n\n{}", table(&header, rows))
+}
+
+fn with_interval(Amounts { saved_usd, lower_usd, upper_usd }: &Amounts) -> String {
+    let signed = |amount: &String| match amount.strip_prefix('-') {
+        Some(loss) => format!("-{}", dollars(loss.parse().ok())),
+        None => dollars(amount.parse().ok()),
+    };
+    match (saved_usd, lower_usd, upper_usd) {
+        (Some(saved), Some(lower), Some(upper)) => {
+            format!("{} [{}, {}]", signed(saved), signed(lower), signed(upper))
+        }
+        _ => "unknown".into(),
+    }
+}

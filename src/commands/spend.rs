@@ -1,0 +1,70 @@
+//! `holdgate spend`.
+
+use holdgate_admin::{SpendReport, parse_time};
+use holdgate_holdout::describe::{count, dollars};
+use holdgate_ledger::{GroupBy, Totals};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::named;
+use crate::Failure;
+use crate::output::table;
+use crate::remote::{RemoteArgs, with_query};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Group by agent, model, provider, route, key or day (in UTC)
+    #[arg(long, value_parser = named::<GroupBy>)]
+    by: Option<GroupBy>,
+    #[command(flatten)]
+    interval: Interval,
+    #[command(flatten)]
+    remote: RemoteArgs,
+}
+
+#[derive(Clone, Copy, Serialize, clap::Args)]
+pub(super) struct Interval {
+    /// A date in UTC, or an RFC 3339 time [default: the beginning]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub(super) since: Option<Timestamp>,
+    /// The first time that is left out
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub(super) until: Option<Timestamp>,
+}
+
+#[derive(Serialize)]
+struct Query {
+    by: Option<GroupBy>,
+    #[serde(flatten)]
+    interval: Interval,
+}
+
+pub(crate) async fn run(Args { by, interval, remote }: Args) -> Result<(), Failure> {
+    let path = with_query("/api/spend", Query { by, interval })?;
+    remote.report(&remote.connect()?.get(&path).await?, describe)
+}
+
+pub(super) fn describe(report: &SpendReport) -> String {
+    let row = |name: &str, totals: &Totals| {
+        let is_unknown = totals.calls > 0 && totals.unpriced_calls == totals.calls;
+        let cost = if is_unknown { "unknown".into() } else { dollars(Some(totals.cost_usd)) };
+        let counts = [totals.jobs, totals.calls, totals.unpriced_calls].map(count);
+        [&[name.into()], &counts[..], &[cost]].concat()
+    };
+    let groups = report.groups.iter().map(|it| row(it.key.as_deref().unwrap_or("-"), &it.totals));
+    let first = if report.by == Some(GroupBy::Day) { "day (UTC)" } else { "" };
+    let totals = &report.totals;
+    let rows = groups.chain([row("total", totals)]);
+    let mut text = table(&[first, "jobs", "calls", "unpriced", "cost"], rows);
+    if totals.unpriced_calls > 0 {
+        text += "\n\nUnpriced calls are not in the cost, so the real cost is higher.";
+    }
+    if totals.estimated_calls > 0 {
+        let (calls, estimate) = (count(totals.estimated_calls), dollars(Some(totals.estimate_usd)));
+        text += &format!(" Those that were cut off ({calls}) are estimated at {estimate}.");
+    }
+    if totals.unmetered_calls > 0 {
+        text += &format!("\n\nRequests to unmetered paths: {}.", count(totals.unmetered_calls));
+    }
+    text
+}

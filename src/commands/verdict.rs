@@ -1,0 +1,84 @@
+//! `holdgate verdict`.
+
+use holdgate_control::{ArmReport, ExperimentView, VerdictReport};
+use holdgate_holdout::Verdict;
+use holdgate_holdout::describe::{count, rate};
+
+use crate::Failure;
+use crate::figures::{ARM_COLUMNS, COMPARISON_COLUMNS, arm_cells, comparison_cells, unbeaten};
+use crate::output::{self, table};
+use crate::remote::{Remote, RemoteArgs, path_of};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The experiment
+    name: String,
+    /// Exit with status 3 on any other verdict, such as `--require adopt`
+    #[arg(long, value_name = "VERDICT")]
+    require: Option<Verdict>,
+    #[command(flatten)]
+    remote: RemoteArgs,
+}
+
+pub(crate) async fn run(Args { name, require, remote }: Args) -> Result<(), Failure> {
+    let server = remote.connect()?;
+    let answer = server.get(&format!("{}/verdict", path_of("experiments", &name))).await?;
+    let report: VerdictReport = answer.parse()?;
+    if remote.json {
+        output::print_json(&answer.parse::<serde_json::Value>()?)?;
+    } else {
+        output::print(describe(&server, &report).await?);
+    }
+    Failure::require(require, report.conclusion.verdict)
+}
+
+pub(super) async fn describe(server: &Remote, report: &VerdictReport) -> Result<String, Failure> {
+    let path = path_of("experiments", &report.experiment);
+    let experiment: ExperimentView = server.get(&path).await?.parse()?;
+    let (rules, conclusion) = (experiment.plan.rules(), &report.conclusion);
+    let mut arms: Vec<_> = report.arms.iter().collect();
+    arms.sort_by_key(|(name, _)| **name != report.control);
+    let figures = arms.iter().map(|(name, arm)| {
+        let naming = vec![name.to_string(), arm.target.model.clone()];
+        [naming, arm_cells(&arm.figures)].concat()
+    });
+    let gates = arms.iter().map(|(name, arm)| {
+        let gates = arm.comparison.as_ref().map(|it| comparison_cells(&rules, it));
+        [vec![name.to_string()], health_cells(arm), gates.unwrap_or_default()].concat()
+    });
+    let health_columns = ["arm", "errors", "median", "p95", "first token"];
+    let finality = if report.is_final { "final" } else { "so far" };
+    let mut parts = vec![
+        format!(
+            "{}: {} ({finality}; {}; {})\n{}",
+            report.experiment, conclusion.verdict, report.state, report.label, conclusion.summary
+        ),
+        table(&[&["arm", "target"], ARM_COLUMNS].concat(), figures),
+        table(&[&health_columns, COMPARISON_COLUMNS].concat(), gates),
+    ];
+    parts.extend(unbeaten(arms.len(), &report.frontier));
+    parts.extend(left_out(report));
+    parts.extend(report.notes.iter().chain(&experiment.warnings).cloned());
+    Ok(parts.join("\n\n"))
+}
+
+fn health_cells(ArmReport { health, .. }: &ArmReport) -> Vec<String> {
+    let millis = |value: Option<f64>| value.map_or("-".into(), |ms| format!("{ms:.0} ms"));
+    let errors = health.error_rate.map_or("-".into(), |share| rate(Some(share)));
+    let latencies = [health.latency_median_ms, health.latency_p95_ms, health.first_token_ms];
+    [errors].into_iter().chain(latencies.map(millis)).collect()
+}
+
+fn left_out(report: &VerdictReport) -> Option<String> {
+    let total = |of: fn(&ArmReport) -> u64| report.arms.values().map(of).sum();
+    let counts = [
+        (total(|arm| arm.pending), "units still inside the outcome window"),
+        (report.unenrolled, "jobs with no id, of other agents or begun earlier"),
+        (total(|arm| arm.figures.late), "late outcomes"),
+        (report.unmatched_outcomes, "outcomes with no job"),
+    ];
+    let present = counts.into_iter().filter(|(number, _)| *number > 0);
+    let listed: Vec<_> =
+        present.map(|(number, what)| format!("{what} ({})", count(number))).collect();
+    (!listed.is_empty()).then(|| format!("Not counted: {}.", listed.join("; ")))
+}

@@ -1,0 +1,34 @@
+//! Table cells for a verdict's arms, the same for a file and for an experiment.
+
+use holdgate_holdout::describe::{count, dollars, rate};
+use holdgate_holdout::{ArmFigures, Comparison, Rules};
+
+pub(crate) const ARM_COLUMNS: &[&str] =
+    &["units", "outcomes", "success", "unpriced", "cost", "per success"];
+pub(crate) const COMPARISON_COLUMNS: &[&str] = &["quality", "saving", "verdict"];
+
+pub(crate) fn arm_cells(figures: &ArmFigures) -> Vec<String> {
+    let nothing_priced = figures.unpriced_calls == figures.calls;
+    vec![
+        count(figures.units),
+        count(figures.outcomes),
+        rate(figures.success_rate),
+        count(figures.unpriced_calls),
+        dollars((!nothing_priced).then_some(figures.cost_usd)),
+        dollars(figures.cost_per_success_usd),
+    ]
+}
+
+pub(crate) fn comparison_cells(rules: &Rules, comparison: &Comparison) -> Vec<String> {
+    vec![
+        comparison.quality.map_or("-".into(), |gate| gate.describe(rules)),
+        comparison.cost.map_or("-".into(), |gate| gate.describe(rules)),
+        format!("{} ({})", comparison.verdict, comparison.reason),
+    ]
+}
+
+/// With two arms, the table already says it.
+pub(crate) fn unbeaten(arms: usize, frontier: &[String]) -> Option<String> {
+    (arms > 2 && !frontier.is_empty())
+        .then(|| format!("Unbeaten on both cost and quality: {}", frontier.join(", ")))
+}

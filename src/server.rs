@@ -1,0 +1,99 @@
+//! Joins the ledger, control and both listeners into one running server.
+
+use std::io::ErrorKind;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use holdgate_config::Settings;
+use holdgate_control::{Control, Label};
+use holdgate_gateway::{Gateway, Listener, Running, fetch};
+use holdgate_ledger::{Event, Ledger, Options, now};
+use http::{Request, StatusCode};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use crate::Failure;
+
+const WEBHOOK_PATIENCE: Duration = Duration::from_secs(15);
+const ADMIN_DRAIN: Duration = Duration::from_secs(2);
+
+pub(crate) struct Server {
+    pub(crate) control: Control,
+    pub(crate) gateway_url: String,
+    pub(crate) admin_url: String,
+    gateway: Running,
+    admin: Listener,
+    chores: JoinSet<()>,
+}
+
+impl Server {
+    /// No experiment starts unless the data folder and both ports are ours.
+    pub(crate) async fn start(settings: Settings, label: Label) -> Result<Self, Failure> {
+        let server = &settings.server;
+        let ledger = Ledger::open(&server.data_dir, Options::default())?;
+        let (socket, origin) = bind(server.listen, "listen", server.tls.is_some())?;
+        let (admin_socket, admin_url) = bind(server.admin, "admin", server.admin_tls.is_some())?;
+        let control = Control::open(settings, ledger.clone(), label).await;
+        let control = control.map_err(Failure::from_control)?;
+        let gateway = Gateway::new(Arc::clone(control.routing()), ledger).await?;
+        let mut chores = JoinSet::new();
+        chores.spawn(control.clone().keep_reviewing());
+        chores.spawn(control.clone().keep_estimating());
+        chores.spawn(control.clone().keep_announcing(send_webhook));
+        Ok(Self {
+            gateway: gateway.start(socket)?,
+            admin: holdgate_admin::start(admin_socket, control.clone(), gateway),
+            gateway_url: format!("{origin}/v1"),
+            admin_url,
+            control,
+            chores,
+        })
+    }
+
+    pub(crate) fn addresses(&self) -> String {
+        format!("gateway  {}\nadmin    {}", self.gateway_url, self.admin_url)
+    }
+
+    /// Lets open calls end, until `drain_timeout` or `impatience`, and stores all of them.
+    pub(crate) async fn stop(
+        mut self,
+        impatience: impl Future<Output = ()>,
+    ) -> Result<(), Failure> {
+        let patience = self.control.settings().server.drain_timeout;
+        let is_drained = tokio::select! {
+            drained = timeout(patience, self.gateway.drain()) => drained.is_ok(),
+            () = impatience => false,
+        };
+        if !is_drained {
+            tracing::warn!("cutting off the calls that are still open");
+        }
+        drop(self.gateway);
+        _ = timeout(ADMIN_DRAIN, self.admin.drain()).await;
+        self.chores.shutdown().await;
+        let ledger = self.control.ledger();
+        // If this fails, so does `close`, which says more.
+        _ = ledger.commit(&[Event::Stopped(now())]).await;
+        Ok(ledger.close()?)
+    }
+}
+
+fn bind(address: SocketAddr, key: &str, is_tls: bool) -> Result<(TcpListener, String), Failure> {
+    let socket = holdgate_gateway::bind(address).map_err(|error| {
+        let problem = match error.kind() {
+            ErrorKind::AddrInUse => "the port is in use; stop what uses it, or".into(),
+            _ => format!("{error};"),
+        };
+        anyhow!(
+            "cannot listen on {address}: {problem} choose another with `--{key}` or `server.{key}`"
+        )
+    })?;
+    let url = format!("{}://{}", if is_tls { "https" } else { "http" }, socket.local_addr()?);
+    Ok((socket, url))
+}
+
+async fn send_webhook(request: Request<String>) -> Result<StatusCode, String> {
+    let reply = fetch(request.map(Into::into), None, WEBHOOK_PATIENCE).await;
+    reply.map(|reply| reply.status()).map_err(|error| error.to_string())
+}
