@@ -9,7 +9,7 @@ use anyhow::anyhow;
 use holdgate_config::Settings;
 use holdgate_control::{Control, Label};
 use holdgate_gateway::{Gateway, Listener, Running, fetch};
-use holdgate_ledger::{Event, Ledger, Options, now};
+use holdgate_ledger::{Ledger, Options};
 use http::{Request, StatusCode};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -72,10 +72,7 @@ impl Server {
         drop(self.gateway);
         _ = timeout(ADMIN_DRAIN, self.admin.drain()).await;
         self.chores.shutdown().await;
-        let ledger = self.control.ledger();
-        // If this fails, so does `close`, which says more.
-        _ = ledger.commit(&[Event::Stopped(now())]).await;
-        Ok(ledger.close()?)
+        Ok(self.control.ledger().close()?)
     }
 }
 
