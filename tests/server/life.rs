@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::harness::eventually;
 use crate::scene::{PLAN, Scene};
 
 fn causes(route: &Value) -> Vec<&str> {
@@ -46,7 +47,7 @@ async fn a_rejected_candidate_loses_its_traffic_with_nobody_looking() {
         let mut scene = Scene::start(&PLAN.replace("small", candidate)).await;
         scene.set_success_rate(candidate, success_rate);
         scene.work(0..200).await;
-        crate::harness::eventually("the split to end", async || {
+        eventually("the split to end", async || {
             scene.get("/api/routes/support").await["experiment"].is_null().then_some(())
         })
         .await;

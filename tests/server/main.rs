@@ -4,4 +4,11 @@
 mod harness;
 mod scene;
 
+mod admin_api;
+mod assignment;
+mod automation;
+mod commands;
+mod config_changes;
+mod finance;
 mod life;
+mod outcomes;

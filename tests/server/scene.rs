@@ -143,3 +143,13 @@ impl DerefMut for Scene {
         &mut self.holdgate
     }
 }
+
+/// The sum of one figure over a verdict's arms.
+pub(crate) fn both_arms(verdict: &Value, figure: &str) -> f64 {
+    verdict["arms"].as_object().unwrap().values().map(|arm| number(&arm[figure])).sum()
+}
+
+/// A number, or an amount of money.
+pub(crate) fn number(value: &Value) -> f64 {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok()).unwrap_or_else(|| panic!("{value}"))
+}
