@@ -11,10 +11,11 @@ from harness.process import REPOSITORY, required_path, serving
 from harness.providers import Mock
 
 DOCKERFILE = (REPOSITORY / "Dockerfile").read_text().replace("\\\n", "")
+FINAL_STAGE = DOCKERFILE.rpartition("\nFROM ")[2]
 
 
 def argument_of(instruction: str) -> str:
-    (argument,) = re.findall(rf"^{instruction} (.*)$", DOCKERFILE, re.MULTILINE)
+    (argument,) = re.findall(rf"^{instruction} (.*)$", FINAL_STAGE, re.MULTILINE)
     return str(argument)
 
 
