@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import anthropic
 import openai
@@ -97,7 +98,8 @@ def test_a_broken_stream_raises_and_is_not_free(
     def error_of(to: Connection) -> tuple[type[BaseException], str]:
         with pytest.raises(Exception, match="peer closed|terminated|Connection error") as caught:
             scenario(to)
-        return caught.type, str(caught.value)
+        # The Anthropic SDK names the address that it called.
+        return caught.type, str(caught.value).replace(urlsplit(to.base_url).netloc, "ADDRESS")
 
     breaking = {"mock_break_after": 1}
     assert error_of(through(gateway, breaking)) == error_of(directly(provider, breaking))
