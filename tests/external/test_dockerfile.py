@@ -7,7 +7,7 @@ from pathlib import Path
 import tomli_w
 
 from harness.gateway import ENVIRONMENT, config_for, holdgate
-from harness.process import REPOSITORY, required_path, serving
+from harness.process import REPOSITORY, output_of, required_path, serving
 from harness.providers import Mock
 
 DOCKERFILE = (REPOSITORY / "Dockerfile").read_text().replace("\\\n", "")
@@ -17,6 +17,29 @@ FINAL_STAGE = DOCKERFILE.rpartition("\nFROM ")[2]
 def argument_of(instruction: str) -> str:
     (argument,) = re.findall(rf"^{instruction} (.*)$", FINAL_STAGE, re.MULTILINE)
     return str(argument)
+
+
+def build_context(scratch: Path) -> set[Path]:
+    """The files that .dockerignore keeps. For its patterns, Git leaves out all that Docker does."""
+    output_of("git", "init", "--quiet", "--bare", scratch)
+    git: list[str | Path] = ["git", "-C", REPOSITORY, "--git-dir", scratch, "--work-tree", "."]
+    names = output_of(*git, "ls-files", "-z", "--others", "--exclude-from", ".dockerignore")
+    return {REPOSITORY / name for name in names.split("\0") if name}
+
+
+def test_the_context_has_every_file_that_is_embedded_or_copied(tmp_path: Path) -> None:
+    context = build_context(tmp_path)
+    embedded = {
+        (source.parent / name).resolve()
+        for source in context
+        if source.suffix == ".rs"
+        for name in re.findall(r'include_(?:str|bytes)!\(\s*"([^"]+)"', source.read_text())
+    }
+    copies = re.findall(r"^COPY (?!--from)(.*) \S+$", FINAL_STAGE, re.MULTILINE)
+    copied = {REPOSITORY / name for sources in copies for name in sources.split()}
+
+    assert embedded and copied
+    assert (embedded | copied) - context == set()
 
 
 def test_the_command_serves_and_the_health_check_follows_it(mock: Mock, tmp_path: Path) -> None:
