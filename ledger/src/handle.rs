@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use tokio::sync::oneshot;
 
@@ -18,14 +19,21 @@ pub struct Options {
     /// Events between two checkpoints of the views, and so the most that a start replays.
     pub checkpoint_events: u64,
     pub segment_bytes: u64,
-    /// The most that may wait for the disk before new calls are refused.
+    /// The most that may wait for the disk before new calls, or new commits, are refused.
     pub backlog_bytes: usize,
+    /// A write that takes longer than this is a fault, until it ends.
+    pub stall_after: Duration,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        // As many jobs as fill a hash table of 2¹⁷ slots.
-        Self { checkpoint_events: 114_688, segment_bytes: 64 << 20, backlog_bytes: 64 << 20 }
+        Self {
+            // As many jobs as fill a hash table of 2¹⁷ slots.
+            checkpoint_events: 114_688,
+            segment_bytes: 64 << 20,
+            backlog_bytes: 64 << 20,
+            stall_after: Duration::from_secs(5),
+        }
     }
 }
 
@@ -36,7 +44,7 @@ pub struct Ledger(Arc<Open>);
 struct Open {
     queues: Arc<Queues>,
     tally: Arc<Tally>,
-    backlog_bytes: usize,
+    options: Options,
     writer: std::thread::Thread,
     running: Mutex<Option<(JoinHandle<Result<()>>, DataDir)>>,
 }
@@ -54,7 +62,7 @@ impl Ledger {
         Ok(Self(Arc::new(Open {
             queues,
             tally,
-            backlog_bytes: options.backlog_bytes,
+            options,
             writer: thread.thread().clone(),
             running: Mutex::new(Some((thread, dir))),
         })))
@@ -70,7 +78,7 @@ impl Ledger {
 
     fn submit(&self, request: Request) {
         if let Some(requests) = lock(&self.0.queues.requests).as_mut() {
-            requests.push(request);
+            requests.push(request, self.0.options.backlog_bytes);
         }
         self.0.writer.unpark();
     }
@@ -111,14 +119,19 @@ impl Ledger {
 
     /// Whether another call could be kept, while the disk refuses or stalls.
     pub fn has_room(&self, recorder: &Recorder) -> bool {
-        self.backlog() + lock(&recorder.buffer).len() < self.0.backlog_bytes
+        self.backlog() + lock(&recorder.buffer).len() < self.0.options.backlog_bytes
     }
 
     /// Why events cannot be written or folded right now.
     pub fn fault(&self) -> Option<String> {
         let queues = &self.0.queues;
         let written = lock(&queues.write_fault).clone();
-        written.or_else(|| lock(&queues.fold_fault).clone())
+        let stalled = || {
+            let busy = lock(&queues.busy_since).map(|since| since.elapsed());
+            let seconds = busy.filter(|busy| *busy > self.0.options.stall_after)?.as_secs();
+            Some(format!("the ledger has stalled: a write has been under way for {seconds} s"))
+        };
+        written.or_else(stalled).or_else(|| lock(&queues.fold_fault).clone())
     }
 
     /// Writes what is queued, and unlocks the folder. It blocks until then.
@@ -138,7 +151,9 @@ impl Open {
 
 impl Drop for Open {
     fn drop(&mut self) {
-        _ = self.close();
+        if let Err(error) = self.close() {
+            tracing::error!("{error}");
+        }
     }
 }
 

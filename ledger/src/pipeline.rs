@@ -25,13 +25,39 @@ pub(crate) enum Request {
     Read(Query),
 }
 
+#[derive(Default)]
+pub(crate) struct Requests {
+    waiting: Vec<Request>,
+    bytes: usize,
+}
+
+impl Requests {
+    /// A commit stays queued when its sender hangs up, so a stall needs the limit.
+    pub(crate) fn push(&mut self, request: Request, most_bytes: usize) {
+        match request {
+            Request::Commit { records, done } if !records.is_empty() => {
+                if self.bytes >= most_bytes {
+                    let cause = "too much is waiting for the disk already".into();
+                    _ = done.send(Err(LedgerError::Unwritable(cause)));
+                    return;
+                }
+                self.bytes += records.len();
+                self.waiting.push(Request::Commit { records, done });
+            }
+            request => self.waiting.push(request),
+        }
+    }
+}
+
 pub(crate) struct Queues {
     /// One for each recorder.
     pub(crate) buffers: Mutex<Vec<Arc<Mutex<Vec<u8>>>>>,
     /// `None` once the writer has gone.
-    pub(crate) requests: Mutex<Option<Vec<Request>>>,
+    pub(crate) requests: Mutex<Option<Requests>>,
     pub(crate) backlog: AtomicUsize,
     pub(crate) is_closing: AtomicBool,
+    /// When the writer began the round that it is in.
+    pub(crate) busy_since: Mutex<Option<Instant>>,
     pub(crate) write_fault: Mutex<Option<String>>,
     pub(crate) fold_fault: Mutex<Option<String>>,
 }
@@ -40,9 +66,10 @@ impl Default for Queues {
     fn default() -> Self {
         Self {
             buffers: Mutex::default(),
-            requests: Mutex::new(Some(Vec::new())),
+            requests: Mutex::new(Some(Requests::default())),
             backlog: AtomicUsize::new(0),
             is_closing: AtomicBool::new(false),
+            busy_since: Mutex::default(),
             write_fault: Mutex::default(),
             fold_fault: Mutex::default(),
         }
@@ -89,11 +116,14 @@ impl Writer {
         while !self.queues.is_closing.load(Ordering::Acquire) {
             let started = Instant::now();
             let requests = lock(&self.queues.requests).as_mut().map(take);
-            _ = self.write(requests.unwrap_or_default());
+            *lock(&self.queues.busy_since) = Some(started);
+            _ = self.write(requests.unwrap_or_default().waiting);
+            self.probe_after_fault();
+            *lock(&self.queues.busy_since) = None;
             thread::park_timeout(GATHER.saturating_sub(started.elapsed()));
         }
         let requests = lock(&self.queues.requests).take();
-        self.write(requests.unwrap_or_default()).map_err(|cause| {
+        self.write(requests.unwrap_or_default().waiting).map_err(|cause| {
             let lost = frame::payloads(&self.unwritten).count();
             LedgerError::Unwritable(format!("{cause}; {lost} calls were not recorded"))
         })?;
@@ -139,7 +169,20 @@ impl Writer {
     }
 
     fn append(&mut self) -> Result<(), String> {
-        let result = self.appender.append(&mut self.unwritten).map_err(|error| error.to_string());
+        let result = self.appender.append(&mut self.unwritten);
+        self.report(result)
+    }
+
+    /// A server that is not ready may get no call whose write would clear the fault.
+    fn probe_after_fault(&mut self) {
+        if self.unwritten.is_empty() && lock(&self.queues.write_fault).is_some() {
+            let result = self.appender.probe();
+            _ = self.report(result);
+        }
+    }
+
+    fn report(&self, result: std::io::Result<()>) -> Result<(), String> {
+        let result = result.map_err(|error| error.to_string());
         let fault = result.clone().err().map(|cause| LedgerError::Unwritable(cause).to_string());
         let earlier = std::mem::replace(&mut *lock(&self.queues.write_fault), fault.clone());
         match (earlier, fault) {

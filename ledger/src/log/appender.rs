@@ -1,12 +1,15 @@
 //! Adds batches of records to the log, each on disk before the next begins.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::{Reader, frame, segment_path};
 use crate::data_dir::sync_folder;
 use crate::error::{At, Result};
+
+/// A whole block, as a full disk may still have room in the file's last one.
+const PROBE_BYTES: usize = 4096;
 
 #[derive(Debug)]
 pub(crate) struct Appender {
@@ -30,7 +33,8 @@ impl Appender {
         let (folder, last) = (reader.folder(), reader.last_segment());
         if end < last.end {
             let aside = folder.join(format!("{end:020}.torn-{}", crate::now()));
-            fs::write(&aside, reader.tail(end)?).at(&aside)?;
+            let (tail, mut file) = (reader.tail(end)?, File::create(&aside).at(&aside)?);
+            file.write_all(&tail).and_then(|()| file.sync_all()).at(&aside)?;
             let (bytes, kept_in) = (last.end - end, aside.display());
             tracing::warn!(bytes, %kept_in, "cut an unfinished write from the end of the log");
         }
@@ -55,22 +59,28 @@ impl Appender {
         Ok(())
     }
 
-    /// After an error the log is as it was, and the batch can be tried again.
-    pub(crate) fn append(&mut self, batch: &mut [u8]) -> io::Result<()> {
+    /// Puts `bytes` on disk past the end, where they stay only if the caller moves the end.
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.cut()?;
         if self.end - self.segment_start >= self.segment_bytes {
             self.file = open_segment(&self.folder, self.end)?;
             self.segment_start = self.end;
         }
+        self.needs_cut = true;
+        let written = self.file.write_all(bytes).and_then(|()| self.file.sync_data());
+        written.inspect_err(|_| _ = self.cut())
+    }
+
+    /// After an error the log is as it was, and the batch can be tried again.
+    pub(crate) fn append(&mut self, batch: &mut [u8]) -> io::Result<()> {
         frame::seal(batch, self.end);
-        let written = self.file.write_all(batch).and_then(|()| self.file.sync_data());
-        match written {
-            Ok(()) => self.end += batch.len() as u64,
-            Err(_) => {
-                self.needs_cut = true;
-                _ = self.cut();
-            }
-        }
-        written
+        self.write(batch)?;
+        (self.end, self.needs_cut) = (self.end + batch.len() as u64, false);
+        Ok(())
+    }
+
+    /// Whether the disk takes writes. Zeros are no record, so a crash leaves only a torn tail.
+    pub(crate) fn probe(&mut self) -> io::Result<()> {
+        self.write(&[0; PROBE_BYTES]).and_then(|()| self.cut())
     }
 }

@@ -44,26 +44,32 @@ impl Reader {
     }
 
     fn list_segments(&mut self) -> Result<()> {
-        let mut segments = Vec::new();
+        let mut starts = Vec::new();
         for entry in fs::read_dir(&self.folder).at(&self.folder)? {
-            let path = entry.at(&self.folder)?.path();
-            let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".log"));
-            if let Some(start) = name.and_then(|digits| digits.parse::<u64>().ok()) {
-                segments.push(start..start.saturating_add(fs::metadata(&path).at(&path)?.len()));
-            }
+            let name = entry.at(&self.folder)?.file_name();
+            let digits = name.to_str().and_then(|name| name.strip_suffix(".log"));
+            starts.extend(digits.and_then(|digits| digits.parse::<u64>().ok()));
         }
-        segments.sort_by_key(|segment| segment.start);
-        let mut previous = 0..0;
-        for segment in &segments {
-            if segment.start != previous.end {
+        starts.sort_unstable();
+        // Lengths come after all names: a file has stopped growing once the next one exists.
+        let (mut segments, mut previous) = (Vec::new(), 0..0);
+        for start in starts {
+            if start != previous.end {
                 let path = segment_path(&self.folder, previous.start);
                 return Err(LedgerError::Damaged { path, offset: previous.end - previous.start });
             }
-            previous = segment.clone();
+            let path = segment_path(&self.folder, start);
+            previous = start..start.saturating_add(fs::metadata(&path).at(&path)?.len());
+            segments.push(previous.clone());
         }
-        // What was buffered beyond the old end may since have been cut and written again.
-        (self.segments, self.cursor) = (segments, None);
+        self.segments = segments;
+        self.forget_read_ahead();
         Ok(())
+    }
+
+    /// What was buffered beyond the log's end may since have been cut and written again.
+    pub(crate) fn forget_read_ahead(&mut self) {
+        self.cursor = None;
     }
 
     fn segment_start(&self, position: u64) -> u64 {

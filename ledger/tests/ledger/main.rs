@@ -1,0 +1,21 @@
+//! The ledger, through its public interface and its files.
+#![cfg(test)]
+
+mod events;
+mod figures;
+mod folder;
+mod mix;
+mod model;
+mod sample;
+
+mod damage;
+mod estimates;
+mod failing;
+mod format;
+mod mixes;
+mod opening;
+mod rebuild;
+mod refusal;
+mod spend;
+mod torn_tail;
+mod trials;

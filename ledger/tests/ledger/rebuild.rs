@@ -1,0 +1,84 @@
+//! Views can be lost or damaged at no cost but time.
+
+use std::fs;
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::figures::{assert_same, figures};
+use crate::folder::{Files, Folder, checkpoint_every, files_under};
+use crate::mix::Mix;
+
+const CHECKPOINT_EVENTS: u64 = 40;
+
+/// A stopped ledger's files, and its figures.
+fn stored(mix: &Mix) -> (Files, Vec<String>) {
+    let folder = Folder::new();
+    folder.open_with(checkpoint_every(CHECKPOINT_EVENTS)).store(&mix.events);
+    // sled writes a snapshot at each start, and after that trusts what it covers.
+    let want = figures(&folder.open_with(checkpoint_every(CHECKPOINT_EVENTS)), mix);
+    (files_under(&folder), want)
+}
+
+fn assert_figures(folder: &Folder, mix: &Mix, want: &[String], case: &str) {
+    let ledger = folder.try_open(checkpoint_every(CHECKPOINT_EVENTS));
+    assert_same(&figures(&ledger.expect(case), mix), want, case);
+}
+
+#[test]
+fn deleted_views_are_rebuilt() {
+    let mix = Mix::new(300);
+    let (files, want) = stored(&mix);
+    let folder = Folder::holding(&files);
+    folder.delete_views();
+    assert_figures(&folder, &mix, &want, "deleted");
+    folder.delete_views();
+    fs::write(folder.join("views"), "a file").unwrap();
+    assert_figures(&folder, &mix, &want, "a file in their place");
+}
+
+#[test]
+fn views_of_another_log_are_rebuilt() {
+    let mix = Mix::new(301);
+    let ((mut files, want), (others, _)) = (stored(&mix), stored(&Mix::new(302)));
+    files.retain(|name, _| !name.starts_with("views"));
+    files.extend(others.into_iter().filter(|(name, _)| name.starts_with("views")));
+    assert_figures(&Folder::holding(&files), &mix, &want, "another log's");
+}
+
+#[test]
+fn views_with_a_file_missing_short_or_overwritten_are_rebuilt() {
+    let mix = Mix::new(303);
+    let (files, want) = stored(&mix);
+    let names: Vec<_> = files.keys().filter(|name| name.starts_with("views")).collect();
+    assert!(names.len() >= 2, "{names:?}");
+    type Harm = fn(&mut Vec<u8>);
+    let harms: [(&str, Harm); 3] = [
+        ("empty", Vec::clear),
+        ("halved", |bytes| bytes.truncate(bytes.len() / 2)),
+        ("overwritten", |bytes| bytes.fill(0x5a)),
+    ];
+    for name in names {
+        for (case, harm) in harms {
+            let mut files = files.clone();
+            harm(files.get_mut(name).unwrap());
+            assert_figures(&Folder::holding(&files), &mix, &want, &format!("{name:?} {case}"));
+        }
+        let folder = Folder::holding(&files);
+        fs::remove_file(folder.join(name)).unwrap();
+        assert_figures(&folder, &mix, &want, &format!("{name:?} missing"));
+    }
+}
+
+#[test]
+fn views_with_a_flipped_bit_are_rebuilt() {
+    let (mix, mut random) = (Mix::new(304), ChaCha8Rng::seed_from_u64(304));
+    let (files, want) = stored(&mix);
+    let pages = std::path::Path::new("views/db");
+    let used: Vec<_> = (0..files[pages].len()).filter(|at| files[pages][*at] != 0).collect();
+    for _ in 0..20 {
+        let (mut files, at) = (files.clone(), used[random.random_range(0..used.len())]);
+        files.get_mut(pages).unwrap()[at] ^= 4;
+        assert_figures(&Folder::holding(&files), &mix, &want, &format!("byte {at}"));
+    }
+}

@@ -1,0 +1,82 @@
+//! The commits in the fixture of format 1: every kind of event and cost, and every field in use.
+
+use holdgate_holdout::Score;
+use holdgate_ledger::{Call, Cost, Ending, Endpoint, Event, Source, Trial, TrialKind};
+use holdgate_pricing::{Tier, Unpriced, Usage};
+
+use crate::events::{
+    MINUTE, START, call, call_in_arm, capped, cents, from_source, outcome, outcome_of_response,
+    repriced, unknown,
+};
+
+/// As it was frozen, so that later defaults change nothing.
+const PLAN: &str = r#"{"name":"trial","method":"holdgate/1","route":"support","control":"mock/large","candidates":{"candidate":"mock/small"},"margin":0.05,"min_saving":0.2,"outcome_window":"1h","share":0.5,"seed":7,"unit":"job","agents":null,"enrol_untagged":false,"outcome_source":"reported","missing_outcome":"failure","cost_basis":"spend","cost_metric":"per_success","human_hourly_cost":null,"max_job_cost":"0.05","alpha":0.05,"min_outcomes":30,"max_units":null,"base_rate":0.8,"reporting_rate":1.0,"min_duration":null,"on_adopt":"wait","retain":0.0,"planned_max_units":5000}"#;
+
+fn opened(id: u32, kind: TrialKind) -> Event {
+    Event::TrialOpened(Trial {
+        id,
+        kind,
+        plan: PLAN.to_string().try_into().unwrap(),
+        opened: START,
+    })
+}
+
+/// No two fields are alike, so that a change of their order shows.
+fn full_call() -> Call {
+    let mut call = call_in_arm(1, 1, "new", START);
+    (call.first_byte, call.duration, call.streamed) = (Some(250_000), 900_000, true);
+    [call.agent, call.user, call.stratum, call.key, call.route] =
+        ["triage", "ana", "billing", "web", "support"].map(|text| Some(text.into()));
+    (call.target, call.reply_model) = ("mock/small".into(), Some("small-1".into()));
+    (call.response_id, call.request_bytes, call.reply_bytes) = (Some("reply".into()), 4000, 700);
+    call.usage = Usage { input: 1000, output: 200, tier: Tier::new("flex"), ..Usage::default() };
+    let usage = &mut call.usage;
+    (usage.cache_read, usage.cache_write, usage.cache_write_1h, usage.input_audio) =
+        (90, 80, 70, 60);
+    (usage.output_audio, usage.reasoning, usage.web_searches) = (50, 40, 3);
+    call
+}
+
+fn odd_calls() -> Vec<Event> {
+    use {Ending::*, Endpoint::*};
+    let estimated = Cost::Unknown { why: Unpriced::Interrupted, estimate: Some(cents(30)) };
+    let shapes = [
+        (Completions, Unreachable, Cost::Unbilled),
+        (Embeddings, Complete, unknown(Unpriced::NoTierPrice)),
+        (Responses, Complete, unknown(Unpriced::UnratedCharge)),
+        (Messages, Complete, unknown(Unpriced::BadUsage)),
+        (Other, Complete, Cost::Unmetered),
+        (Chat, Complete, unknown(Unpriced::NoUsage)),
+        (Chat, Failed, unknown(Unpriced::ProviderError)),
+        (Chat, Interrupted, estimated),
+        (Chat, ClientLeft, unknown(Unpriced::ClientLeft)),
+        (Chat, Timeout, unknown(Unpriced::Timeout)),
+    ];
+    let shaped = |(number, (endpoint, ending, cost))| {
+        Event::Call(Call { endpoint, ending, cost, task: None, ..call(number, "", START) })
+    };
+    (10..).zip(shapes).map(shaped).collect()
+}
+
+pub(crate) fn commits() -> Vec<Vec<Event>> {
+    let reported = Call { cost: Cost::Reported(cents(6)), ..call_in_arm(0, 2, "old", START) };
+    let unpriced =
+        Call { cost: unknown(Unpriced::NoPrice), is_fallback: true, ..call(3, "new", START) };
+    let mut full =
+        from_source(Source::Human, outcome("new", Score::new(0.75).unwrap(), START + MINUTE));
+    (full.at, full.error_flagged, full.confirmed) = (START + 1, Some(false), Some(true));
+    (full.value, full.human_minutes) = (Some(cents(500)), Some(2.5));
+    (full.remediation, full.incident) = (Some(cents(40)), Some(cents(900)));
+    let judged = from_source(Source::Judge, outcome("old", false, START));
+    vec![
+        vec![Event::Decision(r#"{"any":"text"}"#.into()), opened(1, TrialKind::Test)],
+        [full_call(), reported, unpriced.clone()].map(Event::Call).into(),
+        odd_calls(),
+        [outcome_of_response("reply", true, START), full, judged].map(Event::Outcome).into(),
+        vec![capped("old", 1, START + MINUTE)],
+        vec![repriced(&unpriced, Cost::Listed(cents(2)), START + 2 * MINUTE)],
+        vec![Event::TrialClosed(1), opened(2, TrialKind::Watch { winner: 1 })],
+        vec![Event::TrialClosed(2), opened(3, TrialKind::Count { winner: 1 })],
+        vec![Event::Stopped(START + 3 * MINUTE)],
+    ]
+}
