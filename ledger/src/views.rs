@@ -132,6 +132,7 @@ impl Views {
     }
 
     pub(crate) fn fold_batch(&mut self, position: u64, records: &[u8]) -> Result<()> {
+        self.log.forget_read_ahead();
         for (offset, payload) in frame::payloads(records) {
             let event = frame::decode(payload)
                 .ok_or_else(|| LedgerError::Views("an event does not read back".into()))?;
