@@ -32,7 +32,8 @@ impl Server {
     /// No experiment starts unless the data folder and both ports are ours.
     pub(crate) async fn start(settings: Settings, label: Label) -> Result<Self, Failure> {
         let server = &settings.server;
-        let ledger = Ledger::open(&server.data_dir, Options::default())?;
+        let options = Options { backlog_bytes: server.ledger_buffer_bytes, ..Options::default() };
+        let ledger = Ledger::open(&server.data_dir, options)?;
         let (socket, origin) = bind(server.listen, "listen", server.tls.is_some())?;
         let (admin_socket, admin_url) = bind(server.admin, "admin", server.admin_tls.is_some())?;
         let control = Control::open(settings, ledger.clone(), label).await;

@@ -41,6 +41,7 @@ fn record(label: &str, jobs: u64, max_job_cost: Option<u32>) -> Value {
         log_position: jobs,
         min_duration_passed: true,
         stopped: false,
+        unrecorded_calls: 0,
         comparisons: [("candidate".into(), comparison)].into(),
         units,
     };

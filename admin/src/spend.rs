@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use axum::Json;
 use axum::extract::State;
 use holdgate_control::{Reprice, Repricing};
-use holdgate_ledger::{GroupBy, Totals};
+use holdgate_ledger::{Gap, GroupBy, Totals, timestamp};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -36,6 +36,27 @@ pub struct SpendReport {
     pub by: Option<GroupBy>,
     /// Days in order; other groups dearest first.
     pub groups: Vec<SpendGroup>,
+    /// Whether calls may be missing: those of `gaps`, or those that wait for the disk right now.
+    pub incomplete: bool,
+    pub gaps: Vec<SpendGap>,
+}
+
+/// A stretch of time in which calls may have ended that the ledger does not hold.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct SpendGap {
+    /// Null where nothing was recorded before it.
+    pub since: Option<Timestamp>,
+    pub until: Timestamp,
+    /// Stops that were not in good order. What they lost cannot be counted.
+    pub crashes: u64,
+    /// Calls that were served while the ledger was full.
+    pub unrecorded_calls: u64,
+}
+
+impl From<Gap> for SpendGap {
+    fn from(Gap { since, until, crashes, unrecorded_calls }: Gap) -> Self {
+        Self { since: since.map(timestamp), until: timestamp(until), crashes, unrecorded_calls }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -54,14 +75,25 @@ pub(crate) async fn spend(
     Params(SpendQuery { since, until, by }): Params<SpendQuery>,
 ) -> Answer<SpendReport> {
     let interval = Interval::new(since.as_deref(), until.as_deref())?;
-    let spend = admin.control.ledger().read(move |it| it.spend(interval.micros(), by)).await?;
+    let (ledger, times) = (admin.control.ledger(), interval.micros());
+    let was_behind = ledger.backlog() > 0;
+    let (gaps, spend) = ledger.read(move |it| Ok((it.gaps(&times), it.spend(times, by)?))).await?;
     let mut groups: Vec<_> =
         spend.groups.into_iter().map(|(key, totals)| SpendGroup { key, totals }).collect();
     if by != Some(GroupBy::Day) {
         groups.sort_by_key(|group| Reverse(group.totals.cost_usd));
     }
     let Interval { since, until } = interval;
-    Ok(Json(SpendReport { since, until, zone: "UTC".into(), totals: spend.totals, by, groups }))
+    Ok(Json(SpendReport {
+        since,
+        until,
+        zone: "UTC".into(),
+        totals: spend.totals,
+        by,
+        groups,
+        incomplete: was_behind || ledger.backlog() > 0 || !gaps.is_empty(),
+        gaps: gaps.into_iter().map(Into::into).collect(),
+    }))
 }
 
 /// Prices a target's recorded calls again, after a wrong price was corrected.

@@ -28,7 +28,7 @@ pub use key::{ClientKey, KeyDigest, RateLimit, SpendLimit};
 pub use provider::{Auth, Provider};
 pub use route::{RouteSettings, TaskFrom};
 pub use routing::{Route, Routing, Split, SplitArm, Upstream};
-pub use server::{Durability, LogFormat, Server};
+pub use server::{Durability, LogFormat, Server, WhenLedgerFull};
 pub use settings::Settings;
 pub use source::{ConfigError, Env, did_you_mean};
 pub use tls::client_tls;

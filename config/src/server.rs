@@ -27,6 +27,16 @@ pub enum Durability {
     Confirmed,
 }
 
+/// What becomes of new calls once `ledger_buffer_mib` of them wait for the disk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WhenLedgerFull {
+    #[default]
+    Refuse,
+    /// They go unrecorded, which makes spend and running tests incomplete.
+    Serve,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LogFormat {
@@ -44,6 +54,8 @@ pub(crate) struct RawServer {
     pub(crate) default_provider: Option<String>,
     threads: Option<usize>,
     durability: Durability,
+    when_ledger_full: WhenLedgerFull,
+    ledger_buffer_mib: Option<usize>,
     admin_token_env: Option<String>,
     allow_anonymous: bool,
     tls: Option<TlsFiles>,
@@ -63,6 +75,8 @@ pub struct Server {
     pub data_dir: PathBuf,
     pub threads: usize,
     pub durability: Durability,
+    pub when_ledger_full: WhenLedgerFull,
+    pub ledger_buffer_bytes: usize,
     pub admin_token: Option<KeyDigest>,
     pub allow_anonymous: bool,
     pub tls: Option<Arc<rustls::ServerConfig>>,
@@ -148,6 +162,9 @@ impl RawServer {
             data_dir: source.resolve(data_dir),
             threads: count("threads", self.threads, cores.min(1024), 1024)?,
             durability: self.durability,
+            when_ledger_full: self.when_ledger_full,
+            ledger_buffer_bytes: count("ledger_buffer_mib", self.ledger_buffer_mib, 64, 2047)?
+                << 20,
             admin_token: self.token(source, env)?.map(|it| KeyDigest::of(it.expose_secret())),
             allow_anonymous: self.allow_anonymous,
             tls: tls("tls", &self.tls)?,
@@ -177,6 +194,13 @@ impl RawServer {
                 return Err(source.error(&["server", key], message));
             }
         }
+        if (self.durability, self.when_ledger_full)
+            == (Durability::Confirmed, WhenLedgerFull::Serve)
+        {
+            let message = "`durability = \"confirmed\"` completes no call that is not on disk, so \
+                           it cannot serve unrecorded ones; remove one of the two keys";
+            return Err(source.error(&["server", "when_ledger_full"], message));
+        }
         if server.listen == server.admin && server.listen.port() != 0 {
             return Err(source.error(&["server", "admin"], "`admin` and `listen` must differ"));
         }
@@ -192,6 +216,7 @@ impl Server {
             ("admin", self.admin != running.admin),
             ("data_dir", self.data_dir != running.data_dir),
             ("threads", self.threads != running.threads),
+            ("ledger_buffer_mib", self.ledger_buffer_bytes != running.ledger_buffer_bytes),
             ("log_format", self.log_format != running.log_format),
         ];
         changes.into_iter().find_map(|(key, changed)| changed.then_some(key))

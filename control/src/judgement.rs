@@ -17,6 +17,7 @@ pub(crate) struct Judgement {
     pub(crate) stopped: bool,
     pub(crate) unenrolled: u64,
     pub(crate) unmatched_outcomes: u64,
+    pub(crate) unrecorded_calls: u64,
     pub(crate) control: Arm,
     pub(crate) candidates: BTreeMap<String, Candidate>,
 }
@@ -53,7 +54,8 @@ impl Judgement {
         let open = (1..).zip(plan.candidates.keys()).filter(|it| experiment.result(it.1).is_none());
         let candidates = open.map(|(place, name)| {
             let arm = Arm::at(look, place);
-            let comparison = compare(&plan.rules(), &control.sums, &arm.sums, min_duration_passed);
+            let comparison = compare(&plan.rules(), &control.sums, &arm.sums, min_duration_passed)
+                .lacking(look.unrecorded_calls);
             (name.clone(), Candidate { arm, comparison })
         });
         Self {
@@ -64,6 +66,7 @@ impl Judgement {
             stopped: false,
             unenrolled: look.unenrolled,
             unmatched_outcomes: look.unmatched_outcomes,
+            unrecorded_calls: look.unrecorded_calls,
             candidates: candidates.collect(),
             control,
         }

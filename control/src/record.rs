@@ -37,6 +37,7 @@ fn look_evidence(judgement: Judgement, evidence: &mut Evidence) -> Result<LookEv
         log_position: judgement.position,
         min_duration_passed: judgement.min_duration_passed,
         stopped: judgement.stopped,
+        unrecorded_calls: judgement.unrecorded_calls,
         comparisons: candidates.map(|(name, candidate)| (name, candidate.comparison)).collect(),
         units,
     })

@@ -6,7 +6,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use holdgate_config::{Routing, Settings};
 use holdgate_holdout::plan::PlanSpec;
-use holdgate_ledger::{Ledger, Look, TrialKind, Views, now};
+use holdgate_ledger::{Ledger, LedgerError, Look, TrialKind, Views, now};
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
 use crate::change::{Change, Promotion, Rollback};
@@ -147,6 +147,7 @@ impl Control {
     /// a final verdict that is not on disk.
     pub(crate) async fn review(&self, name: &str) -> Result<(Arc<Registry>, Look)> {
         let (turn, mut change) = self.begin().await;
+        let was_behind = self.ledger.backlog() > 0;
         let look = self.look_at_test(name).await?;
         change.review_test(name, &look)?;
         let before = self.registry();
@@ -158,6 +159,10 @@ impl Control {
         }
         let registry = Arc::clone(&change.registry);
         if !change.events.is_empty() {
+            // The disk may be back by now, but the look lacked the calls that waited for it.
+            if was_behind {
+                return Err(LedgerError::Unwritable("calls are waiting for the disk".into()).into());
+            }
             self.commit(turn, change).await?;
         }
         Ok((registry, look))

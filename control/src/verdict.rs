@@ -33,6 +33,8 @@ pub struct VerdictReport {
     pub cost_basis: CostBasis,
     pub unenrolled: u64,
     pub unmatched_outcomes: u64,
+    /// Calls that were served during the test while the ledger was full.
+    pub unrecorded_calls: u64,
     pub arms: BTreeMap<String, ArmReport>,
     /// The arms that no other beats on both cost and success rate, cheapest first.
     pub frontier: Vec<String>,
@@ -115,6 +117,7 @@ impl VerdictReport {
             cost_basis: plan.cost_basis,
             unenrolled: last.map_or(0, |it| it.unenrolled),
             unmatched_outcomes: last.map_or(0, |it| it.unmatched_outcomes),
+            unrecorded_calls: last.map_or(0, |it| it.unrecorded_calls),
             frontier: frontier(&figures),
             arms,
             notes: notes(experiment),

@@ -68,9 +68,7 @@ impl Worker {
         call: &Call,
     ) -> Result<Option<u32>, Refusal> {
         let ledger = &self.gateway.ledger;
-        if !ledger.has_room(&self.recorder) {
-            return Err(Refusal::Unrecorded);
-        }
+        self.check_ledger(&routing.settings.server)?;
         if let Some(key) = key {
             if !may_use(Some(key), call.route.as_deref()) {
                 return Err(Refusal::NotAllowed(key.name.clone()));
@@ -99,11 +97,8 @@ impl Worker {
         for trial in enrolled_in.into_iter().chain(job.capped_by) {
             let Some(&cap) = routing.job_caps.get(&trial) else { continue };
             if job.spent >= cap {
-                self.recorder.record(&Event::Capped(Capped {
-                    task: task.clone(),
-                    trial,
-                    at: call.started,
-                }));
+                let capped = Capped { task: task.clone(), trial, at: call.started };
+                self.record(&routing.settings.server, &Event::Capped(capped), call.started);
                 return Err(Refusal::JobCap(cap));
             }
             capped_by = capped_by.or(Some(trial));

@@ -15,6 +15,7 @@ mod metrics;
 mod models;
 mod outcomes;
 mod path;
+mod recording;
 mod refusal;
 mod relay;
 mod request;

@@ -104,7 +104,8 @@ impl Meter {
             tally.add_key_spend(key, call.ended(), amount);
         }
         self.recorded = Some(call.cost);
-        self.worker.recorder.record(&Event::Call(call));
+        let ended = call.ended();
+        self.worker.record(&self.settings.server, &Event::Call(call), ended);
     }
 }
 

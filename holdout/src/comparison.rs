@@ -25,6 +25,16 @@ pub struct Comparison {
 }
 
 impl Comparison {
+    /// What it becomes when this many calls are missing from the evidence. Their costs are unknown,
+    /// so as with unpriced calls only a failure of quality stands.
+    pub fn lacking(self, unrecorded_calls: u64) -> Self {
+        if unrecorded_calls == 0 || self.verdict == Verdict::RejectQuality {
+            return self;
+        }
+        let (verdict, reason) = (Verdict::Incomplete, Reason::UnrecordedCalls);
+        Self { verdict, reason, cost: None, more_units: None, ..self }
+    }
+
     /// What it becomes when the experiment is stopped.
     pub fn closed(self) -> Self {
         let (verdict, reason) = match (self.verdict, self.quality) {

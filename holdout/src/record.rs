@@ -44,6 +44,8 @@ pub struct LookEvidence {
     pub min_duration_passed: bool,
     /// Whether the comparisons were passed through [`Comparison::closed`].
     pub stopped: bool,
+    /// What they were given to [`Comparison::lacking`].
+    pub unrecorded_calls: u64,
     /// The candidates whose result comes from this look.
     pub comparisons: BTreeMap<String, Comparison>,
     /// The mature units of control and of those candidates.
@@ -101,6 +103,7 @@ struct Look {
     log_position: u64,
     min_duration_passed: bool,
     stopped: bool,
+    unrecorded_calls: u64,
     candidates: Vec<String>,
     units: Vec<UnitEvidence>,
 }
@@ -139,6 +142,7 @@ impl Record {
                 log_position: look.log_position,
                 min_duration_passed: look.min_duration_passed,
                 stopped: look.stopped,
+                unrecorded_calls: look.unrecorded_calls,
                 candidates: look.comparisons.keys().cloned().collect(),
                 units: look.units,
             });

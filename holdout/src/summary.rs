@@ -71,6 +71,11 @@ impl Summary<'_> {
                 changed after the window, so test again with a longer `outcome_window`"
                     .into()
             }
+            Reason::UnrecordedCalls => {
+                "calls were served unrecorded while the ledger could not be written, so stop this \
+                test and start it again under a new name"
+                    .into()
+            }
             Reason::PartialOverlap => {
                 "the arms share only some of their tasks, so run the missing ones in both arms"
                     .into()

@@ -41,6 +41,7 @@ pub enum Reason {
     CostOpen,
     LateOutcomes,
     MinDuration,
+    UnrecordedCalls,
     /// Only for files: the arms share some of their tasks but not all.
     PartialOverlap,
 }

@@ -12,6 +12,8 @@ const FORMAT: u32 = 1;
 const FORMAT_FILE: &str = "FORMAT";
 const FORMAT_PREFIX: &str = "holdgate ledger format ";
 const LOCK_FILE: &str = "LOCK";
+/// Empty, so that it can be made on a full disk.
+const RUNNING_FILE: &str = "RUNNING";
 const NEW_FORMAT_FILE: &str = "FORMAT.new";
 
 /// Holds the folder's lock for as long as it lives.
@@ -75,6 +77,19 @@ impl DataDir {
         let dir = Self { path: path.into(), _lock: lock };
         fs::create_dir_all(dir.log()).and_then(|()| sync_folder(path)).at(path)?;
         Ok(dir)
+    }
+
+    /// Returns whether the mark was still there, as it is after a crash.
+    pub(crate) fn mark_running(&self) -> Result<bool> {
+        match File::create_new(self.path.join(RUNNING_FILE)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(true),
+            made => made.and_then(|_| sync_folder(&self.path)).map(|()| false).at(&self.path),
+        }
+    }
+
+    pub(crate) fn mark_stopped(&self) -> Result<()> {
+        let mark = self.path.join(RUNNING_FILE);
+        fs::remove_file(&mark).and_then(|()| sync_folder(&self.path)).at(&mark)
     }
 
     pub(crate) fn log(&self) -> PathBuf {

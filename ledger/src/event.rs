@@ -11,7 +11,7 @@ use holdgate_holdout::plan::Plan;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{Call, Cost, Micros, Outcome};
+use crate::{Call, Cost, Gap, Micros, Outcome};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
@@ -25,6 +25,7 @@ pub enum Event {
     Decision(String),
     /// The process stopped in good order.
     Stopped(Micros),
+    Gap(Gap),
 }
 
 /// A call was refused because its job had spent the plan's `max_job_cost`.

@@ -12,7 +12,7 @@ use crate::data_dir::DataDir;
 use crate::error::{At, Result};
 use crate::log::{Appender, Reader, frame};
 use crate::pipeline::{self, Queues, Request, lock};
-use crate::{CallId, Event, LedgerError, Tally, Views};
+use crate::{CallId, Event, Gap, LedgerError, Micros, Tally, Views};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -58,6 +58,10 @@ impl Ledger {
         let appender = Appender::open(&reader, end, options.segment_bytes)?;
         views.catch_up(end)?;
         let (tally, queues) = (views.share_tally(), Arc::new(Queues::default()));
+        if dir.mark_running()? {
+            tracing::warn!("the last run did not stop in good order; its last calls may be lost");
+            queues.note_gap(views.gap_until(crate::now()));
+        }
         let thread = pipeline::start(Arc::clone(&queues), appender, views).at(path)?;
         Ok(Self(Arc::new(Open {
             queues,
@@ -112,7 +116,7 @@ impl Ledger {
         &self.0.tally
     }
 
-    /// Bytes of calls that the disk has refused so far.
+    /// Bytes of calls that the disk has refused so far. While there are any, figures lack them.
     pub fn backlog(&self) -> usize {
         self.0.queues.backlog.load(Ordering::Relaxed)
     }
@@ -120,6 +124,11 @@ impl Ledger {
     /// Whether another call could be kept, while the disk refuses or stalls.
     pub fn has_room(&self, recorder: &Recorder) -> bool {
         self.backlog() + lock(&recorder.buffer).len() < self.0.options.backlog_bytes
+    }
+
+    /// Counts a call that ended without room for it. The count is stored once the disk is back.
+    pub fn leave_unrecorded(&self, ended: Micros) {
+        self.0.queues.note_gap(Gap::unrecorded_call(ended));
     }
 
     /// Why events cannot be written or folded right now.
@@ -142,10 +151,11 @@ impl Ledger {
 
 impl Open {
     fn close(&self) -> Result<()> {
-        let Some((thread, _dir)) = lock(&self.running).take() else { return Ok(()) };
+        let Some((thread, dir)) = lock(&self.running).take() else { return Ok(()) };
         self.queues.is_closing.store(true, Ordering::Release);
         self.writer.unpark();
-        thread.join().unwrap_or(Err(LedgerError::Closed))
+        thread.join().unwrap_or(Err(LedgerError::Closed))?;
+        dir.mark_stopped()
     }
 }
 

@@ -11,10 +11,13 @@ use tokio::sync::oneshot;
 
 use crate::error::Result;
 use crate::log::{Appender, frame};
-use crate::{Event, LedgerError, Views};
+use crate::{Event, Gap, LedgerError, Views};
 
 /// Half of the 50 ms within which a call is on disk; the other half is the disk's.
 const GATHER: Duration = Duration::from_millis(25);
+/// The pause between tries while the disk refuses.
+const RETRY: Duration = Duration::from_millis(250);
+const LARGE_BACKLOG: usize = 1 << 16;
 /// How far the fold may fall behind before the writer waits for it.
 const UNFOLDED_BATCHES: usize = 1024;
 
@@ -54,6 +57,8 @@ pub(crate) struct Queues {
     pub(crate) buffers: Mutex<Vec<Arc<Mutex<Vec<u8>>>>>,
     /// `None` once the writer has gone.
     pub(crate) requests: Mutex<Option<Requests>>,
+    /// All that is missing from the log and not yet noted in it.
+    gap: Mutex<Option<Gap>>,
     pub(crate) backlog: AtomicUsize,
     pub(crate) is_closing: AtomicBool,
     /// When the writer began the round that it is in.
@@ -67,12 +72,20 @@ impl Default for Queues {
         Self {
             buffers: Mutex::default(),
             requests: Mutex::new(Some(Requests::default())),
+            gap: Mutex::default(),
             backlog: AtomicUsize::new(0),
             is_closing: AtomicBool::new(false),
             busy_since: Mutex::default(),
             write_fault: Mutex::default(),
             fold_fault: Mutex::default(),
         }
+    }
+}
+
+impl Queues {
+    pub(crate) fn note_gap(&self, gap: Gap) {
+        let mut noted = lock(&self.gap);
+        *noted = Some(gap.joined(*noted));
     }
 }
 
@@ -117,14 +130,16 @@ impl Writer {
             let started = Instant::now();
             let requests = lock(&self.queues.requests).as_mut().map(take);
             *lock(&self.queues.busy_since) = Some(started);
-            _ = self.write(requests.unwrap_or_default().waiting);
+            let written = self.write(requests.unwrap_or_default().waiting);
             self.probe_after_fault();
             *lock(&self.queues.busy_since) = None;
-            thread::park_timeout(GATHER.saturating_sub(started.elapsed()));
+            let pause = if written.is_ok() { GATHER } else { RETRY };
+            thread::park_timeout(pause.saturating_sub(started.elapsed()));
         }
         let requests = lock(&self.queues.requests).take();
         self.write(requests.unwrap_or_default().waiting).map_err(|cause| {
-            let lost = frame::payloads(&self.unwritten).count();
+            let unrecorded = lock(&self.queues.gap).map_or(0, |gap| gap.unrecorded_calls);
+            let lost = frame::payloads(&self.unwritten).count() as u64 + unrecorded;
             LedgerError::Unwritable(format!("{cause}; {lost} calls were not recorded"))
         })?;
         // A write of its own, which proves that all before it was whole.
@@ -139,6 +154,10 @@ impl Writer {
             self.unwritten.append(&mut lock(buffer));
         }
         let calls_end = self.unwritten.len();
+        let gap = lock(&self.queues.gap).take();
+        if let Some(gap) = gap {
+            _ = frame::encode(&mut self.unwritten, &Event::Gap(gap), false);
+        }
         let (mut commits, mut queries) = (Vec::new(), Vec::new());
         for request in requests {
             match request {
@@ -155,9 +174,15 @@ impl Writer {
             Ok(()) => take(&mut self.unwritten),
             Err(_) => {
                 self.unwritten.truncate(calls_end);
+                gap.into_iter().for_each(|gap| self.queues.note_gap(gap));
                 Vec::new()
             }
         };
+        if let Some(calls) = gap.map(|gap| gap.unrecorded_calls).filter(|calls| *calls > 0)
+            && result.is_ok()
+        {
+            tracing::warn!(calls, "calls went unrecorded; spend and running tests are incomplete");
+        }
         self.queues.backlog.store(self.unwritten.len(), Ordering::Relaxed);
         for done in commits {
             _ = done.send(result.clone().map_err(LedgerError::Unwritable));
@@ -169,7 +194,10 @@ impl Writer {
     }
 
     fn append(&mut self) -> Result<(), String> {
-        let result = self.appender.append(&mut self.unwritten);
+        // Sealing a full backlog takes far longer than hearing that the disk still refuses.
+        let is_large = self.queues.backlog.load(Ordering::Relaxed) > LARGE_BACKLOG;
+        let probed = if is_large { self.appender.probe() } else { Ok(()) };
+        let result = probed.and_then(|()| self.appender.append(&mut self.unwritten));
         self.report(result)
     }
 

@@ -5,6 +5,7 @@
 
 mod evidence;
 mod fold;
+mod gaps;
 mod health;
 mod index;
 mod job;
@@ -24,6 +25,7 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 pub use self::evidence::Evidence;
+use self::gaps::Gaps;
 pub use self::health::{ArmHealth, Failing};
 use self::index::Index;
 use self::job::Job;
@@ -50,6 +52,7 @@ struct State {
     anchor: Option<(u64, u32)>,
     runs: u32,
     decisions: Vec<u64>,
+    gaps: Gaps,
     trials: BTreeMap<u32, TrialView>,
     series: SeriesTable,
     keys: HashMap<CompactString, Trailing>,
@@ -149,6 +152,7 @@ impl Views {
     fn fold(&mut self, event: &Event, next: u64) -> Result<()> {
         let position = self.state.position;
         self.apply(event, position)?;
+        self.state.gaps.observe(event);
         self.state.position = next;
         self.events_in_run += 1;
         if self.events_in_run.is_multiple_of(self.checkpoint_events)

@@ -66,5 +66,19 @@ pub(super) fn describe(report: &SpendReport) -> String {
     if totals.unmetered_calls > 0 {
         text += &format!("\n\nRequests to unmetered paths: {}.", count(totals.unmetered_calls));
     }
+    if report.incomplete {
+        text += &format!("\n\nThese figures are incomplete: {}.", what_is_missing(report));
+    }
     text
+}
+
+fn what_is_missing(SpendReport { gaps, .. }: &SpendReport) -> String {
+    let counts = [
+        (gaps.iter().map(|gap| gap.unrecorded_calls).sum(), "calls were served unrecorded"),
+        (gaps.iter().map(|gap| gap.crashes).sum(), "crashes may have lost calls"),
+    ];
+    let present = counts.into_iter().filter(|(number, _)| *number > 0);
+    let listed: Vec<_> =
+        present.map(|(number, what)| format!("{what} ({})", count(number))).collect();
+    if listed.is_empty() { "calls are waiting for the disk".into() } else { listed.join("; ") }
 }

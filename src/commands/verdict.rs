@@ -76,6 +76,7 @@ fn left_out(report: &VerdictReport) -> Option<String> {
         (report.unenrolled, "jobs with no id, of other agents or begun earlier"),
         (total(|arm| arm.figures.late), "late outcomes"),
         (report.unmatched_outcomes, "outcomes with no job"),
+        (report.unrecorded_calls, "calls served while the ledger was full"),
     ];
     let present = counts.into_iter().filter(|(number, _)| *number > 0);
     let listed: Vec<_> =

@@ -99,8 +99,12 @@ impl Holdgate {
         (self.gateway, self.admin) = (words[1].into(), words[3].into());
     }
 
+    pub(crate) fn pid(&self) -> Pid {
+        Pid::from_child(self.process.as_ref().unwrap())
+    }
+
     pub(crate) fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(self.process.as_ref().unwrap()), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
     }
 
     pub(crate) async fn exit_status(&mut self) -> ExitStatus {

@@ -45,7 +45,8 @@ impl Record {
             control = arms.remove(CONTROL).unwrap_or_default();
             for name in &look.candidates {
                 let sums = arms.remove(name.as_str()).unwrap_or_default();
-                let open = compare(&rules, &control, &sums, look.min_duration_passed);
+                let open = compare(&rules, &control, &sums, look.min_duration_passed)
+                    .lacking(look.unrecorded_calls);
                 let comparison = if look.stopped { open.closed() } else { open };
                 let (cutoff, control) = (look.cutoff, control.clone());
                 candidates

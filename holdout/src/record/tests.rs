@@ -41,6 +41,7 @@ fn look(plan: &Plan, candidate: &str, jobs: u64, stopped: bool) -> (LookEvidence
         log_position: jobs,
         min_duration_passed: true,
         stopped,
+        unrecorded_calls: 0,
         comparisons: [(candidate.into(), if stopped { open.closed() } else { open })].into(),
         units,
     };

@@ -56,6 +56,10 @@ impl Views {
             }
             Event::Decision(_) => self.state.decisions.push(position),
             Event::Stopped(_) => {}
+            Event::Gap(gap) => {
+                let trials = self.state.trials.values_mut();
+                trials.for_each(|trial| trial.count_unrecorded(position, gap.unrecorded_calls));
+            }
         }
         Ok(())
     }

@@ -32,6 +32,8 @@ pub struct Look {
     pub failing: Vec<Option<Failing>>,
     pub unenrolled: u64,
     pub unmatched_outcomes: u64,
+    /// Served while it was open, on any route: each may have been part of one of its jobs.
+    pub unrecorded_calls: u64,
     pub harm: Option<Harm>,
 }
 
@@ -59,6 +61,7 @@ pub(super) struct TrialView {
     enrolled: Vec<u64>,
     unenrolled: u64,
     unmatched: u64,
+    unrecorded_calls: u64,
     health: Health,
     monitor: Monitor,
     /// Millionths of a success that the monitor has yet to be told of, for control and the winner.
@@ -91,6 +94,7 @@ impl TrialView {
             enrolled: vec![0; arms],
             unenrolled: 0,
             unmatched: 0,
+            unrecorded_calls: 0,
             health: Health::new(arms),
             monitor: Monitor::default(),
             score_carry: [0; 2],
@@ -111,6 +115,12 @@ impl TrialView {
     pub(super) fn count_unmatched(&mut self, position: u64, change: i64) {
         if self.positions.contains(&position) {
             self.unmatched = self.unmatched.saturating_add_signed(change);
+        }
+    }
+
+    pub(super) fn count_unrecorded(&mut self, position: u64, calls: u64) {
+        if self.positions.contains(&position) {
+            self.unrecorded_calls = self.unrecorded_calls.saturating_add(calls);
         }
     }
 
@@ -225,6 +235,7 @@ impl TrialView {
             failing: self.health.failing(),
             unenrolled: self.unenrolled,
             unmatched_outcomes: self.unmatched,
+            unrecorded_calls: self.unrecorded_calls,
             harm: self.harm.clone(),
         }
     }

@@ -5,7 +5,7 @@ use std::fs;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
-use holdgate_ledger::{Event, Ledger, LedgerError, Look, Micros, Options, Totals, Views};
+use holdgate_ledger::{Event, Gap, Ledger, LedgerError, Look, Micros, Options, Totals, Views};
 use tempfile::TempDir;
 
 /// Contents by path, relative to a folder.
@@ -113,6 +113,10 @@ impl Opened {
 
     pub(crate) fn totals(&self) -> Totals {
         self.view(|views| views.spend(0..Micros::MAX, None)).totals
+    }
+
+    pub(crate) fn gaps(&self) -> Vec<Gap> {
+        self.view(|views| Ok(views.gaps(&(Micros::MIN..Micros::MAX))))
     }
 
     pub(crate) fn look(&self, trial: u32, now: Micros) -> Look {

@@ -84,7 +84,8 @@ fn the_sample_holds_every_kind_of_event_and_cost() {
             Event::TrialClosed(_) => 5,
             Event::Decision(_) => 6,
             Event::Stopped(_) => 7,
+            Event::Gap(_) => 8,
         });
     }
-    assert_eq!((events, costs), ((0..=7).collect(), (0..=4).collect()));
+    assert_eq!((events, costs), ((0..=8).collect(), (0..=4).collect()));
 }

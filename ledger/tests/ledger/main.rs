@@ -12,6 +12,7 @@ mod damage;
 mod estimates;
 mod failing;
 mod format;
+mod gaps;
 mod mixes;
 mod opening;
 mod rebuild;

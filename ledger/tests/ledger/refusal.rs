@@ -5,9 +5,10 @@ use std::sync::mpsc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use holdgate_ledger::{Event, LedgerError, Options, Recorder};
+use holdgate_ledger::{Event, Gap, LedgerError, Options, Recorder};
+use serde_json::json;
 
-use crate::events::{START, call, decisions};
+use crate::events::{START, call, decisions, trial};
 use crate::folder::{Folder, Opened, wait};
 
 const BACKLOG_BYTES: usize = 4000;
@@ -82,13 +83,35 @@ fn the_fault_clears_with_nothing_to_write() {
 }
 
 #[test]
+fn unrecorded_calls_become_one_gap_in_the_trials_that_were_open() {
+    let folder = Folder::new();
+    let opened = |id| Event::TrialOpened(trial(id, START, json!({})));
+    folder.open().store(&[opened(1), Event::TrialClosed(1), opened(2)]);
+    let (ledger, unblock) = blocked(&folder);
+    for ended in [START + 5, START + 1, START + 3] {
+        ledger.leave_unrecorded(ended);
+        wait(ledger.commit(&[])).unwrap_err();
+    }
+    unblock();
+    ledger.store(&[opened(3)]);
+    drop(ledger);
+    let ledger = folder.open();
+    let gap = Gap { since: Some(START + 1), until: START + 5, crashes: 0, unrecorded_calls: 3 };
+    assert_eq!(ledger.gaps(), [gap]);
+    assert_eq!([1, 2, 3].map(|id| ledger.look(id, START).unrecorded_calls), [0, 3, 0]);
+}
+
+#[test]
 fn closing_says_how_many_calls_were_lost() {
     let folder = Folder::new();
-    let (ledger, _) = blocked(&folder);
+    let (ledger, unblock) = blocked(&folder);
     let recorder = ledger.recorder();
     (0..3).for_each(|number| recorder.record(&Event::Call(call(number, "job", START))));
+    ledger.leave_unrecorded(START);
     let error = ledger.close().unwrap_err().to_string();
-    assert!(error.contains("3 calls were not recorded"), "{error}");
+    assert!(error.contains("4 calls were not recorded"), "{error}");
+    unblock();
+    assert_eq!(folder.open().gaps()[0].crashes, 1);
 }
 
 /// The fold reads ahead, and so may have seen a write that failed and was cut off again.

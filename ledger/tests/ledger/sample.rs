@@ -1,7 +1,7 @@
 //! The commits in the fixture of format 1: every kind of event and cost, and every field in use.
 
 use holdgate_holdout::Score;
-use holdgate_ledger::{Call, Cost, Ending, Endpoint, Event, Source, Trial, TrialKind};
+use holdgate_ledger::{Call, Cost, Ending, Endpoint, Event, Gap, Source, Trial, TrialKind};
 use holdgate_pricing::{Tier, Unpriced, Usage};
 
 use crate::events::{
@@ -77,6 +77,12 @@ pub(crate) fn commits() -> Vec<Vec<Event>> {
         vec![repriced(&unpriced, Cost::Listed(cents(2)), START + 2 * MINUTE)],
         vec![Event::TrialClosed(1), opened(2, TrialKind::Watch { winner: 1 })],
         vec![Event::TrialClosed(2), opened(3, TrialKind::Count { winner: 1 })],
+        vec![Event::Gap(Gap {
+            since: Some(START),
+            until: START + 1,
+            crashes: 2,
+            unrecorded_calls: 3,
+        })],
         vec![Event::Stopped(START + 3 * MINUTE)],
     ]
 }
