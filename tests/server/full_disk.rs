@@ -15,10 +15,11 @@ const BUFFER_BYTES: u64 = 1 << 20;
 const LABEL_BYTES: usize = 250;
 const CALLS_BEFORE: u64 = 20;
 
+/// Off the route, so that it is no unit of the test.
 async fn large_call(scene: &Scene, number: u64) -> Answer {
     let label = format!("{number:0LABEL_BYTES$}");
     let headers = ["x-holdgate-task", "x-holdgate-agent", "x-holdgate-user", "x-holdgate-stratum"];
-    let body = json!({"model": "support", "messages": [{"role": "user", "content": "hello"}]});
+    let body = json!({"model": "mock/large", "messages": [{"role": "user", "content": "hello"}]});
     scene.call("/chat/completions", &headers.map(|name| (name, label.as_str())), &body).await
 }
 

@@ -25,9 +25,9 @@ fn cut_off() -> Call {
 
 #[test]
 fn a_cut_off_call_is_estimated_from_its_size_and_its_targets_habits() {
-    // A token in is a cent, and a token out is a dollar.
+    // A token in is a hundredth of a cent, and a token out is a cent.
     let price: Price =
-        serde_json::from_value(json!({"input": 10_000, "output": 1_000_000})).unwrap();
+        serde_json::from_value(json!({"input": 100, "output": 10_000})).unwrap();
     let stream = Call { streamed: true, reply_bytes: 150, ..cut_off() };
     let counted = Usage { input: 70, output: 6, ..Usage::default() };
     for (case, saw_streams, call, (output, input)) in [
@@ -40,7 +40,7 @@ fn a_cut_off_call_is_estimated_from_its_size_and_its_targets_habits() {
         let cost = calibration(saw_streams).estimated(&call, Some(&price));
         assert_eq!(
             (cost.known(), cost.estimate()),
-            (None, Some(cents(100 * output + input))),
+            (None, Some(Usd::from_units(cents(100 * output + input).units() / 100))),
             "{case}"
         );
     }
