@@ -26,8 +26,7 @@ fn cut_off() -> Call {
 #[test]
 fn a_cut_off_call_is_estimated_from_its_size_and_its_targets_habits() {
     // A token in is a hundredth of a cent, and a token out is a cent.
-    let price: Price =
-        serde_json::from_value(json!({"input": 100, "output": 10_000})).unwrap();
+    let price: Price = serde_json::from_value(json!({"input": 100, "output": 10_000})).unwrap();
     let stream = Call { streamed: true, reply_bytes: 150, ..cut_off() };
     let counted = Usage { input: 70, output: 6, ..Usage::default() };
     for (case, saw_streams, call, (output, input)) in [
