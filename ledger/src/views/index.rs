@@ -39,8 +39,13 @@ fn positions_of(hash: u64, entries: &[Entry]) -> impl DoubleEndedIterator<Item =
 
 impl Index {
     pub(super) fn open(store: Store, runs: u32) -> Result<Self> {
-        let filters = (0..runs).map(|run| store.blob(Table::Filters, run.into()).map(Arc::new));
-        let filters = filters.collect::<Result<_>>()?;
+        let load = |run: u32| {
+            let parts: Option<_> = store.blob(Table::Filters, run.into())?;
+            Ok(Arc::new(
+                parts.map(|(descriptor, fingerprints)| BinaryFuse16 { descriptor, fingerprints }),
+            ))
+        };
+        let filters = (0..runs).map(load).collect::<Result<_>>()?;
         Ok(Self { store, filters, jobs: Vec::new(), ids: Vec::new(), is_sorted: false })
     }
 
@@ -116,7 +121,9 @@ impl Index {
         hashes.dedup();
         let filter = (!hashes.is_empty()).then(|| BinaryFuse16::try_from(&hashes)).transpose();
         let filter = filter.map_err(|problem| LedgerError::Views(problem.into()))?;
-        pages.add_blob(Table::Filters, run, &filter)?;
+        // The filter's own layout is flattened, which postcard cannot write.
+        let parts = filter.as_ref().map(|it| (&it.descriptor, &it.fingerprints));
+        pages.add_blob(Table::Filters, run, &parts)?;
         let mut entries = [&self.jobs[..], &self.ids].concat();
         entries.sort_by_key(|entry| entry.hash);
         pages.add_items(Table::Index, run, entries, |entry| entry.hash)?;

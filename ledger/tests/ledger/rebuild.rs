@@ -25,6 +25,17 @@ fn assert_figures(folder: &Folder, mix: &Mix, want: &[String], case: &str) {
     assert_same(&figures(&ledger.expect(case), mix), want, case);
 }
 
+/// Were checkpoints never saved or never read back, every other test here would still pass.
+#[test]
+fn a_start_resumes_from_the_checkpoint_and_reads_nothing_before_it() {
+    let mix = Mix::new(299);
+    let (mut files, _) = stored(&mix);
+    let open = |folder: &Folder| folder.open_with(checkpoint_every(CHECKPOINT_EVENTS)).totals();
+    let want = open(&Folder::holding(&files));
+    files.iter_mut().find(|(name, _)| name.starts_with("log")).unwrap().1[20] ^= 1;
+    assert_eq!(open(&Folder::holding(&files)), want);
+}
+
 #[test]
 fn deleted_views_are_rebuilt() {
     let mix = Mix::new(300);
