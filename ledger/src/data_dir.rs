@@ -20,7 +20,7 @@ const NEW_FORMAT_FILE: &str = "FORMAT.new";
 #[derive(Debug)]
 pub(crate) struct DataDir {
     path: PathBuf,
-    _lock: File,
+    lock: File,
 }
 
 /// Whether `path` is a ledger already; an error if it is anything but that or empty.
@@ -74,7 +74,7 @@ impl DataDir {
             writeln!(file, "{FORMAT_PREFIX}{FORMAT}").and_then(|()| file.sync_all()).at(&draft)?;
             fs::rename(&draft, path.join(FORMAT_FILE)).at(path)?;
         }
-        let dir = Self { path: path.into(), _lock: lock };
+        let dir = Self { path: path.into(), lock };
         fs::create_dir_all(dir.log()).and_then(|()| sync_folder(path)).at(path)?;
         Ok(dir)
     }
@@ -98,6 +98,13 @@ impl DataDir {
 
     pub(crate) fn views(&self) -> PathBuf {
         self.path.join("views")
+    }
+}
+
+impl Drop for DataDir {
+    /// Closing is not enough while a child process that is being started shares the file.
+    fn drop(&mut self) {
+        _ = self.lock.unlock();
     }
 }
 

@@ -108,7 +108,14 @@ impl Ledger {
         query: impl FnOnce(&mut Views) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (done, answer) = oneshot::channel();
-        self.submit(Request::Read(Box::new(move |views| _ = done.send(views.and_then(query)))));
+        let run = |views: &mut Views| {
+            let answer = query(views);
+            if let Err(LedgerError::Views(_)) = answer {
+                views.discard();
+            }
+            answer
+        };
+        self.submit(Request::Read(Box::new(move |views| _ = done.send(views.and_then(run)))));
         answer.await.unwrap_or(Err(LedgerError::Closed))
     }
 

@@ -103,7 +103,10 @@ impl Store {
 
     pub(super) fn save(&self, mut pages: Pages, state: &impl Serialize) -> Result<()> {
         pages.add_blob(Table::State, 0, state)?;
-        pages.0.insert(HEAD, &VERSION.to_be_bytes());
+        // Only the first time, so that views which were set aside stay so.
+        if !self.0.contains_key(HEAD)? {
+            pages.0.insert(HEAD, &VERSION.to_be_bytes());
+        }
         self.0.apply_batch(pages.0)?;
         // The batch is readable now. If it misses the disk, the next start replays more.
         _ = self.0.flush();

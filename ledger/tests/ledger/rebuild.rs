@@ -1,12 +1,16 @@
 //! Views can be lost or damaged at no cost but time.
 
 use std::fs;
+use std::ops::Range;
+use std::path::Path;
 
+use holdgate_ledger::Event;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use crate::events::{START, call};
 use crate::figures::{assert_same, figures};
-use crate::folder::{Files, Folder, checkpoint_every, files_under};
+use crate::folder::{Files, Folder, checkpoint_every, files_under, wait};
 use crate::mix::Mix;
 
 const CHECKPOINT_EVENTS: u64 = 40;
@@ -85,11 +89,38 @@ fn views_with_a_file_missing_short_or_overwritten_are_rebuilt() {
 fn views_with_a_flipped_bit_are_rebuilt() {
     let (mix, mut random) = (Mix::new(304), ChaCha8Rng::seed_from_u64(304));
     let (files, want) = stored(&mix);
-    let pages = std::path::Path::new("views/db");
+    let pages = Path::new("views/db");
     let used: Vec<_> = (0..files[pages].len()).filter(|at| files[pages][*at] != 0).collect();
     for _ in 0..20 {
         let (mut files, at) = (files.clone(), used[random.random_range(0..used.len())]);
         files.get_mut(pages).unwrap()[at] ^= 4;
         assert_figures(&Folder::holding(&files), &mix, &want, &format!("byte {at}"));
     }
+}
+
+/// A start reads only a few of the pages of large views.
+#[test]
+fn damage_that_a_start_does_not_meet_is_an_error_until_the_next_start() {
+    const MARKED: u64 = 0x1234_5678_9abc_def0;
+    let numbered = |number| call(number, &format!("job-{number}"), START);
+    let calls = |numbers: Range<u64>| numbers.map(numbered).map(Event::Call).collect::<Vec<_>>();
+    let (folder, options) = (Folder::new(), checkpoint_every(2000));
+    folder.open_with(options).store(&calls(MARKED - 5000..MARKED + 25_000));
+    let folder = Folder::holding(&files_under(&folder));
+    drop(folder.open_with(options));
+
+    let mut files = files_under(&folder);
+    let pages = files.get_mut(Path::new("views/db")).unwrap();
+    while let Some(at) = pages.windows(8).position(|bytes| bytes == MARKED.to_be_bytes()) {
+        pages[at] ^= 4;
+    }
+    let (folder, id) = (Folder::holding(&files), numbered(MARKED).id);
+    let ledger = folder.open_with(options);
+    let error = wait(ledger.read(move |views| views.call(id))).unwrap_err();
+    assert!(error.to_string().contains("a restart rebuilds them"), "{error}");
+    // A later checkpoint must not pass them off as sound.
+    ledger.store(&calls(0..2000));
+    drop(ledger);
+    let folder = Folder::holding(&files_under(&folder));
+    assert_eq!(folder.open().view(move |views| views.call(id)), Some(numbered(MARKED)));
 }
