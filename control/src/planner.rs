@@ -3,7 +3,7 @@
 mod history;
 
 use holdgate_holdout::describe::{count, planned_percent};
-use holdgate_holdout::{MissingOutcome, Rules, cost_gate_units, size, smallest_margin};
+use holdgate_holdout::{Labels, MissingOutcome, Rules, cost_gate_units, size, smallest_margin};
 use holdgate_pricing::Usd;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -31,6 +31,8 @@ pub struct Question {
     pub rate: Option<f64>,
     /// The share of units that get an outcome.
     pub reporting_rate: Option<f64>,
+    /// Where a judge gives the outcomes: the share of jobs that people label.
+    pub audit_rate: Option<f64>,
     /// Units a day, over all arms.
     pub per_day: Option<f64>,
     /// Of units, to each candidate.
@@ -57,6 +59,8 @@ pub struct Forecast {
     /// The mean time for an equally good candidate to pass the quality gate.
     pub expected_units: u64,
     pub max_units: u64,
+    /// With `audit_rate`: the human labels among `expected_units`.
+    pub expected_labels: Option<u64>,
     pub days: Option<f64>,
     pub max_days: Option<f64>,
     /// The smallest margin that this traffic settles in `within_days`.
@@ -89,6 +93,9 @@ impl Question {
         if !is_positive(self.per_day) || !is_positive(self.days) {
             return Err(bad("`per_day` and `days` must be above 0"));
         }
+        if !is_positive(self.audit_rate) {
+            return Err(bad("`audit_rate` must be above 0: a judge alone never gives a verdict"));
+        }
         if saving.is_some_and(|saving| !saving.is_finite() || saving > 1.0) {
             return Err(bad("`saving` must be at most 1; write 60% as 0.6"));
         }
@@ -105,6 +112,9 @@ impl Question {
             alpha: self.alpha.unwrap_or(defaults.alpha),
             missing_outcome: self.missing_outcome.unwrap_or_default(),
             max_job_cost: self.max_job_cost,
+            labels: self
+                .audit_rate
+                .map_or(defaults.labels, |audit_rate| Labels::AuditedJudge { audit_rate }),
             ..defaults
         };
         rules.check().map_err(|error| bad(&error.to_string().replace("`base_rate`", "`rate`")))?;
@@ -130,6 +140,8 @@ impl Forecast {
         let mut forecast = Self {
             expected_units: size.expected_units,
             max_units: size.max_units,
+            expected_labels: (rules.audit_rate().filter(|rate| *rate > 0.0))
+                .map(|rate| (rate * size.expected_units as f64).ceil() as u64),
             days: days(size.expected_units),
             max_days: days(size.max_units),
             smallest_margin: (units_in_time.and_then(|units| smallest_margin(rules, units)))

@@ -8,6 +8,29 @@ pub(crate) fn guard(control: f64, candidate: f64) -> f64 {
     2.0 + 8.0 * (candidate - control).abs() / (candidate + control)
 }
 
+/// A variance in two parts, which shrink at different speeds.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Variance {
+    pub(crate) sampling: f64,
+    pub(crate) guard: f64,
+}
+
+impl Variance {
+    pub(crate) fn total(self) -> f64 {
+        self.sampling + self.guard
+    }
+
+    /// With `growth` times as many units like these.
+    pub(crate) fn grown(self, growth: f64) -> Self {
+        Self { sampling: self.sampling / growth, guard: self.guard / growth / growth }
+    }
+
+    /// Of the estimate divided by `rate`.
+    pub(crate) fn divided_by(self, rate: f64) -> Self {
+        Self { sampling: self.sampling / (rate * rate), guard: self.guard / (rate * rate) }
+    }
+}
+
 /// Wald's sequential likelihood-ratio boundary between differences of −margin and −0.2·margin.
 pub(crate) fn wald(variance: f64, rules: &Rules) -> f64 {
     variance * rules.evidence_needed() / (0.8 * rules.margin) + 0.4 * rules.margin

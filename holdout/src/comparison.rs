@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use statrs::function::beta::checked_ln_beta;
 use utoipa::ToSchema;
 
+use crate::correction::corrected_evidence;
 use crate::cost::{CostEvidence, CostGate};
 use crate::moments::Moments;
 use crate::planner::{max_units, size, whole_units};
@@ -20,6 +21,9 @@ pub struct Comparison {
     pub cost: Option<CostGate>,
     /// Further units, control's and this candidate's together, to a verdict if current rates hold.
     pub more_units: Option<u64>,
+    /// With an audited judge, the human labels still to give in these two arms: those of drawn
+    /// jobs that wait, and the audit's share of `more_units`.
+    pub labels_needed: Option<u64>,
     /// The units, counted the same way, at which the test ends undecided.
     pub max_units: u64,
 }
@@ -42,7 +46,7 @@ impl Comparison {
             (Verdict::InsufficientEvidence, Some(_)) => (Verdict::Inconclusive, self.reason),
             _ => return self,
         };
-        Self { verdict, reason, more_units: None, ..self }
+        Self { verdict, reason, more_units: None, labels_needed: None, ..self }
     }
 }
 
@@ -58,6 +62,8 @@ pub fn compare(
         look.without_figures(Verdict::Incomplete, Reason::SampleRatioMismatch)
     } else if let Some(too_few) = look.too_few_outcomes() {
         too_few
+    } else if let Some(audit_rate) = rules.audit_rate() {
+        look.correct(audit_rate)
     } else {
         let arms = [Moments::of(control), Moments::of(candidate)];
         look.judge(
@@ -66,6 +72,7 @@ pub fn compare(
             rules.missing_outcome == MissingOutcome::Exclude && reporting_differs(rules, &arms),
         )
     };
+    let comparison = Comparison { labels_needed: look.labels_needed(&comparison), ..comparison };
     match comparison.verdict {
         Verdict::Adopt | Verdict::Inconclusive if !min_duration_passed => Comparison {
             verdict: Verdict::InsufficientEvidence,
@@ -107,16 +114,55 @@ impl<'a> Look<'a> {
 
     pub(crate) fn without_figures(&self, verdict: Verdict, reason: Reason) -> Comparison {
         let max_units = self.max_units;
-        Comparison { verdict, reason, quality: None, cost: None, more_units: None, max_units }
+        Comparison {
+            verdict,
+            reason,
+            quality: None,
+            cost: None,
+            more_units: None,
+            labels_needed: None,
+            max_units,
+        }
     }
 
     pub(crate) fn too_few_outcomes(&self) -> Option<Comparison> {
         let outcomes = self.arms.map(|arm| self.rules.outcomes(arm.units, arm.reported));
-        (outcomes[0].min(outcomes[1]).min(self.reported) < self.rules.min_outcomes).then(|| {
-            self.undecided(Reason::TooFewOutcomes, || {
-                size(self.rules).expected_units.checked_sub(self.units).filter(|more| *more > 0)
-            })
+        (outcomes[0].min(outcomes[1]).min(self.reported) < self.rules.min_outcomes)
+            .then(|| self.short_of_outcomes())
+    }
+
+    fn short_of_outcomes(&self) -> Comparison {
+        self.undecided(Reason::TooFewOutcomes, || {
+            size(self.rules).expected_units.checked_sub(self.units).filter(|more| *more > 0)
         })
+    }
+
+    /// The verdict on a judge's labels, which never decide alone.
+    fn correct(&self, audit_rate: f64) -> Comparison {
+        if audit_rate == 0.0 || self.arms.iter().any(|arm| arm.total.audit.is_unfinished()) {
+            return self.without_figures(Verdict::Incomplete, Reason::JudgeNotAudited);
+        }
+        match corrected_evidence(self.rules, self.arms) {
+            Some((quality, cost)) => self.judge(&quality, &cost, false),
+            None => self.short_of_outcomes(),
+        }
+    }
+
+    fn labels_needed(&self, comparison: &Comparison) -> Option<u64> {
+        let audit_rate = self.rules.audit_rate()?;
+        let audits = self.arms.map(|arm| arm.total.audit);
+        let waiting = audits[0].waiting() + audits[1].waiting();
+        match comparison.reason {
+            // Nothing is drawn, so this is the least that any audit takes.
+            Reason::JudgeNotAudited if audit_rate == 0.0 => {
+                Some(whole_units(2.0 * self.rules.min_outcomes as f64))
+            }
+            Reason::JudgeNotAudited => Some(waiting),
+            _ => {
+                let more = comparison.more_units.filter(|_| audit_rate > 0.0)?;
+                Some(whole_units(waiting as f64 + more as f64 * audit_rate))
+            }
+        }
     }
 
     pub(crate) fn judge(

@@ -17,6 +17,8 @@ pub struct Conclusion {
     pub winner: Option<String>,
     /// Further units until the nearest candidate is decided, if current rates hold.
     pub more_units: Option<u64>,
+    /// With an audited judge, the human labels that the same candidate and control still need.
+    pub labels_needed: Option<u64>,
     /// One sentence: what decided it, or what is missing and what to do.
     pub summary: String,
 }
@@ -37,6 +39,7 @@ pub fn conclude(
             reason: Reason::TooFewOutcomes,
             winner: None,
             more_units: None,
+            labels_needed: None,
             summary: "There is no candidate to compare with control.".into(),
         };
     };
@@ -45,6 +48,7 @@ pub fn conclude(
         reason: comparison.reason,
         winner: (comparison.verdict == Verdict::Adopt).then(|| name.into()),
         more_units: comparison.more_units,
+        labels_needed: comparison.labels_needed,
         summary: Summary { rules, control, name, comparison, candidates: candidates.len() }
             .sentence(),
     }

@@ -7,7 +7,7 @@ use holdgate_pricing::Usd;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::bounds::{HUGE, clip, mixture};
+use crate::bounds::{HUGE, Variance, clip, mixture};
 use crate::moments::{Moments, Products, Quantity, Ratio};
 use crate::rules::Rules;
 use crate::verdict::GateState;
@@ -29,11 +29,18 @@ pub(crate) struct Spend {
     pub(crate) cost: f64,
     pub(crate) output: f64,
     pub(crate) squares: f64,
+    /// Relative; 0 where the output was counted, not estimated.
+    pub(crate) output_variance: Variance,
 }
 
 impl From<Ratio> for Spend {
     fn from(ratio: Ratio) -> Self {
-        Self { cost: ratio.total, output: ratio.count, squares: ratio.squares }
+        Self {
+            cost: ratio.total,
+            output: ratio.count,
+            squares: ratio.squares,
+            output_variance: Variance::default(),
+        }
     }
 }
 
@@ -44,7 +51,21 @@ impl Spend {
             cost: self.cost * growth,
             output: self.output * growth,
             squares: self.squares * growth,
+            output_variance: self.output_variance.grown(growth),
         }
+    }
+
+    /// Turns spend on jobs into spend on successes, of which only an estimated rate is known.
+    pub(crate) fn per_success(self, rate: f64, variance: Variance) -> Self {
+        Self { output: self.output * rate, output_variance: variance.divided_by(rate), ..self }
+    }
+
+    /// How the errors in cost and in an estimated output relate is unknown, so they add in full.
+    fn all_squares(&self) -> f64 {
+        if self.output_variance == Variance::default() {
+            return self.squares;
+        }
+        (self.squares.sqrt() + self.cost * self.output_variance.total().sqrt()).powi(2)
     }
 }
 
@@ -82,8 +103,8 @@ impl CostView {
 
     /// The variance of the candidate's residuals less control's, each with a weight.
     fn contrast(&self, candidate: f64, control: f64) -> f64 {
-        let apart =
-            self.candidate.squares * candidate.powi(2) + self.control.squares * control.powi(2);
+        let apart = self.candidate.all_squares() * candidate.powi(2)
+            + self.control.all_squares() * control.powi(2);
         (apart - 2.0 * self.cross * candidate * control).max(0.0)
     }
 

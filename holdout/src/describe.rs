@@ -12,12 +12,8 @@ impl QualityGate {
     /// Such as `-1.2 points [-17.9, +13.7]`.
     pub fn describe(&self, rules: &Rules) -> String {
         let [diff, lower, upper] =
-            [(self.diff, -rules.margin), (self.lower, -rules.margin), (self.upper, 0.0)].map(
-                |(value, threshold)| {
-                    let text = percent_beside(value, threshold);
-                    if text.starts_with('-') { text } else { format!("+{text}") }
-                },
-            );
+            [(self.diff, -rules.margin), (self.lower, -rules.margin), (self.upper, 0.0)]
+                .map(|(value, threshold)| signed(percent_beside(value, threshold)));
         format!("{diff} points [{lower}, {upper}]")
     }
 }
@@ -72,6 +68,15 @@ pub fn count(number: u64) -> String {
 /// Such as `79.6%`.
 pub fn rate(value: Option<f64>) -> String {
     value.map_or("undefined".into(), |value| format!("{}%", percent(value, 1)))
+}
+
+/// A difference of rates, such as `+4.5 points`.
+pub fn points(value: Option<f64>) -> String {
+    value.map_or("undefined".into(), |value| format!("{} points", signed(percent(value, 1))))
+}
+
+fn signed(number: String) -> String {
+    if number.starts_with('-') { number } else { format!("+{number}") }
 }
 
 /// To the cent, or to three significant digits below a dollar.

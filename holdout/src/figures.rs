@@ -4,6 +4,7 @@ use holdgate_pricing::Usd;
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
+use crate::correction::CorrectedRate;
 use crate::moments::{Moments, Quantity};
 use crate::rules::Rules;
 use crate::sums::{ArmSums, lacks_prices};
@@ -19,10 +20,10 @@ pub struct ArmFigures {
     pub outcomes: u64,
     /// Jobs whose outcome came or changed after the window.
     pub late: u64,
-    /// The sum of the outcomes; a fraction where they are scores.
+    /// The sum of the outcomes; a fraction where they are scores. A judge's are not corrected.
     #[serde(serialize_with = "integer_when_whole")]
     pub successes: f64,
-    /// With missing outcomes counted as the plan says.
+    /// With missing outcomes counted as the plan says; for an audited judge, the corrected rate.
     pub success_rate: Option<f64>,
     pub jobs: u64,
     pub calls: u64,
@@ -42,13 +43,53 @@ pub struct ArmFigures {
     /// Cost ÷ (jobs × success rate), so that missing outcomes do not inflate it.
     #[schema(value_type = Option<String>)]
     pub cost_per_success_usd: Option<Usd>,
+    /// Null unless the outcomes are an audited judge's.
+    pub judge: Option<JudgeFigures>,
+}
+
+/// What a judge said of an arm, and what the audit says of the judge.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct JudgeFigures {
+    /// The share of jobs that it passed, before correction. A job without a label fails.
+    pub judged_rate: Option<f64>,
+    /// Jobs drawn for audit.
+    pub drawn: u64,
+    /// Of those, the ones that a person has labelled.
+    pub audited: u64,
+    pub waiting: u64,
+    /// Audited jobs that the judge passed and the person failed.
+    pub false_accepts: u64,
+    pub false_rejects: u64,
+    /// (False accepts − false rejects) ÷ audited: above 0 where the judge flatters the arm.
+    pub net_bias: Option<f64>,
+}
+
+impl JudgeFigures {
+    fn new(sums: &ArmSums) -> Self {
+        let audit = &sums.total.audit;
+        let share = |part: f64, whole: u64| (whole > 0).then(|| part / whole as f64);
+        let net = f64::from(audit.pass_fail) - f64::from(audit.fail_pass);
+        Self {
+            judged_rate: share(sums.passed as f64, sums.units),
+            drawn: audit.drawn.into(),
+            audited: audit.audited(),
+            waiting: audit.waiting(),
+            false_accepts: audit.pass_fail.into(),
+            false_rejects: audit.fail_pass.into(),
+            net_bias: share(net, audit.audited()),
+        }
+    }
 }
 
 impl ArmFigures {
     pub fn new(rules: &Rules, sums: &ArmSums) -> Self {
         let (total, moments) = (&sums.total, Moments::of(sums));
         let rate = moments.ratio(Quantity::successes(rules), Quantity::trials(rules));
-        let success_rate = (rate.count > 0.0).then_some(rate.mean);
+        let judge = rules.audit_rate().map(|_| JudgeFigures::new(sums));
+        let success_rate = match judge {
+            Some(_) => CorrectedRate::of(sums).map(|corrected| corrected.rate),
+            None => (rate.count > 0.0).then_some(rate.mean),
+        };
         let nothing_priced = total.cost == Usd::ZERO && total.unpriced_calls >= total.calls.max(1);
         let cost_per = |count: f64| {
             let dollars = total.cost.as_f64() / count;
@@ -70,6 +111,7 @@ impl ArmFigures {
             estimate_usd: total.estimate,
             cost_per_job_usd: cost_per(total.jobs as f64),
             cost_per_success_usd: success_rate.and_then(|rate| cost_per(total.jobs as f64 * rate)),
+            judge,
         }
     }
 }

@@ -2,9 +2,11 @@
 //! function of a frozen plan and a few sums for each arm. `docs/method.md` gives the formulas.
 
 mod assign;
+mod audit;
 mod bounds;
 mod comparison;
 mod conclusion;
+mod correction;
 mod cost;
 pub mod describe;
 mod figures;
@@ -24,15 +26,16 @@ mod target;
 mod verdict;
 
 pub use assign::Assigner;
+pub use audit::Audit;
 pub use comparison::{Comparison, compare};
 pub use conclusion::{Conclusion, conclude};
 pub use cost::CostGate;
-pub use figures::{ArmFigures, frontier};
+pub use figures::{ArmFigures, JudgeFigures, frontier};
 pub use monitor::{Counts, Harm, Monitor};
 pub use paired::{PairedSums, compare_paired};
 pub use planner::{Size, cost_gate_units, size, smallest_margin};
 pub use quality::QualityGate;
-pub use rules::{CostMetric, MissingOutcome, PlanError, Rules};
+pub use rules::{CostMetric, Labels, MissingOutcome, PlanError, Rules};
 pub use savings::{CostMoments, Saved, savings, savings_per_job};
 pub use span::Span;
 pub use sums::{ArmSums, Score, UnitRow};

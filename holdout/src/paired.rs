@@ -1,6 +1,7 @@
 //! The verdict when both routes ran the same tasks, so that a task's difficulty cancels out.
 
-use crate::comparison::{Comparison, Look};
+use crate::bounds::Variance;
+use crate::comparison::{Comparison, Look, compare};
 use crate::cost::CostEvidence;
 use crate::moments::{Moments, Products, Quantity};
 use crate::quality::{Difference, QualityEvidence};
@@ -43,7 +44,13 @@ impl PairedSums {
 }
 
 /// The verdict on a paired replay. Its units are runs: two for each task.
+///
+/// The correction of a judge knows no pairs, so it takes the arms as independent. That widens the
+/// bounds wherever a task that is hard for one arm tends to be hard for the other.
 pub fn compare_paired(rules: &Rules, sums: &PairedSums) -> Comparison {
+    if rules.audit_rate().is_some() {
+        return compare(&rules.evenly_split(), &sums.control, &sums.candidate, true);
+    }
     let look = Look::new(rules, [&sums.control, &sums.candidate]);
     if let Some(too_few) = look.too_few_outcomes() {
         return too_few;
@@ -69,8 +76,9 @@ fn difference(rules: &Rules, arms: &[Moments; 2], cross: &Products) -> Differenc
     let tasks_squared = control.count * candidate.count;
     Difference {
         estimate: candidate.mean - control.mean,
-        sampling_variance: (control.squares + candidate.squares - 2.0 * shared).max(0.0)
-            / tasks_squared,
-        guard_variance: GUARD * arms[0].cluster_size(Quantity::JOBS).powi(2) / tasks_squared,
+        variance: Variance {
+            sampling: (control.squares + candidate.squares - 2.0 * shared).max(0.0) / tasks_squared,
+            guard: GUARD * arms[0].cluster_size(Quantity::JOBS).powi(2) / tasks_squared,
+        },
     }
 }

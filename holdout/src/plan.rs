@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
 use crate::rules::require;
-use crate::{Assigner, CostMetric, MissingOutcome, PlanError, Rules, Span, Target, size};
+use crate::{Assigner, CostMetric, Labels, MissingOutcome, PlanError, Rules, Span, Target, size};
 
 /// The name of the arm that keeps the route's target.
 pub const CONTROL: &str = "control";
@@ -55,6 +55,17 @@ pub enum OutcomeSource {
     /// A person's outcome, else a system's.
     #[default]
     Reported,
+    /// A model's label, corrected by an audit unless the plan trusts it.
+    Judge,
+}
+
+/// The built-in judge as it stood when the plan was frozen.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JudgedBy {
+    pub name: String,
+    pub model: String,
+    pub rubric_digest: String,
 }
 
 /// The keys of `[experiments.NAME]`.
@@ -77,6 +88,12 @@ pub struct PlanSpec {
     pub agents: Option<Vec<String>>,
     pub enrol_untagged: Option<bool>,
     pub outcome_source: Option<OutcomeSource>,
+    /// The name of a `[judges.NAME]` table.
+    pub judge: Option<String>,
+    /// The share of jobs drawn for people to label.
+    pub audit_rate: Option<f64>,
+    /// Takes the judge's labels as they are, which makes the verdict an estimate.
+    pub trust_judge: Option<bool>,
     pub missing_outcome: Option<MissingOutcome>,
     pub cost_basis: Option<CostBasis>,
     pub cost_metric: Option<CostMetric>,
@@ -114,6 +131,13 @@ pub struct Plan {
     pub agents: Option<Vec<String>>,
     pub enrol_untagged: bool,
     pub outcome_source: OutcomeSource,
+    pub judge: Option<String>,
+    /// No key of the user's: whoever knows the judges fills it in before [`Self::to_json`].
+    pub judged_by: Option<JudgedBy>,
+    #[serde(default)]
+    pub audit_rate: f64,
+    #[serde(default)]
+    pub trust_judge: bool,
     pub missing_outcome: MissingOutcome,
     pub cost_basis: CostBasis,
     pub cost_metric: CostMetric,
@@ -180,6 +204,10 @@ impl PlanSpec {
             agents: self.agents.clone(),
             enrol_untagged: self.enrol_untagged.unwrap_or_default(),
             outcome_source: self.outcome_source.unwrap_or_default(),
+            judge: self.judge.clone(),
+            judged_by: None,
+            audit_rate: self.audit_rate.unwrap_or_default(),
+            trust_judge: self.trust_judge.unwrap_or_default(),
             missing_outcome: self.missing_outcome.unwrap_or_default(),
             cost_basis: self.cost_basis.unwrap_or_default(),
             cost_metric: self.cost_metric.unwrap_or_default(),
@@ -204,7 +232,7 @@ impl PlanSpec {
     pub fn edited_key(&self, frozen: &Plan) -> Result<Option<String>, PlanError> {
         let again = self.freeze(&frozen.name, frozen.control.clone(), frozen.seed)?;
         let [again, frozen] = [&again, frozen].map(|plan| serde_json::json!(plan));
-        let derived = |key: &str| matches!(key, "method" | "planned_max_units");
+        let derived = |key: &str| matches!(key, "method" | "judged_by" | "planned_max_units");
         let mut keys = again.as_object().into_iter().flatten();
         let edited = keys.find(|(key, value)| !derived(key) && frozen[key] != **value);
         Ok(edited.map(|(key, _)| match key.as_str() {
@@ -218,6 +246,7 @@ impl Plan {
     pub fn check(&self) -> Result<(), PlanError> {
         require(is_name(&self.name), "name", NAME_RULE)?;
         self.rules().check()?;
+        self.check_judge()?;
         require(
             self.candidates.keys().all(|name| is_name(name) && name != CONTROL),
             "candidates",
@@ -243,6 +272,42 @@ impl Plan {
         require((0.0..=0.5).contains(&self.retain), "retain", "must be from 0 to 0.5")
     }
 
+    fn check_judge(&self) -> Result<(), PlanError> {
+        let (judged, audited) =
+            (self.outcome_source == OutcomeSource::Judge, self.audit_rate != 0.0);
+        for (key, stated) in [
+            ("judge", self.judge.is_some() || self.judged_by.is_some()),
+            ("audit_rate", audited),
+            ("trust_judge", self.trust_judge),
+        ] {
+            require(judged || !stated, key, "needs `outcome_source = \"judge\"`")?;
+        }
+        require(self.judge.as_deref().is_none_or(is_name), "judge", NAME_RULE)?;
+        require(
+            !(audited && self.trust_judge),
+            "trust_judge",
+            "cannot stand beside `audit_rate`, whose labels it would ignore; keep one",
+        )?;
+        require(
+            !(self.trust_judge && self.on_adopt == OnAdopt::Promote),
+            "on_adopt",
+            "= \"promote\" cannot rest on `trust_judge`: a judge that favours the candidate would \
+             promote a worse one; set `audit_rate` instead",
+        )?;
+        require(
+            !audited || self.unit == Unit::Job,
+            "unit",
+            "must be `job` with `audit_rate`: the correction takes jobs to be independent, and \
+             one user's are not",
+        )?;
+        require(
+            !audited || self.missing_outcome == MissingOutcome::Exclude,
+            "missing_outcome",
+            "does not apply with `audit_rate`, as the audit also covers jobs that the judge left \
+             without a label; leave it out",
+        )
+    }
+
     pub fn rules(&self) -> Rules {
         Rules {
             margin: self.margin,
@@ -257,6 +322,11 @@ impl Plan {
             candidates: self.candidates.len(),
             base_rate: self.base_rate,
             reporting_rate: self.reporting_rate,
+            labels: match self.outcome_source {
+                OutcomeSource::Reported => Labels::Reported,
+                OutcomeSource::Judge if self.trust_judge => Labels::TrustedJudge,
+                OutcomeSource::Judge => Labels::AuditedJudge { audit_rate: self.audit_rate },
+            },
         }
     }
 
@@ -273,6 +343,16 @@ impl Plan {
     /// After promotion: the units that draw 1 keep the old target.
     pub fn retained_assigner(&self) -> Assigner {
         Assigner::new(&format!("{}/retained", self.name), self.seed, self.retain, 1)
+    }
+
+    /// The jobs that draw 1 are audited. Its own name makes the draw independent of the arm.
+    pub fn audit_assigner(&self) -> Assigner {
+        Assigner::new(&format!("{}/audit", self.name), self.seed, self.audit_rate, 1)
+    }
+
+    /// For many jobs, keep the [`Self::audit_assigner`].
+    pub fn is_audited(&self, task_id: &[u8]) -> bool {
+        self.audit_assigner().arm(task_id) == 1
     }
 
     /// The bytes to store and to digest.
@@ -323,9 +403,59 @@ mod tests {
             (json!({"agents": []}), "agents"),
             (json!({"retain": 0.9}), "retain"),
             (json!({"margin": 5}), "margin"),
+            (json!({"judge": "grader"}), "judge"),
+            (json!({"audit_rate": 0.2}), "audit_rate"),
+            (json!({"trust_judge": true}), "trust_judge"),
         ] {
             assert_eq!(frozen(changes).unwrap_err().key, key);
         }
+    }
+
+    fn judged(mut changes: Value) -> Value {
+        changes["outcome_source"] = json!("judge");
+        changes
+    }
+
+    #[test]
+    fn a_judge_refuses_keys_that_contradict_it() {
+        for (changes, key) in [
+            (json!({"judge": "a b"}), "judge"),
+            (json!({"audit_rate": 20}), "audit_rate"),
+            (json!({"audit_rate": -0.1}), "audit_rate"),
+            (json!({"audit_rate": 0.2, "trust_judge": true}), "trust_judge"),
+            (json!({"audit_rate": 0.2, "unit": "user"}), "unit"),
+            (json!({"audit_rate": 0.2, "missing_outcome": "success"}), "missing_outcome"),
+            (json!({"trust_judge": true, "on_adopt": "promote", "max_job_cost": 1}), "on_adopt"),
+        ] {
+            assert_eq!(frozen(judged(changes)).unwrap_err().key, key);
+        }
+        let trusting = frozen(judged(json!({"trust_judge": true, "unit": "user"}))).unwrap();
+        assert_eq!(trusting.rules().labels, Labels::TrustedJudge);
+    }
+
+    #[test]
+    fn the_frozen_judge_is_stored_but_is_no_edit() {
+        let keys = judged(json!({"judge": "grader", "audit_rate": 0.2}));
+        let (name, model) = ("grader".into(), "p/judge".into());
+        let judged_by = Some(JudgedBy { name, model, rubric_digest: digest("Is it right?") });
+        let plan = Plan { judged_by, ..frozen(keys.clone()).unwrap() };
+        assert_eq!(serde_json::from_str::<Plan>(&plan.to_json()).unwrap(), plan);
+        assert_eq!(spec(keys).edited_key(&plan), Ok(None));
+        let edited = spec(judged(json!({"judge": "grader", "audit_rate": 0.3})));
+        assert_eq!(edited.edited_key(&plan).unwrap().as_deref(), Some("audit_rate"));
+    }
+
+    #[test]
+    fn the_audit_draws_its_share_of_each_arm() {
+        let plan = frozen(judged(json!({"audit_rate": 0.2}))).unwrap();
+        let mut drawn = [0u32; 2];
+        for id in (0..10_000).map(|job| format!("job-{job}")) {
+            drawn[plan.assigner().arm(id.as_bytes())] += u32::from(plan.is_audited(id.as_bytes()));
+        }
+        // Three standard errors.
+        assert!(drawn.iter().all(|count| count.abs_diff(1000) < 90), "{drawn:?}");
+        assert!(frozen(judged(json!({"audit_rate": 1}))).unwrap().is_audited(b"job-0"));
+        assert!(!frozen(judged(json!({}))).unwrap().is_audited(b"job-0"));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::bounds::guard;
+use crate::bounds::{Variance, guard};
 use crate::cost::{CostEvidence, CostView, Spend};
 use crate::moments::{Moments, Quantity};
 use crate::rules::{CostMetric, MissingOutcome, Rules};
@@ -50,8 +50,9 @@ pub fn cost_gate_units(rules: &Rules, history: &ArmSums, expected_saving: f64) -
     }
     let (moments, share, price) = (Moments::of(history), rules.pair_share(), 1.0 - expected_saving);
     let one_unit = |cost| {
-        let spend = match rules.cost_metric {
-            CostMetric::PerSuccess if history.reported < rules.min_outcomes => {
+        let spend = match (rules.cost_metric, planned_audit(rules)) {
+            (CostMetric::PerSuccess, Some(rate)) => spend_under_audit(rules, &moments, cost, rate),
+            (CostMetric::PerSuccess, None) if history.reported < rules.min_outcomes => {
                 spend_at_base_rate(rules, &moments, cost)
             }
             _ => moments.ratio(cost, Quantity::output(rules)).into(),
@@ -59,10 +60,10 @@ pub fn cost_gate_units(rules: &Rules, history: &ArmSums, expected_saving: f64) -
         spend.grown(1.0 / history.units as f64)
     };
     let evidence = CostEvidence::new(rules, [&moments; 2], |control, candidate| {
-        let Spend { cost, output, squares } = one_unit(candidate).grown(share);
+        let spend @ Spend { cost, squares, .. } = one_unit(candidate).grown(share);
         CostView {
             control: one_unit(control).grown(1.0 - share),
-            candidate: Spend { cost: cost * price, output, squares: squares * price * price },
+            candidate: Spend { cost: cost * price, squares: squares * price * price, ..spend },
             cross: 0.0,
         }
     });
@@ -81,10 +82,22 @@ fn spend_at_base_rate(rules: &Rules, history: &Moments, cost: Quantity) -> Spend
     let per_job = history.ratio(cost, Quantity::JOBS);
     let from_outcomes = per_job.mean * per_job.total * (1.0 - counted) / counted;
     Spend {
-        cost: per_job.total,
         output: per_job.count * counted,
         squares: per_job.squares + from_outcomes,
+        ..per_job.into()
     }
+}
+
+/// The same where only the audited jobs tell the success rate.
+fn spend_under_audit(rules: &Rules, history: &Moments, cost: Quantity, audit_rate: f64) -> Spend {
+    let (per_job, rate) = (Spend::from(history.ratio(cost, Quantity::JOBS)), rules.base_rate);
+    let sampling = rate * (1.0 - rate) / (audit_rate * per_job.output);
+    per_job.per_success(rate, Variance { sampling, guard: 0.0 })
+}
+
+/// The planner takes a judge to be useless, so that only the audited share of units counts.
+fn planned_audit(rules: &Rules) -> Option<f64> {
+    rules.audit_rate().filter(|rate| *rate > 0.0)
 }
 
 fn expected_units(rules: &Rules, margin: f64, reporting_rate: f64) -> u64 {
@@ -92,7 +105,8 @@ fn expected_units(rules: &Rules, margin: f64, reporting_rate: f64) -> u64 {
     let (candidate, control) = (rules.pair_share(), 1.0 - rules.pair_share());
     // The gate passes when sampling/N + guarded/N² has fallen to `target`.
     let target = 0.48 * margin * margin / rules.evidence_needed();
-    let sampling = rate * (1.0 - counted * rate) / counted * (1.0 / candidate + 1.0 / control);
+    let hits = if planned_audit(rules).is_some() { rate } else { counted * rate };
+    let sampling = rate * (1.0 - hits) / counted * (1.0 / candidate + 1.0 / control);
     let guarded =
         guard(candidate, control) * (candidate.powi(-2) + control.powi(-2)) / counted.powi(2);
     let units = (sampling + (sampling.powi(2) + 4.0 * target * guarded).sqrt()) / (2.0 * target);
@@ -105,7 +119,8 @@ fn units_for_min_outcomes(rules: &Rules, reporting_rate: f64) -> f64 {
 }
 
 fn counted_rate(rules: &Rules, reporting_rate: f64) -> f64 {
-    if rules.missing_outcome == MissingOutcome::Exclude { reporting_rate } else { 1.0 }
+    let excluded = rules.missing_outcome == MissingOutcome::Exclude;
+    planned_audit(rules).unwrap_or(if excluded { reporting_rate } else { 1.0 })
 }
 
 fn limit(expected_units: u64) -> u64 {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::bounds::{HUGE, clip, guard, mixture, wald};
+use crate::bounds::{HUGE, Variance, clip, guard, mixture, wald};
 use crate::moments::{Moments, Quantity};
 use crate::rules::{MissingOutcome, Rules};
 use crate::verdict::GateState;
@@ -18,12 +18,11 @@ pub struct QualityGate {
     pub state: GateState,
 }
 
-/// The candidate's rate less control's. The two parts of its variance shrink at different speeds.
+/// The candidate's rate less control's.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Difference {
     pub(crate) estimate: f64,
-    pub(crate) sampling_variance: f64,
-    pub(crate) guard_variance: f64,
+    pub(crate) variance: Variance,
 }
 
 impl Difference {
@@ -34,24 +33,22 @@ impl Difference {
         let weights = [control.count.powi(-2), candidate.count.powi(-2)];
         Self {
             estimate: candidate.mean - control.mean,
-            sampling_variance: control.squares * weights[0] + candidate.squares * weights[1],
-            guard_variance: guard(control.count, candidate.count)
-                * cluster.powi(2)
-                * (weights[0] + weights[1]),
+            variance: Variance {
+                sampling: control.squares * weights[0] + candidate.squares * weights[1],
+                guard: guard(control.count, candidate.count)
+                    * cluster.powi(2)
+                    * (weights[0] + weights[1]),
+            },
         }
     }
 
     /// With `growth` times as many units like these.
     pub(crate) fn variance(&self, growth: f64) -> f64 {
-        (self.sampling_variance + self.guard_variance / growth) / growth
+        self.variance.grown(growth).total()
     }
 
     fn divided_by(self, rate: f64) -> Self {
-        Self {
-            estimate: self.estimate / rate,
-            sampling_variance: self.sampling_variance / (rate * rate),
-            guard_variance: self.guard_variance / (rate * rate),
-        }
+        Self { estimate: self.estimate / rate, variance: self.variance.divided_by(rate) }
     }
 }
 

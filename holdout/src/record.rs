@@ -124,8 +124,9 @@ impl Look {
 }
 
 impl Record {
-    /// `label` is `verified` or `synthetic`. Each candidate is in exactly one of `looks`, and
-    /// `conclusion` was drawn from all their comparisons and control's sums at the last.
+    /// `label` is `verified`, `estimate` (where the plan trusts a judge) or `synthetic`. Each
+    /// candidate is in exactly one of `looks`, and `conclusion` was drawn from all their
+    /// comparisons and control's sums at the last.
     pub fn new(
         plan_json: &str,
         label: &str,

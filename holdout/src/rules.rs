@@ -34,6 +34,18 @@ pub enum MissingOutcome {
     Success,
 }
 
+/// Who gave the outcomes, and so how far they are believed.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Labels {
+    /// People or systems, taken as given.
+    #[default]
+    Reported,
+    /// A judge, taken as given.
+    TrustedJudge,
+    /// A judge, corrected by people's labels on this share of the jobs.
+    AuditedJudge { audit_rate: f64 },
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
     pub margin: f64,
@@ -49,6 +61,7 @@ pub struct Rules {
     pub candidates: usize,
     pub base_rate: f64,
     pub reporting_rate: f64,
+    pub labels: Labels,
 }
 
 impl Rules {
@@ -69,6 +82,21 @@ impl Rules {
             candidates,
             base_rate: 0.5,
             reporting_rate: 1.0,
+            labels: Labels::default(),
+        }
+    }
+
+    /// For paired arms, which are of equal size whatever `share` says.
+    pub fn evenly_split(&self) -> Self {
+        let share = Self::new(self.margin, self.min_saving, self.candidates).share;
+        Self { share, ..self.clone() }
+    }
+
+    /// None unless the outcomes are a judge's and need correcting.
+    pub fn audit_rate(&self) -> Option<f64> {
+        match self.labels {
+            Labels::AuditedJudge { audit_rate } => Some(audit_rate),
+            Labels::Reported | Labels::TrustedJudge => None,
         }
     }
 
@@ -85,6 +113,7 @@ impl Rules {
     /// How many of `units` count as having an outcome when `reported` of them were given one.
     pub(crate) fn outcomes(&self, units: u64, reported: u64) -> u64 {
         match self.missing_outcome {
+            _ if self.audit_rate().is_some() => reported,
             MissingOutcome::Exclude => reported,
             MissingOutcome::Failure | MissingOutcome::Success => units,
         }
@@ -124,6 +153,11 @@ impl Rules {
             self.base_rate > 0.0 && self.base_rate <= 1.0,
             "base_rate",
             "must be above 0 and at most 1",
+        )?;
+        require(
+            self.audit_rate().is_none_or(|rate| (0.0..=1.0).contains(&rate)),
+            "audit_rate",
+            "must be from 0 to 1; 0.2 has people label one job in five",
         )?;
         require(within(self.reporting_rate, 1.0), "reporting_rate", "must be above 0 and at most 1")
     }

@@ -2,7 +2,7 @@
 
 use crate::comparison::Comparison;
 use crate::describe::{count, planned_percent};
-use crate::rules::{CostMetric, Rules};
+use crate::rules::{CostMetric, Labels, Rules};
 use crate::sums::ArmSums;
 use crate::verdict::{GateState, Reason, Verdict};
 
@@ -30,7 +30,7 @@ impl Summary<'_> {
             Verdict::InsufficientEvidence => ("Not enough evidence on", self.outlook()),
             Verdict::Incomplete => ("The data cannot support a verdict on", String::new()),
         };
-        format!("{opening} {name}: {}{ending}.", self.grounds())
+        format!("{opening} {name}: {}{ending}{}.", self.grounds(), self.unchecked())
     }
 
     fn grounds(&self) -> String {
@@ -80,11 +80,28 @@ impl Summary<'_> {
                 "the arms share only some of their tasks, so run the missing ones in both arms"
                     .into()
             }
-            Reason::JudgeNotAudited => {
-                "a judge's labels cannot decide alone, so add outcomes from people or systems"
+            Reason::JudgeNotAudited => self.not_audited(),
+            Reason::AuditNotRandom => {
+                "the judge rates the jobs that people labelled unlike the rest, so have people \
+                label a random sample instead"
                     .into()
             }
         }
+    }
+
+    fn not_audited(&self) -> String {
+        let labels = self.comparison.labels_needed.unwrap_or_default();
+        if self.rules.audit_rate().is_none_or(|rate| rate == 0.0) {
+            return format!(
+                "a judge's labels cannot decide alone, so have people label a random sample of at \
+                 least {} jobs (`audit_rate`), or settle for an estimate (`trust_judge`)",
+                count(labels)
+            );
+        }
+        format!(
+            "a judge's labels count only once the jobs drawn for audit are labelled, which needs {}",
+            more(labels, "human label")
+        )
     }
 
     fn too_few_outcomes(&self) -> String {
@@ -99,6 +116,12 @@ impl Summary<'_> {
                 "each arm needs {needed} units with an outcome, and control has none among its {}, so \
                  check that outcomes are reported",
                 count(*units)
+            ),
+            ArmSums { reported, total, .. } if self.rules.audit_rate().is_some() => format!(
+                "each arm needs {needed} jobs with a judge's label and {needed} with a human one, \
+                 and control has {} and {}",
+                count(*reported),
+                count(total.audit.audited())
             ),
             ArmSums { reported, .. } if *reported < self.rules.min_outcomes => {
                 format!(
@@ -146,8 +169,8 @@ impl Summary<'_> {
     }
 
     fn outlook(&self) -> String {
-        let Comparison { more_units, max_units, reason, .. } = *self.comparison;
-        let Some(more) = more_units else {
+        let Comparison { more_units, labels_needed, max_units, reason, .. } = *self.comparison;
+        let Some(more_units) = more_units else {
             return match reason {
                 Reason::QualityOpen | Reason::CostOpen => {
                     "; if current rates hold, even a thousand times the units would not settle it"
@@ -158,7 +181,7 @@ impl Summary<'_> {
         };
         // The sample-ratio check has passed, so control's units tell the size of both arms.
         let units = self.control.units as f64 / (1.0 - self.rules.pair_share());
-        let beyond = if units + more as f64 > max_units as f64 {
+        let beyond = if units + more_units as f64 > max_units as f64 {
             format!(", which lies beyond `max_units` ({})", count(max_units))
         } else {
             String::new()
@@ -167,8 +190,16 @@ impl Summary<'_> {
             Reason::TooFewOutcomes => "if the plan's rates hold",
             _ => "if current rates hold",
         };
-        let noun = if more == 1 { "unit" } else { "units" };
-        format!("; {basis}, a verdict needs about {} more {noun}{beyond}", count(more))
+        let labels = labels_needed
+            .map_or(String::new(), |labels| format!(" and {}", more(labels, "human label")));
+        format!("; {basis}, a verdict needs about {}{labels}{beyond}", more(more_units, "unit"))
+    }
+
+    fn unchecked(&self) -> &'static str {
+        match (self.rules.labels, self.comparison.quality) {
+            (Labels::TrustedJudge, Some(_)) => "; this is an estimate, as nobody checked the judge",
+            _ => "",
+        }
     }
 
     fn uncapped(&self) -> String {
@@ -178,4 +209,8 @@ impl Summary<'_> {
                 .into(),
         }
     }
+}
+
+fn more(number: u64, noun: &str) -> String {
+    format!("{} more {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }

@@ -6,6 +6,8 @@
 use holdgate_pricing::Usd;
 use serde::{Deserialize, Serialize};
 
+use crate::audit::Audit;
+
 /// An outcome from 0 to 1, in millionths. Pass and fail are its two ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Score(u32);
@@ -13,9 +15,15 @@ pub struct Score(u32);
 impl Score {
     pub const FAIL: Self = Self(0);
     pub const PASS: Self = Self(1_000_000);
+    const LOWEST_PASS: Self = Self(500_000);
 
     pub fn new(score: f64) -> Option<Self> {
         (0.0..=1.0).contains(&score).then(|| Self((score * f64::from(Self::PASS.0)).round() as u32))
+    }
+
+    /// Where only pass or fail can count, a score passes from 0.5.
+    pub fn passes(self) -> bool {
+        self >= Self::LOWEST_PASS
     }
 
     pub fn millionths(self) -> u64 {
@@ -55,9 +63,22 @@ pub struct UnitRow {
     pub capped: u64,
     /// Jobs in which a fallback answered.
     pub fell_back: u64,
+    /// Empty unless the job was drawn for audit.
+    pub audit: Audit,
 }
 
 impl UnitRow {
+    /// Marks one job, whose outcome is the judge's label, as drawn for audit. `human` is none
+    /// while it waits for a person's label.
+    pub fn with_audit(self, human: Option<Score>) -> Self {
+        Self { audit: Audit::of(self.passes(), human.map(Score::passes)), ..self }
+    }
+
+    /// Of one job. Without an outcome it fails.
+    pub(crate) fn passes(&self) -> bool {
+        self.score >= Score::LOWEST_PASS.millionths()
+    }
+
     /// Applies `op` field by field: wrapping addition adds `other`, wrapping subtraction removes it.
     pub(crate) fn combine(&mut self, other: &Self, op: fn(u128, u128) -> u128) {
         for (count, change) in [
@@ -75,6 +96,7 @@ impl UnitRow {
         }
         self.cost = Usd::from_units(op(self.cost.units(), other.cost.units()));
         self.estimate = Usd::from_units(op(self.estimate.units(), other.estimate.units()));
+        self.audit.combine(&other.audit, op);
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -108,6 +130,8 @@ pub struct ArmSums {
     pub units: u64,
     /// Units with any outcome.
     pub reported: u64,
+    /// Where units are jobs, those whose outcome [passes](Score::passes).
+    pub passed: u64,
     /// The exact sum of the units' rows.
     pub total: UnitRow,
     /// The dearest unit's cost plus estimate. [`Self::remove`] leaves it: costs only grow.
@@ -133,6 +157,7 @@ impl ArmSums {
     pub fn merge(&mut self, other: &Self) {
         self.units += other.units;
         self.reported += other.reported;
+        self.passed += other.passed;
         self.total.add(&other.total);
         self.cost_max = self.cost_max.max(other.cost_max);
         let changes = other.totals.iter().chain(&other.products);
@@ -156,6 +181,7 @@ impl ArmSums {
     fn combine_unit(&mut self, unit: &UnitRow, op: fn(u128, u128) -> u128) {
         self.units = op(self.units.into(), 1) as u64;
         self.reported = op(self.reported.into(), (unit.outcomes > 0).into()) as u64;
+        self.passed = op(self.passed.into(), unit.passes().into()) as u64;
         self.total.combine(unit, op);
         let variables = unit.variables();
         let mut products = self.products.iter_mut();

@@ -6,7 +6,9 @@ use holdgate_pricing::Usd;
 use serde_json::{Value, json};
 
 use crate::sums::VARIABLES;
-use crate::{ArmSums, Counts, Monitor, PairedSums, Rules, UnitRow, compare, compare_paired, size};
+use crate::{
+    ArmSums, Counts, Labels, Monitor, PairedSums, Rules, UnitRow, compare, compare_paired, size,
+};
 
 /// The letters of jobs, outcomes, score and cost, with the stored steps in one of each.
 const LETTERS: [(char, f64); 4] = [('j', 1.0), ('o', 1.0), ('y', 1e6), ('c', 1e3)];
@@ -21,6 +23,7 @@ fn rules(plan: &Value) -> Rules {
             "share" => rules.share = number(),
             "base_rate" => rules.base_rate = number(),
             "reporting_rate" => rules.reporting_rate = number(),
+            "audit_rate" => rules.labels = Labels::AuditedJudge { audit_rate: number() },
             "max_units" => rules.max_units = value.as_u64(),
             "max_job_cost" => rules.max_job_cost = Some(Usd::nearest(number())),
             "cost_metric" => rules.cost_metric = serde_json::from_value(value.clone()).unwrap(),
@@ -61,6 +64,10 @@ fn arm(stats: &Value) -> ArmSums {
         unpriced_calls: whole("unpriced_calls"),
         ..UnitRow::default()
     };
+    if let Some(mut judge) = stats["judge"].as_object().cloned() {
+        arm.passed = judge.remove("passed").unwrap().as_u64().unwrap();
+        arm.total.audit = serde_json::from_value(judge.into()).unwrap();
+    }
     arm
 }
 
@@ -119,9 +126,12 @@ fn assert_agrees(got: &Value, want: &Value, path: &str) {
 #[test]
 fn every_vector_agrees() {
     let vectors: Vec<Value> = serde_json::from_str(include_str!("../tests/vectors.json")).unwrap();
-    assert_eq!(vectors.len(), 44);
+    assert_eq!(vectors.len(), 47);
     for vector in vectors {
-        let (rules, stats) = (rules(&vector["plan"]), &vector["stats"]);
+        let (mut rules, stats) = (rules(&vector["plan"]), &vector["stats"]);
+        if stats["control"].get("judge").is_some() {
+            rules.labels = Labels::AuditedJudge { audit_rate: rules.audit_rate().unwrap_or(0.0) };
+        }
         let got = match vector["kind"].as_str().unwrap() {
             "randomised" => {
                 json!(compare(&rules, &arm(&stats["control"]), &arm(&stats["candidate"]), true))

@@ -44,6 +44,8 @@ pub enum Reason {
     UnrecordedCalls,
     /// Only for files: the arms share some of their tasks but not all.
     PartialOverlap,
+    /// Only for files: the judge rates the rows that people labelled unlike the rest.
+    AuditNotRandom,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]

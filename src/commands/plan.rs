@@ -26,6 +26,9 @@ pub(crate) struct Args {
     /// The share of units that get an outcome [default: 1]
     #[arg(long)]
     reporting_rate: Option<f64>,
+    /// Where a judge gives the outcomes: the share of jobs that people label
+    #[arg(long)]
+    audit_rate: Option<f64>,
     /// Units a day, over all arms
     #[arg(long, value_name = "UNITS")]
     per_day: Option<f64>,
@@ -63,6 +66,7 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
         route: args.route,
         rate: args.rate,
         reporting_rate: args.reporting_rate,
+        audit_rate: args.audit_rate,
         per_day: args.per_day,
         share: args.share,
         candidates: args.candidates,
@@ -100,6 +104,12 @@ fn describe(forecast: &Forecast) -> String {
         count(forecast.max_units),
         taking(forecast.max_days),
     )];
+    lines.extend(forecast.expected_labels.map(|labels| {
+        format!(
+            "The audit takes about {} human labels, and fewer if the judge is good.",
+            count(labels)
+        )
+    }));
     lines.extend(forecast.smallest_margin.map(|margin| {
         let (days, points) = (forecast.within_days, planned_percent(margin));
         format!(

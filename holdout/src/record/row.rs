@@ -3,6 +3,7 @@
 use holdgate_pricing::Usd;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::audit::Audit;
 use crate::figures::integer_when_whole;
 use crate::sums::{Score, UnitRow};
 
@@ -31,6 +32,8 @@ pub(super) struct CompactRow {
     capped: u64,
     #[serde(default, skip_serializing_if = "is_zero")]
     fell_back: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    audit: Audit,
 }
 
 fn is_zero<T: Default + PartialEq>(value: &T) -> bool {

@@ -6,10 +6,15 @@ use crate::plan::{CONTROL, Plan, PlanSpec};
 use crate::{Score, Target, Verdict, compare, conclude};
 
 fn plan(candidates: Value) -> Plan {
-    let spec = json!({
+    plan_with(candidates, json!({}))
+}
+
+fn plan_with(candidates: Value, keys: Value) -> Plan {
+    let mut spec = json!({
         "route": "r", "candidates": candidates, "margin": 0.1, "min_saving": 0.2, "seed": 42,
         "outcome_window": "1h",
     });
+    spec.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
     let spec: PlanSpec = serde_json::from_value(spec).unwrap();
     spec.freeze("try", Target::new("p/large"), 0).unwrap()
 }
@@ -32,6 +37,9 @@ fn look(plan: &Plan, candidate: &str, jobs: u64, stopped: bool) -> (LookEvidence
             calls: 2,
             ..UnitRow::default()
         };
+        // People overturn one pass in fifty.
+        let human = Score::from(row.score > 0 && job % 50 != 1);
+        let row = if plan.is_audited(id.as_bytes()) { row.with_audit(Some(human)) } else { row };
         sums[side].add(&row);
         units.push(UnitEvidence { id, arm: arm.into(), row });
     }
@@ -174,4 +182,39 @@ fn a_rejected_candidate_keeps_its_look_when_the_rest_is_stopped() {
     assert_eq!(verified.candidates["bad"].comparison.verdict, Verdict::RejectQuality);
     assert_eq!(verified.conclusion.verdict, Verdict::Inconclusive);
     assert!(verified.candidates["bad"].control.units < verified.control.units);
+}
+
+fn judged(keys: Value) -> Record {
+    let plan = plan_with(json!({"small": "p/small"}), keys);
+    record(&plan, vec![look(&plan, "small", 1500, false)])
+}
+
+#[test]
+fn an_audit_reads_back_and_cannot_be_chosen_or_changed() {
+    type Change = fn(&mut UnitRow);
+    let honest = judged(json!({"outcome_source": "judge", "audit_rate": 0.3}));
+    let read: Record = serde_json::from_str(&json!(honest).to_string()).unwrap();
+    assert_eq!(read.verify(Some(honest.digest())).unwrap().conclusion.verdict, Verdict::Adopt);
+    let changes: [(u32, Change, &str); 5] = [
+        (0, |row| *row = row.with_audit(Some(Score::PASS)), "its draw leaves it out"),
+        (1, |row| row.audit = crate::Audit::default(), "its draw puts it there"),
+        (1, |row| *row = row.with_audit(Some(Score::PASS)), "quality.diff"),
+        (1, |row| row.score = 1_000_000, "does not fit the judge's label"),
+        (1, |row| row.audit.fail_fail = 2, "does not fit the judge's label"),
+    ];
+    for (drawn, change, complaint) in changes {
+        let mut forged = honest.clone();
+        let mut rows = forged.evidence[0].units.iter_mut().map(|unit| &mut unit.row);
+        change(rows.find(|row| row.audit.drawn == drawn && row.score == 0).unwrap());
+        let found = resealed(forged).verify(None).unwrap_err().to_string();
+        assert!(found.contains(complaint), "{complaint}: {found}");
+    }
+}
+
+#[test]
+fn a_trusted_judge_gives_an_estimate_and_never_a_verified_result() {
+    let mut record = judged(json!({"outcome_source": "judge", "trust_judge": true}));
+    assert!(record.verify(None).unwrap_err().to_string().contains("only an `estimate`"));
+    record.statement.label = "estimate".into();
+    assert_eq!(resealed(record).verify(None).unwrap().conclusion.verdict, Verdict::Adopt);
 }

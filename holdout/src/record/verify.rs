@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{FORMAT, Look, Record, UnitEvidence, Verified, digest_of};
 use crate::plan::{CONTROL, METHOD, Plan, Unit, digest};
-use crate::{Score, Verdict};
+use crate::{Audit, Score, Verdict};
 
 /// A wrong seed moves half the units, and nobody reads that many lines.
 const MOST_UNITS_LISTED: usize = 10;
@@ -29,7 +29,7 @@ impl fmt::Display for Differences {
 }
 
 impl Record {
-    /// Recomputes the digests, every unit's assignment and the result. `pinned_digest` is the
+    /// Recomputes the digests, every unit's draws and the result. `pinned_digest` is the
     /// record's digest as kept elsewhere; without it, a forger who redoes everything passes.
     pub fn verify(&self, pinned_digest: Option<&str>) -> Result<Verified, Differences> {
         let plan = self.known_plan().map_err(|problem| Differences(vec![problem]))?;
@@ -91,8 +91,12 @@ impl Record {
                 "the looks do not hold each of the plan's candidates exactly once",
             ),
             (
-                !matches!(statement.label.as_str(), "verified" | "synthetic"),
-                "`label` is neither `verified` nor `synthetic`",
+                !matches!(statement.label.as_str(), "verified" | "estimate" | "synthetic"),
+                "`label` is not `verified`, `estimate` or `synthetic`",
+            ),
+            (
+                plan.trust_judge && statement.label == "verified",
+                "`label` is `verified`, but a plan with `trust_judge` gives only an `estimate`",
             ),
             (
                 statement.is_final && waiting && !looks.iter().any(|look| look.stopped),
@@ -108,15 +112,21 @@ impl Record {
 
 fn wrong_units(plan: &Plan, look: &Look) -> Vec<String> {
     let (assigner, arms) = (plan.assigner(), plan.arms().map(|arm| arm.0).collect::<Vec<_>>());
+    let audit_assigner = plan.audit_assigner();
     let mut seen = HashSet::with_capacity(look.units.len());
     let mut wrong = look.units.iter().filter_map(|unit| {
         let assigned = *arms.get(assigner.arm(unit.id.as_bytes()))?;
+        let drawn = plan.audit_rate > 0.0 && audit_assigner.arm(unit.id.as_bytes()) == 1;
         let problem = if !seen.insert(&unit.id) {
             "appears twice".into()
         } else if unit.arm != assigned {
             format!("is in `{}`, but its draw assigns it to `{assigned}`", unit.arm)
         } else if assigned != CONTROL && !look.candidates.contains(&unit.arm) {
             format!("is in `{assigned}`, which its look does not judge")
+        } else if drawn && unit.row.audit.drawn == 0 {
+            "is not in the audit, but its draw puts it there".into()
+        } else if !drawn && unit.row.audit != Audit::default() {
+            "is in the audit, but its draw leaves it out".into()
         } else {
             format!("has {}", impossibility(plan, unit)?)
         };
@@ -137,6 +147,9 @@ fn impossibility(
     let passes = |count: u64| count.saturating_mul(Score::PASS.millionths());
     // Keeps the sums of squares, which wrap, far inside their integers.
     let too_many = row.jobs.max(row.calls) > u32::MAX.into();
+    let audit_fits = [None, Some(Score::PASS), Some(Score::FAIL)]
+        .into_iter()
+        .any(|human| row.with_audit(human).audit == row.audit);
     [
         (row.jobs == 0, "no job"),
         (row.jobs > 1 && plan.unit == Unit::Job, "several jobs, though the plan's unit is the job"),
@@ -148,8 +161,11 @@ fn impossibility(
         (row.estimated_calls > row.unpriced_calls, "more estimated calls than unpriced ones"),
         (row.estimate > Usd::ZERO && row.estimated_calls == 0, "an estimate for no call"),
         (row.capped > 0 && plan.max_job_cost.is_none(), "a capped job, though the plan has no cap"),
+        (row.audit.drawn > 0 && !audit_fits, "an audit that does not fit the judge's label"),
         (
-            arm == CONTROL && row.score < passes(row.capped),
+            arm == CONTROL
+                && row.capped > 0
+                && (row.score < passes(row.capped) || row.audit.pass_fail > 0),
             "a capped control job that is not counted as a success",
         ),
     ]

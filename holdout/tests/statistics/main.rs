@@ -3,6 +3,7 @@
 
 mod degenerate;
 mod figures;
+mod judge;
 mod monitor;
 mod planner;
 mod savings;

@@ -190,9 +190,8 @@ impl Job {
             calls: self.calls,
             unpriced_calls: self.unpriced_calls.into(),
             estimated_calls: self.estimated_calls.into(),
-            late: 0,
-            capped: 0,
             fell_back: self.fell_back.into(),
+            ..UnitRow::default()
         }
     }
 
