@@ -1,7 +1,9 @@
 //! Table cells for a verdict's arms, the same for a file and for an experiment.
 
-use holdgate_holdout::describe::{count, dollars, rate};
+use holdgate_holdout::describe::{count, dollars, points, rate};
 use holdgate_holdout::{ArmFigures, Comparison, Rules};
+
+use crate::output::table;
 
 pub(crate) const ARM_COLUMNS: &[&str] =
     &["units", "outcomes", "success", "unpriced", "cost", "per success"];
@@ -25,6 +27,26 @@ pub(crate) fn comparison_cells(rules: &Rules, comparison: &Comparison) -> Vec<St
         comparison.cost.map_or("-".into(), |gate| gate.describe(rules)),
         format!("{} ({})", comparison.verdict, comparison.reason),
     ]
+}
+
+/// What the audit says of the judge in each arm; none without an audited judge.
+pub(crate) fn judge_table<'a>(
+    arms: impl Iterator<Item = (&'a str, &'a ArmFigures)>,
+) -> Option<String> {
+    let rows = arms.filter_map(|(name, figures)| {
+        let judge = figures.judge?;
+        Some(vec![
+            name.into(),
+            rate(judge.judged_rate),
+            rate(figures.success_rate),
+            count(judge.audited),
+            count(judge.waiting),
+            points(judge.net_bias),
+        ])
+    });
+    let mut rows = rows.peekable();
+    rows.peek()?;
+    Some(table(&["arm", "judged", "corrected", "audited", "waiting", "judge's bias"], rows))
 }
 
 /// With two arms, the table already says it.

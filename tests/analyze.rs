@@ -237,12 +237,83 @@ fn users_are_units_only_when_asked() {
 }
 
 #[test]
-fn a_judge_never_decides() {
+fn a_judge_never_decides_alone_nor_beside_full_labels() {
     let alone = report(paired(200).replace("success", "judge"), "--missing-outcome success");
     assert_eq!([&alone["verdict"], &alone["reason"]], ["incomplete", "judge_not_audited"]);
+    assert_eq!(alone["labels_needed"], 40);
     let beside = report(with_column(&paired(200), "judge", |row| (row % 2).to_string()), "");
     assert_eq!(beside["arms"], report(paired(200), "")["arms"]);
     assert!(beside["notes"][0].as_str().unwrap().contains("`judge`"));
+}
+
+/// Both arms on the same tasks. `large` succeeds on 8 in 10 and `small` on `tenths`, but the judge
+/// passes 8 in 10 of both. `audited` is given the task and the judge's label.
+fn judged(tasks: u32, tenths: u32, audited: impl Fn(u32, bool) -> bool) -> String {
+    (0..tasks).fold("task,arm,cost_usd,success,judge\n".into(), |mut csv, task| {
+        let judge = task % 10 < 8;
+        for (arm, cost, tenths) in [("large", 0.5, 8), ("small", 0.125, tenths)] {
+            let success = audited(task, judge).then(|| (task % 10 < tenths).to_string());
+            writeln!(csv, "t{task},{arm},{cost},{},{judge}", success.unwrap_or_default()).unwrap();
+        }
+        csv
+    })
+}
+
+fn a_quarter(task: u32, _judge: bool) -> bool {
+    task % 40 < 10
+}
+
+#[test]
+fn audited_rows_correct_a_judge_that_flatters() {
+    let csv = judged(2000, 6, a_quarter);
+    let corrected = report(&csv, "");
+    assert_eq!([&corrected["verdict"], &corrected["label"]], ["reject_quality", "measured"]);
+    let small = &corrected["arms"]["small"];
+    assert_near(&small["success_rate"], 0.6);
+    assert_near(&small["judge"]["judged_rate"], 0.8);
+    assert_near(&small["judge"]["net_bias"], 0.2);
+    assert_eq!(small["judge"]["audited"], 500);
+    let text = String::from_utf8(run(&csv, "").stdout).unwrap();
+    for part in ["+20.0 points", "25.0% of rows", "takes paired arms as independent"] {
+        assert!(text.contains(part), "{part}: {text}");
+    }
+    let apart = report(csv.replace(",small", "b,small"), "");
+    assert_eq!(apart["arms"]["small"]["quality"], small["quality"]);
+    let trusted = report(&csv, "--trust-judge");
+    assert_eq!([&trusted["verdict"], &trusted["label"]], ["adopt", "estimate"]);
+}
+
+#[test]
+fn a_good_candidate_is_adopted_once_enough_rows_are_audited() {
+    let few = report(judged(40, 8, a_quarter), "");
+    assert_eq!(few["reason"], "too_few_outcomes");
+    assert!(few["labels_needed"].as_u64().unwrap() >= 20);
+    assert_eq!(report(judged(2000, 8, a_quarter), "")["verdict"], "adopt");
+}
+
+#[test]
+fn checking_only_what_the_judge_passed_or_failed_is_no_audit() {
+    for checked in [true, false] {
+        let report = report(judged(2000, 8, |task, judge| task % 20 < 10 && judge == checked), "");
+        assert_eq!([&report["verdict"], &report["reason"]], ["incomplete", "audit_not_random"]);
+    }
+}
+
+#[test]
+fn a_capped_control_run_succeeds_whatever_the_auditor_says() {
+    let capped = report(judged(400, 8, a_quarter), "--max-job-cost 0.5");
+    assert_near(&capped["arms"]["large"]["success_rate"], 1.0);
+    assert_near(&capped["arms"]["small"]["success_rate"], 0.8);
+}
+
+#[test]
+fn a_judge_that_cannot_be_used_is_refused() {
+    assert!(refusal(paired(50), "--trust-judge").contains("needs labels in a column `judge`"));
+    let by_user = with_column(&judged(50, 8, a_quarter), "user", |row| (row / 4).to_string());
+    assert!(refusal(&by_user, "--unit user").contains("cannot go with `--unit user`"));
+    assert_eq!(report(&by_user, "--unit user --trust-judge")["label"], "estimate");
+    let unreadable = with_column(&paired(5), "judge", |_| "maybe".into());
+    assert!(refusal(unreadable, "").contains("row 2, column `judge`"));
 }
 
 #[test]

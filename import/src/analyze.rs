@@ -5,7 +5,8 @@
 //! use holdgate_import::analyze::{Selection, analyze};
 //!
 //! let csv = b"task,arm,cost_usd,success\nt1,large,0.40,yes\nt1,small,0.05,yes\n";
-//! let selection = Selection { control: "large", candidates: &[], unit: Unit::Job };
+//! let selection =
+//!     Selection { control: "large", candidates: &[], unit: Unit::Job, trust_judge: false };
 //! let report = analyze(csv, &selection, |candidates| Rules::new(0.05, 0.2, candidates))?;
 //! assert_eq!(report.conclusion.verdict, Verdict::InsufficientEvidence);
 //! # Ok::<(), holdgate_import::analyze::AnalyzeError>(())
@@ -13,6 +14,7 @@
 
 mod design;
 mod error;
+mod labels;
 mod report;
 mod runs;
 
@@ -31,9 +33,12 @@ pub struct Selection<'a> {
     /// Empty for every other arm in the file.
     pub candidates: &'a [String],
     pub unit: Unit,
+    /// Takes the `judge` column as the outcomes, uncorrected.
+    pub trust_judge: bool,
 }
 
-/// `rules_for` is given the number of candidates, which only the file may know.
+/// `rules_for` is given the number of candidates, which only the file may know. The file also
+/// sets the rules' `labels`.
 pub fn analyze(
     text: &[u8],
     selection: &Selection,
@@ -42,7 +47,8 @@ pub fn analyze(
     // A bad flag is reported before a large file is read.
     rules_for(1).check()?;
     let mut runs = Runs::read(text, selection)?;
-    let rules = rules_for(runs.candidates.len());
+    let labels = labels::choose(&mut runs, selection)?;
+    let rules = Rules { labels, ..rules_for(runs.candidates.len()) };
     rules.check()?;
     if let Some(cap) = rules.max_job_cost {
         runs.mark_capped(cap);

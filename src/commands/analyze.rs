@@ -15,7 +15,7 @@ use crate::{Failure, output};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A CSV with the columns task, arm, cost_usd and success, and optionally user
+    /// A CSV with the columns task, arm, cost_usd and success, and optionally user and judge
     file: PathBuf,
     /// The arm that the others are compared with
     #[arg(long, value_name = "ARM")]
@@ -51,6 +51,9 @@ struct FurtherPlanKeys {
     /// How a row with no outcome counts: exclude, failure or success
     #[arg(long, default_value = "exclude", value_parser = named::<MissingOutcome>)]
     missing_outcome: MissingOutcome,
+    /// Take the judge column as the outcomes, uncorrected; the verdict is then an estimate
+    #[arg(long)]
+    trust_judge: bool,
     /// The accepted chance of adopting a candidate that misses a bar [default: 0.05]
     #[arg(long)]
     alpha: Option<f64>,
@@ -107,8 +110,12 @@ impl Args {
 pub(crate) fn run(args: Args) -> Result<(), Failure> {
     let csv = holdgate_import::text::read(&args.file)
         .map_err(|error| Failure::input(anyhow!("cannot read {}: {error}", args.file.display())))?;
-    let selection =
-        Selection { control: &args.control, candidates: &args.candidate, unit: args.plan.unit };
+    let selection = Selection {
+        control: &args.control,
+        candidates: &args.candidate,
+        unit: args.plan.unit,
+        trust_judge: args.plan.trust_judge,
+    };
     let report = analyze(&csv, &selection, |candidates| args.rules(candidates))
         .map_err(|error| args.explain(error))?;
     if args.json {

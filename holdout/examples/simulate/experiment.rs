@@ -7,6 +7,7 @@ use holdgate_holdout::{
 };
 use rand::{RngExt, SeedableRng};
 
+use crate::judge::Judge;
 use crate::world::{Design, Rng, World};
 use crate::z_test::ZTest;
 
@@ -20,6 +21,8 @@ const NEW_USER_CHANCE: f64 = 0.2;
 pub(crate) struct Ending {
     pub(crate) verdict: Verdict,
     pub(crate) jobs: u64,
+    /// The jobs among them that were audited.
+    pub(crate) audited: u64,
 }
 
 /// holdgate's ending, then the z-test's.
@@ -31,7 +34,8 @@ pub(crate) fn run(world: &World, seed: u64) -> (Ending, Ending) {
         while experiment.jobs < look_at {
             experiment.arrive();
         }
-        let ending = |verdict| Ending { verdict, jobs: look_at };
+        let audited = experiment.audited();
+        let ending = |verdict| Ending { verdict, jobs: look_at, audited };
         ours = ours.or_else(|| experiment.look().map(ending));
         plain = plain.or_else(|| experiment.plain_look().map(ending));
         if let Some(endings) = ours.zip(plain) {
@@ -89,6 +93,11 @@ impl<'a> Experiment<'a> {
         }
     }
 
+    fn audited(&self) -> u64 {
+        let arms = self.arms.iter().chain([self.paired.control(), self.paired.candidate()]);
+        arms.map(|arm| arm.total.audit.audited()).sum()
+    }
+
     fn draw_arm(&mut self) -> usize {
         let slice = (self.rng.random::<f64>() / self.world.rules.share) as usize;
         if slice < self.world.rules.candidates { slice + 1 } else { 0 }
@@ -97,7 +106,11 @@ impl<'a> Experiment<'a> {
     fn draw_job(&mut self, arm: usize, luck: f64) -> UnitRow {
         let outcome = self.world.outcome(&mut self.rng, arm.min(1), self.jobs, luck);
         let size = self.world.observed_sizes(&mut self.rng).map_or(1.0, |sizes| sizes[arm.min(1)]);
-        let job = self.world.job(&mut self.rng, arm.min(1), self.jobs, outcome, size);
+        let mut job = self.world.job(&mut self.rng, arm.min(1), self.jobs, outcome, size);
+        if let Some(judge) = self.world.judge {
+            let drawn = Judge::is_drawn(&mut self.rng, &self.world.rules);
+            job = judge.label(&mut self.rng, arm.min(1), job, drawn);
+        }
         self.z_test.add(arm, &job);
         self.jobs += 1;
         job

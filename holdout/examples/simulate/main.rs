@@ -1,8 +1,10 @@
 //! Measures the verdict's error rates on seeded, made-up traffic, and prints them as Markdown.
 //!
-//! `cargo run --release -p holdgate-holdout --example simulate [RUNS [COSTS.csv]]`
+//! `cargo run --release -p holdgate-holdout --example simulate [RUNS [COSTS.csv]]`, or
+//! `… simulate judge [RUNS]` for the table on judges.
 
 mod experiment;
+mod judge;
 mod observed;
 mod scenarios;
 mod tally;
@@ -24,9 +26,15 @@ use crate::watch::{Change, Watch};
 const DEFAULT_RUNS: u64 = 2000;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let runs = std::env::args().nth(1).map_or(Ok(DEFAULT_RUNS), |runs| runs.parse())?.max(8);
+    let mut arguments = std::env::args().skip(1).peekable();
+    let of_judges = arguments.next_if_eq("judge").is_some();
+    let runs = arguments.next().map_or(Ok(DEFAULT_RUNS), |runs| runs.parse())?.max(8);
+    if of_judges {
+        judges(runs);
+        return Ok(());
+    }
     let mut small_saving = scenarios::small_saving();
-    if let Some(path) = std::env::args().nth(2) {
+    if let Some(path) = arguments.next() {
         let text = std::fs::read_to_string(&path).map_err(|error| format!("{path}: {error}"))?;
         small_saving.extend(scenarios::observed_costs(observed::costs(&text)?));
     }
@@ -68,6 +76,37 @@ fn error_rates(title: &str, scenarios: Vec<scenarios::Scenario>, runs: u64) {
     }
 }
 
+fn judges(runs: u64) {
+    header(&[
+        "Judge",
+        "False adopt",
+        "If trusted",
+        "Power",
+        "Jobs",
+        "Human labels",
+        "People alone",
+        "Labels saved",
+    ]);
+    for (name, world) in scenarios::judged() {
+        let good = world.with_good_candidate();
+        let [[corrected, _], [trusted, _]] =
+            [&world, &world.trusting_its_judge()].map(|world| Tally::of(world, runs));
+        let [[with_judge, _], [alone, _]] =
+            [&good, &good.with_people_alone()].map(|world| Tally::of(world, runs / 4));
+        let labels = [with_judge.mean(|ending| ending.audited), alone.mean(|ending| ending.jobs)];
+        row(&[
+            &name,
+            &percent(corrected.share(&[Adopt])),
+            &percent(trusted.share(&[Adopt])),
+            &percent(with_judge.share(&[Adopt])),
+            &count(with_judge.mean(|ending| ending.jobs)),
+            &count(labels[0]),
+            &count(labels[1]),
+            &format!("{:.0}%", 100.0 * (1.0 - labels[0] as f64 / labels[1] as f64)),
+        ]);
+    }
+}
+
 fn speed(runs: u64) {
     header(&[
         "Situation",
@@ -88,7 +127,7 @@ fn speed(runs: u64) {
             &percent(tally[0].share(&[Inconclusive])),
             &percent(tally[0].share(&[Incomplete])),
             &beside(|rule| median(tally[rule].jobs())),
-            &count(tally[0].jobs().iter().sum::<u64>() / runs),
+            &count(tally[0].mean(|ending| ending.jobs)),
             &count(size(&world.rules).expected_units),
         ]);
     }

@@ -1,8 +1,9 @@
 //! The situations that the simulation runs. `p` is control's success rate and `m` the margin.
 
-use holdgate_holdout::Rules;
+use holdgate_holdout::{Labels, Rules};
 use holdgate_pricing::Usd;
 
+use crate::judge::Judge;
 use crate::watch::Change;
 use crate::world::{Cost, Design, Feedback, Rest, World};
 
@@ -12,6 +13,9 @@ const CONSTANT: Cost = Cost::Lognormal { sigma: 0.0 };
 const NARROW: Cost = Cost::Lognormal { sigma: 0.5 };
 const WIDE: Cost = Cost::Lognormal { sigma: 1.0 };
 const HEAVY: Cost = Cost::Lognormal { sigma: 2.0 };
+
+pub(crate) const LENIENT: Judge =
+    Judge { false_accepts: [0.1, 0.35], false_rejects: [0.04; 2], silent: [0.0; 2] };
 
 /// Equal quality, and a candidate so cheap that the cost gate is no obstacle.
 pub(crate) fn base() -> World {
@@ -30,6 +34,7 @@ pub(crate) fn base() -> World {
         interrupted: 0.0,
         estimate_bias: [1.0; 2],
         lost: 0.0,
+        judge: None,
     }
 }
 
@@ -158,6 +163,49 @@ pub(crate) fn observed_costs(observed: Vec<[f64; 2]>) -> impl Iterator<Item = Sc
     let world = World { saving: 0.2, observed, ..base() };
     let paired = World { design: Design::Paired { discordant: 0.16 }, ..world.clone() };
     named([("Costs from the file", world), ("Costs from the file, paired", paired)])
+}
+
+pub(crate) fn with_judge(world: World, judge: Judge, audit_rate: f64) -> World {
+    let rules = Rules { labels: Labels::AuditedJudge { audit_rate }, ..world.rules };
+    World { rules, judge: Some(judge), ..world }
+}
+
+/// Each candidate sits on a bar.
+pub(crate) fn judged() -> Vec<Scenario> {
+    let worse = || World { drop: 0.05, ..base() };
+    let lenient = |world| with_judge(world, LENIENT, 0.2);
+    let audits = [20, 5, 50].map(|percent| {
+        (
+            format!("Lenient, {percent}% audit"),
+            with_judge(worse(), LENIENT, f64::from(percent) / 100.0),
+        )
+    });
+    let errs = |false_accepts, false_rejects| Judge { false_accepts, false_rejects, ..LENIENT };
+    let judged_by = |judge| with_judge(worse(), judge, 0.2);
+    let fair = errs([0.02; 2], [0.01; 2]);
+    let paired = |rate, discordant| {
+        lenient(World { rate, design: Design::Paired { discordant }, ..worse() })
+    };
+    let others = named([
+        ("Lenient, p 0.5", lenient(World { rate: 0.5, ..worse() })),
+        ("Lenient, p 0.95", lenient(World { rate: 0.95, ..worse() })),
+        (
+            "Lenient, share 0.1",
+            lenient(World { rules: Rules { share: 0.1, ..base().rules }, ..worse() }),
+        ),
+        ("Lenient, paired, 16% discordant", paired(0.8, 0.16)),
+        ("Lenient, paired, 70% discordant, p 0.5", paired(0.5, 0.7)),
+        (
+            "Lenient, saving exactly `min_saving`",
+            lenient(World { saving: 0.2, costs: [NARROW; 2], ..base() }),
+        ),
+        ("Fair and accurate", judged_by(fair)),
+        ("Fair and accurate, 5% audit", with_judge(worse(), fair, 0.05)),
+        ("Silent on 30% of candidate failures", judged_by(Judge { silent: [0.0, 0.3], ..fair })),
+        ("Passes every candidate job", judged_by(errs([0.1, 1.0], [0.04, 0.0]))),
+        ("Tosses a coin", judged_by(errs([0.5; 2], [0.5; 2]))),
+    ]);
+    audits.into_iter().chain(others).collect()
 }
 
 pub(crate) fn speed() -> Vec<Scenario> {

@@ -20,6 +20,10 @@ impl Tally {
         hits.count() as f64 / self.0.len() as f64
     }
 
+    pub(crate) fn mean(&self, of: fn(&Ending) -> u64) -> u64 {
+        self.0.iter().map(of).sum::<u64>() / self.0.len() as u64
+    }
+
     pub(crate) fn jobs(&self) -> Vec<u64> {
         self.0.iter().map(|ending| ending.jobs).collect()
     }

@@ -3,7 +3,10 @@
 use holdgate_holdout::Rules;
 use holdgate_holdout::Verdict::{Adopt, RejectQuality};
 
-use crate::scenarios::{badly_estimated, base, cut_off_by_cap, failures_come_late};
+use crate::judge::Judge;
+use crate::scenarios::{
+    LENIENT, badly_estimated, base, cut_off_by_cap, failures_come_late, with_judge,
+};
 use crate::tally::Tally;
 use crate::watch::{Change, Watch};
 use crate::world::{Design, World};
@@ -46,6 +49,22 @@ fn neither_a_cap_nor_late_failures_hide_it() {
 #[test]
 fn estimates_off_by_half_do_not_fake_a_saving() {
     assert_rarely_adopts(&badly_estimated(World { saving: 0.2, ..short(0.0) }), 100);
+}
+
+#[test]
+fn a_lenient_judge_fools_the_verdict_only_when_trusted() {
+    let world = with_judge(short(MARGIN), Judge { false_accepts: [0.1, 0.6], ..LENIENT }, 0.3);
+    assert_rarely_adopts(&world, 400);
+    assert!(Tally::of(&world.trusting_its_judge(), 60)[0].share(&[Adopt]) >= 0.9);
+}
+
+#[test]
+fn an_audited_judge_saves_human_labels() {
+    let world = with_judge(World { rules: Rules::new(0.1, 0.2, 1), ..base() }, LENIENT, 0.2);
+    let [[with_judge, _], [alone, _]] =
+        [&world, &world.with_people_alone()].map(|world| Tally::of(world, 60));
+    let labels = [with_judge.mean(|ending| ending.audited), alone.mean(|ending| ending.jobs)];
+    assert!(with_judge.share(&[Adopt]) >= 0.95 && 4 * labels[0] < 3 * labels[1], "{labels:?}");
 }
 
 #[test]

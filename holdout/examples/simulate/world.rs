@@ -2,10 +2,12 @@
 
 use std::f64::consts::TAU;
 
-use holdgate_holdout::{Rules, Score, UnitRow};
+use holdgate_holdout::{Labels, Rules, Score, UnitRow};
 use holdgate_pricing::Usd;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
+
+use crate::judge::Judge;
 
 pub(crate) type Rng = rand::rngs::Xoshiro256PlusPlus;
 
@@ -36,6 +38,8 @@ pub(crate) struct World {
     pub(crate) estimate_bias: [f64; 2],
     /// The share of the candidates' jobs that is never recorded.
     pub(crate) lost: f64,
+    /// Gives the outcomes, where there is one.
+    pub(crate) judge: Option<Judge>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -92,6 +96,17 @@ impl World {
         Self { drop: 0.0, saving, feedback, ..self.clone() }
     }
 
+    /// The same judge, taken at its word.
+    pub(crate) fn trusting_its_judge(&self) -> Self {
+        Self { rules: Rules { labels: Labels::TrustedJudge, ..self.rules.clone() }, ..self.clone() }
+    }
+
+    /// The same traffic, with a true outcome for every job.
+    pub(crate) fn with_people_alone(&self) -> Self {
+        let rules = Rules { labels: Labels::Reported, ..self.rules.clone() };
+        Self { rules, judge: None, ..self.clone() }
+    }
+
     /// The outcome of the `nth` job, for a user who succeeds `luck` more often than most.
     pub(crate) fn outcome(&self, rng: &mut Rng, side: usize, nth: u64, luck: f64) -> f64 {
         let rate = self.rate - [0.0, self.drop][side] + swing(self.rate_drift, nth) + luck;
@@ -110,7 +125,10 @@ impl World {
         let sizes = self.observed_sizes(rng).unwrap_or_else(|| [lognormal(rng, 0.7); 2]);
         let passed =
             [place < self.rate, (control_only..self.rate + candidate_only).contains(&place)];
-        [0, 1].map(|side| self.job(rng, side, nth, passed[side].into(), sizes[side]))
+        let runs = [0, 1].map(|side| self.job(rng, side, nth, passed[side].into(), sizes[side]));
+        let Some(judge) = self.judge else { return runs };
+        let drawn = Judge::is_drawn(rng, &self.rules);
+        [0, 1].map(|side| judge.label(rng, side, runs[side], drawn))
     }
 
     pub(crate) fn observed_sizes(&self, rng: &mut Rng) -> Option<[f64; 2]> {

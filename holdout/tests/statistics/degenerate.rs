@@ -1,7 +1,7 @@
 //! Whatever the arms hold, figures are finite, intervals have width, and bounds agree with verdicts.
 
 use holdgate_holdout::{
-    ArmFigures, ArmSums, Comparison, CostMetric, CostMoments, GateState, MissingOutcome,
+    ArmFigures, ArmSums, Comparison, CostMetric, CostMoments, GateState, Labels, MissingOutcome,
     PairedSums, Rules, UnitRow, Verdict, compare, compare_paired, conclude, cost_gate_units,
     savings,
 };
@@ -73,6 +73,14 @@ fn kinds() -> impl Strategy<Value = Vec<UnitRow>> {
     proptest::collection::vec(row(), 1..3)
 }
 
+/// Single jobs, most of them audited.
+fn audited_kinds() -> impl Strategy<Value = Vec<UnitRow>> {
+    let job = row().prop_filter("an audit needs job units", |row| row.jobs == 1);
+    let audited = (job, proptest::option::weighted(0.7, any::<bool>()))
+        .prop_map(|(row, human)| human.map_or(row, |human| row.with_audit(Some(human.into()))));
+    proptest::collection::vec(audited, 1..4)
+}
+
 fn arm(kinds: &[UnitRow], units: usize) -> ArmSums {
     let mut sums = ArmSums::default();
     kinds.iter().cycle().take(units).for_each(|row| sums.add(row));
@@ -131,6 +139,21 @@ proptest! {
         if let Some(saved) = savings(&CostMoments::of(&control), &CostMoments::of(&candidate)) {
             assert!(saved.lower < saved.saved && saved.saved < saved.upper, "{saved:?}");
         }
+    }
+
+    #[test]
+    fn audited_arms(
+        rules in rules(),
+        kinds in [audited_kinds(), audited_kinds()],
+        units in select(vec![[0, 0], [20, 20], [45, 40], [150, 150]]),
+        audit_rate in select(vec![0.0, 1e-300, 0.5, 1.0]),
+    ) {
+        let rules = Rules { labels: Labels::AuditedJudge { audit_rate }, ..rules };
+        let [control, candidate] = [0, 1].map(|side| arm(&kinds[side], units[side]));
+        assert_sound(&rules, &control, &compare(&rules, &control, &candidate, true));
+        let figures = ArmFigures::new(&rules, &control);
+        assert!(figures.success_rate.is_none_or(|rate| (0.0..=1.0).contains(&rate)));
+        assert!(cost_gate_units(&rules, &control, 0.6).is_none_or(|units| units >= 40));
     }
 
     #[test]

@@ -8,6 +8,7 @@ use holdgate_holdout::{
 use serde::Serialize;
 
 use super::AnalyzeError;
+use super::labels::audit_looks_chosen;
 use super::runs::Run;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -43,13 +44,12 @@ impl Finding {
             _ if shared == control.len().max(candidate.len()) => Design::Paired,
             _ => Design::PartialOverlap,
         };
-        let runs = || control.iter().chain(candidate);
-        let only_judged = runs().any(|run| run.judged) && runs().all(|run| run.outcome.is_none());
+        let chosen = |runs| rules.audit_rate().is_some() && audit_looks_chosen(&sums(unit, runs));
         let comparison = match design {
-            _ if only_judged => incomplete(rules, Reason::JudgeNotAudited),
             Design::PartialOverlap => incomplete(rules, Reason::PartialOverlap),
+            _ if chosen(control) || chosen(candidate) => incomplete(rules, Reason::AuditNotRandom),
             Design::Paired => {
-                compare_paired(&evenly_split(rules), &paired(unit, control, candidate)?)
+                compare_paired(&rules.evenly_split(), &paired(unit, control, candidate)?)
             }
             Design::Independent => {
                 if let (Unit::User, Some((left, right))) = (unit, shared_user(control, candidate)) {
@@ -60,12 +60,6 @@ impl Finding {
         };
         Ok(Self { design, shared_tasks: shared as u64, comparison })
     }
-}
-
-/// Paired arms are of equal size, whatever `share` says.
-pub(super) fn evenly_split(rules: &Rules) -> Rules {
-    let share = Rules::new(rules.margin, rules.min_saving, rules.candidates).share;
-    Rules { share, ..rules.clone() }
 }
 
 pub(super) fn has_task(runs: &[Run], other: &Run) -> bool {

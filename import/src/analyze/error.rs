@@ -31,4 +31,11 @@ pub enum AnalyzeError {
          that was split"
     )]
     UserInTwoArms(u32, u32),
+    #[error("`--trust-judge` needs labels in a column `judge`, and the file has none")]
+    NoJudgeToTrust,
+    #[error(
+        "the correction of `judge` takes rows to be independent, so it cannot go with `--unit user`; \
+         remove that column to use `success` alone"
+    )]
+    AuditOfUsers,
 }

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
-use holdgate_holdout::describe::{count, planned_percent};
+use holdgate_holdout::describe::{count, planned_percent, rate};
 use holdgate_holdout::plan::{CostBasis, Unit};
-use holdgate_holdout::{ArmFigures, Conclusion, Reason, Rules, conclude, frontier};
+use holdgate_holdout::{
+    ArmFigures, Conclusion, Labels, MissingOutcome, Reason, Rules, conclude, frontier,
+};
 use serde::Serialize;
 
-use super::design::{evenly_split, has_task, sums};
+use super::design::{has_task, sums};
 use super::runs::{Arm, Run, Runs};
 use super::{AnalyzeError, Design, Finding};
 
@@ -18,7 +20,8 @@ pub struct Report {
     experiment: (),
     state: (),
     plan_digest: (),
-    /// `measured`, since nobody witnessed the assignment; or `synthetic`.
+    /// `measured`, since nobody witnessed the assignment; `estimate` on a trusted judge's labels;
+    /// or `synthetic`.
     pub label: &'static str,
     #[serde(flatten)]
     pub conclusion: Conclusion,
@@ -75,19 +78,25 @@ impl Report {
             || arms.iter().filter_map(|(name, arm)| Some((name.as_str(), arm.finding.as_ref()?)));
         let comparisons: Vec<_> = findings().map(|(name, one)| (name, &one.comparison)).collect();
         let all_paired = findings().all(|(_, one)| one.design == Design::Paired);
-        let rules = if all_paired { evenly_split(&rules) } else { rules.clone() };
+        let rules = if all_paired { rules.evenly_split() } else { rules.clone() };
         let conclusion = conclude(&rules, &control, &comparisons);
         if all_paired && conclusion.more_units.is_some() {
             notes
                 .push("Paired arms count two units for each task or user, one in each arm.".into());
         }
+        let any_paired = findings().any(|(_, one)| one.design == Design::Paired);
+        notes.extend(judge_notes(&rules, runs, any_paired));
         let figures: Vec<_> =
             arms.iter().map(|(name, arm)| (name.as_str(), &arm.figures)).collect();
         Ok(Self {
             experiment: (),
             state: (),
             plan_digest: (),
-            label: if runs.synthetic { "synthetic" } else { "measured" },
+            label: match rules.labels {
+                _ if runs.synthetic => "synthetic",
+                Labels::TrustedJudge => "estimate",
+                Labels::Reported | Labels::AuditedJudge { .. } => "measured",
+            },
             is_final: conclusion.verdict.is_final(),
             conclusion,
             control: runs.control.name.clone(),
@@ -109,15 +118,45 @@ fn file_notes(unit: Unit, runs: &Runs) -> Vec<String> {
     let left_out = format!("Rows of other arms are left out: {}.", runs.left_out.join(", "));
     [
         (!runs.left_out.is_empty(), left_out.as_str()),
-        (
-            arms().flat_map(|arm| &arm.runs).any(|run| run.judged),
-            "The `judge` column is not used: only outcomes in `success` count.",
-        ),
         (runs.score_ignored, "The `score` column is not used, since the file has `success`."),
         (
             unit == Unit::Job && arms().any(|arm| has_returning_user(&arm.runs)),
             "Some users have several tasks. If users were split between arms or sampled, and not \
              tasks, these bounds are too narrow: pass `--unit user`.",
+        ),
+    ]
+    .into_iter()
+    .filter(|(applies, _)| *applies)
+    .map(|(_, note)| note.into())
+    .collect()
+}
+
+fn judge_notes(rules: &Rules, runs: &Runs, any_paired: bool) -> Vec<String> {
+    let audit_rate = rules.audit_rate().filter(|share| *share > 0.0);
+    let corrected = format!(
+        "Success rates are the judge's, corrected by the {} of rows that have `success`. Those must \
+         have been drawn at random.",
+        rate(audit_rate)
+    );
+    [
+        (
+            rules.labels == Labels::Reported && runs.all().any(|run| run.judge.is_some()),
+            "The `judge` column is not needed, since every row has `success`.",
+        ),
+        (rules.labels == Labels::TrustedJudge, "Only the `judge` column counts, uncorrected."),
+        (
+            rules.audit_rate() == Some(0.0),
+            "Fill `success` on a random sample of each arm's rows, or pass `--trust-judge`.",
+        ),
+        (audit_rate.is_some(), corrected.as_str()),
+        (
+            audit_rate.is_some() && any_paired,
+            "The correction takes paired arms as independent, so their bounds are wider than with \
+             `success` on every row.",
+        ),
+        (
+            audit_rate.is_some() && rules.missing_outcome != MissingOutcome::Exclude,
+            "`--missing-outcome` does not apply: the audit also covers rows that the judge left empty.",
         ),
     ]
     .into_iter()

@@ -23,15 +23,18 @@ pub(super) struct Run {
     pub(super) task: u32,
     pub(super) user: Option<u32>,
     cost: Option<Usd>,
+    /// From `success`, until the judge's label takes its place.
     pub(super) outcome: Option<Score>,
-    pub(super) judged: bool,
+    pub(super) judge: Option<Score>,
+    /// A person's label, where `outcome` is a judge's that needs correcting.
+    pub(super) audit: Option<Score>,
     capped: bool,
 }
 
 impl Run {
     /// A row counts as one call, so the limit on unpriced calls applies to rows.
     pub(super) fn as_row(&self) -> UnitRow {
-        UnitRow {
+        let row = UnitRow {
             jobs: 1,
             outcomes: self.outcome.is_some().into(),
             score: self.outcome.map_or(0, Score::millionths),
@@ -40,7 +43,8 @@ impl Run {
             unpriced_calls: self.cost.is_none().into(),
             capped: self.capped.into(),
             ..UnitRow::default()
-        }
+        };
+        if self.audit.is_some() { row.with_audit(self.audit) } else { row }
     }
 }
 
@@ -85,15 +89,22 @@ impl Runs {
         Ok(Self { control, candidates, left_out, synthetic: says_synthetic(text), score_ignored })
     }
 
+    pub(super) fn all(&self) -> impl Iterator<Item = &Run> {
+        self.candidates.iter().chain([&self.control]).flat_map(|arm| &arm.runs)
+    }
+
+    pub(super) fn all_mut(&mut self) -> impl Iterator<Item = &mut Run> {
+        self.candidates.iter_mut().chain([&mut self.control]).flat_map(|arm| &mut arm.runs)
+    }
+
     /// One cap cuts off the dearer arm more often, so control's capped runs count as successes.
     pub(super) fn mark_capped(&mut self, cap: Usd) {
-        for run in
-            self.candidates.iter_mut().chain([&mut self.control]).flat_map(|arm| &mut arm.runs)
-        {
+        for run in self.all_mut() {
             run.capped = run.cost >= Some(cap);
         }
         for run in self.control.runs.iter_mut().filter(|run| run.capped) {
             run.outcome = Some(Score::PASS);
+            run.audit = run.audit.and(run.outcome);
         }
     }
 }
@@ -115,6 +126,7 @@ struct RunReader {
     users: Ids,
     costs: Numbers,
     scores: Numbers,
+    judge_scores: Numbers,
     spend: Usd,
 }
 
@@ -141,6 +153,7 @@ impl RunReader {
             users: Ids::default(),
             costs: Numbers::default(),
             scores: Numbers::default(),
+            judge_scores: Numbers::default(),
             spend: Usd::ZERO,
         })
     }
@@ -152,10 +165,6 @@ impl RunReader {
         if self.spend > MOST_SPEND {
             return Err(table.bad_cell(self.cost, "the costs so far pass the limit of $1 billion"));
         }
-        let outcome = self.outcome.map_or(Ok(None), |column| {
-            cell::outcome(table.cell(column), table.row, &mut self.scores)
-                .map_err(|problem| table.bad_cell(column, problem))
-        })?;
         let user =
             self.user.filter(|user| self.unit == Unit::User || !table.cell(*user).is_empty());
         Ok(Run {
@@ -163,8 +172,9 @@ impl RunReader {
             task: self.tasks.number(table, self.task)?,
             user: user.map(|column| self.users.number(table, column)).transpose()?,
             cost,
-            outcome,
-            judged: self.judge.is_some_and(|column| !cell::is_missing(table.cell(column))),
+            outcome: label(table, self.outcome, &mut self.scores)?,
+            judge: label(table, self.judge, &mut self.judge_scores)?,
+            audit: None,
             capped: false,
         })
     }
@@ -176,6 +186,16 @@ impl RunReader {
             Err(TableError::Cell { row, column: self.cost.name, problem: problem.into() })
         })
     }
+}
+
+fn label(
+    table: &Table,
+    column: Option<Column>,
+    scores: &mut Numbers,
+) -> Result<Option<Score>, TableError> {
+    let Some(column) = column else { return Ok(None) };
+    cell::outcome(table.cell(column), table.row, scores)
+        .map_err(|problem| table.bad_cell(column, problem))
 }
 
 #[derive(Default)]

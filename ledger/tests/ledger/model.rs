@@ -118,6 +118,7 @@ pub(crate) fn units(mix: &Mix, id: u32, mature_before: Micros) -> Vec<UnitEviden
             late: (!is_excused && latest != in_time).into(),
             capped: is_capped.into(),
             fell_back: count(|call| call.is_fallback).min(1),
+            ..UnitRow::default()
         });
     }
     let name = |arm: u8| ["control", "candidate"][usize::from(arm)].into();

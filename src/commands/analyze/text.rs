@@ -3,7 +3,9 @@
 use holdgate_holdout::Rules;
 use holdgate_import::analyze::{ArmReport, Design, Finding, Report};
 
-use crate::figures::{ARM_COLUMNS, COMPARISON_COLUMNS, arm_cells, comparison_cells, unbeaten};
+use crate::figures::{
+    ARM_COLUMNS, COMPARISON_COLUMNS, arm_cells, comparison_cells, judge_table, unbeaten,
+};
 use crate::output::table;
 
 pub(super) fn describe(report: &Report) -> String {
@@ -20,6 +22,7 @@ pub(super) fn describe(report: &Report) -> String {
             }),
         ),
     ];
+    parts.extend(judge_table(arms.iter().map(|(name, arm)| (name.as_str(), &arm.figures))));
     parts.extend(unbeaten(arms.len(), &report.frontier));
     if !report.notes.is_empty() {
         parts.push(report.notes.join("\n"));
