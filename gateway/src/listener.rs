@@ -1,9 +1,10 @@
 //! Accepts connections and serves HTTP on them, within the limits and until a drain.
 
+mod connection;
+
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,17 +15,14 @@ use http::{HeaderValue, Request, Response};
 use http_body::Body;
 use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use hyper_util::server::conn::auto;
 use rustls::ServerConfig;
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
-use tokio_rustls::TlsAcceptor;
-use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::connection::Connection;
 use crate::BoxError;
 use crate::path::Dialect;
 use crate::refusal::Refusal;
@@ -95,7 +93,6 @@ impl Listener {
             };
             let server = &self.routing.load().settings.server;
             let connection = Connection {
-                stream,
                 tls: (self.tls)(server),
                 header_timeout: server.header_timeout,
                 // A token of its own, so that connections share no lock.
@@ -103,9 +100,9 @@ impl Listener {
             };
             if self.connections.len() < server.max_connections {
                 let (runtime, service) = place();
-                self.connections.spawn_on(connection.serve(service), &runtime);
+                self.connections.spawn_on(connection.serve(stream, service), &runtime);
             } else if turned_away.len() < MOST_TURNED_AWAY {
-                let refusing = connection.serve(service_fn(turn_away));
+                let refusing = connection.serve(stream, service_fn(turn_away));
                 turned_away.spawn(timeout(TIME_TO_TURN_AWAY, refusing));
             }
         }
@@ -117,44 +114,4 @@ async fn turn_away(request: Request<Incoming>) -> Result<crate::Reply, Infallibl
     let mut reply = Refusal::TooManyConnections.reply(dialect);
     reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     Ok(reply)
-}
-
-struct Connection {
-    stream: std::net::TcpStream,
-    tls: Option<Arc<ServerConfig>>,
-    header_timeout: Duration,
-    draining: CancellationToken,
-}
-
-impl Connection {
-    async fn serve<S, B>(self, service: S) -> Option<()>
-    where
-        S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible> + Send + 'static,
-        S::Future: Send,
-        B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
-    {
-        let stream = TcpStream::from_std(self.stream).ok()?;
-        _ = stream.set_nodelay(true);
-        let (stream, is_http2) = match self.tls {
-            None => (Either::Left(stream), false),
-            Some(tls) => {
-                let handshake = timeout(self.header_timeout, TlsAcceptor::from(tls).accept(stream));
-                let stream =
-                    Box::pin(self.draining.run_until_cancelled(handshake)).await?.ok()?.ok()?;
-                let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-                (Either::Right(Box::new(stream)), is_http2)
-            }
-        };
-        let mut builder = auto::Builder::new(TokioExecutor::new());
-        builder.http1().timer(TokioTimer::new()).header_read_timeout(self.header_timeout);
-        builder.http2().timer(TokioTimer::new()).keep_alive_interval(self.header_timeout);
-        let builder = if is_http2 { builder.http2_only() } else { builder.http1_only() };
-        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
-        tokio::select! {
-            biased;
-            ended = connection.as_mut() => return ended.ok(),
-            () = self.draining.cancelled() => connection.as_mut().graceful_shutdown(),
-        }
-        connection.await.ok()
-    }
 }
