@@ -43,7 +43,7 @@ pub(crate) struct RawProvider {
     connect_timeout: Option<Span>,
     first_byte_timeout: Option<Span>,
     idle_timeout: Option<Span>,
-    retries: u8,
+    retries: u64,
 }
 
 pub struct Provider {
@@ -145,9 +145,9 @@ impl RawProvider {
         }
         let ca_file = self.ca_file.as_ref().map(|file| source.resolve(file));
         let tls = is_https.then(|| client_tls(ca_file.as_deref())).transpose();
-        if self.retries > MAX_RETRIES {
+        let Ok(retries @ ..=MAX_RETRIES) = u8::try_from(self.retries) else {
             return Err(source.error(&at("retries"), "`retries` must be from 0 to 5"));
-        }
+        };
         let auth = self.auth.unwrap_or(preset.auth);
         let wait = |key, given, default| timeout(source, &at(key), given, default);
         Ok(Provider {
@@ -168,7 +168,7 @@ impl RawProvider {
             connect_timeout: wait("connect_timeout", self.connect_timeout, 10)?,
             first_byte_timeout: wait("first_byte_timeout", self.first_byte_timeout, 600)?,
             idle_timeout: wait("idle_timeout", self.idle_timeout, 600)?,
-            retries: self.retries,
+            retries,
         })
     }
 }

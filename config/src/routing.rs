@@ -29,6 +29,15 @@ pub struct Route {
     pub split: Option<Split>,
 }
 
+impl Route {
+    /// Every target that the route's settings and its experiment name.
+    pub fn upstreams(&self) -> impl Iterator<Item = &Arc<Upstream>> {
+        let arms = self.split.iter().flat_map(|split| split.arms.iter().flatten());
+        let own = [&self.target, &self.home].into_iter();
+        own.chain(arms.map(|arm| &arm.upstream)).chain(&self.fallbacks)
+    }
+}
+
 /// One phase of an experiment: the test itself, or the time after promotion.
 #[derive(Debug)]
 pub struct Split {

@@ -207,7 +207,16 @@ impl Settings {
                     provider.name
                 )
             });
-        self.warnings = unpriced.chain(keyless).collect();
+        let unbounded = (self.keys.values())
+            .filter(|key| key.spend_limit.is_some() && key.routes.is_none())
+            .map(|key| {
+                format!(
+                    "key `{}` has a `spend_limit` but no `routes`, so it can reach unpriced models \
+                     and unmetered paths, which the limit does not count",
+                    key.name
+                )
+            });
+        self.warnings = unpriced.chain(keyless).chain(unbounded).collect();
         self.warnings.sort();
         self.warnings.dedup();
     }

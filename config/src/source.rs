@@ -37,6 +37,22 @@ pub fn did_you_mean<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) ->
     }
 }
 
+/// Serde's words for a value of the wrong kind quote the value, and name Rust's types.
+fn wrong_kind(message: &str) -> Option<String> {
+    let (_, expected) = message.strip_prefix("invalid ")?.rsplit_once(", expected ")?;
+    let expected = match expected {
+        "u32" | "u64" | "usize" => "a whole number that is not negative, without quotes",
+        "a nonzero u32" => "a whole number above 0, without quotes",
+        "f64" => "a number, without quotes",
+        "a boolean" => "true or false, without quotes",
+        "a string" | "path string" => "text in quotes",
+        "a sequence" => "a list in square brackets",
+        _ if expected == "a map" || expected.starts_with("struct ") => "a table",
+        _ => expected,
+    };
+    Some(format!("this value must be {expected}"))
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Source {
     pub(crate) path: PathBuf,
@@ -67,6 +83,9 @@ impl Source {
         // Serde quotes the unknown name first, then the known ones.
         let mut quoted = text.split('`').skip(1).step_by(2);
         let message = match (text.split(" `").next(), quoted.next()) {
+            (Some("unknown field"), Some(key)) if key.starts_with(char::is_numeric) => {
+                format!("unknown key `{key}`; a name with a dot needs quotes, as in \"gpt-4.1\"")
+            }
             (Some("unknown field"), Some(key)) => {
                 format!("unknown key `{key}`; {}", did_you_mean(key, quoted))
             }
@@ -74,7 +93,7 @@ impl Source {
                 format!("unknown value `{value}`; {}", did_you_mean(value, quoted))
             }
             (Some("missing field"), Some(key)) => format!("this table needs the key `{key}`"),
-            _ => text.into(),
+            _ => wrong_kind(text).unwrap_or_else(|| text.into()),
         };
         self.error_at(error.span().map(|span| span.start), message)
     }
