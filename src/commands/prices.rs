@@ -4,12 +4,14 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
 use holdgate_config::ConfigFile;
 use holdgate_gateway::fetch;
 use holdgate_pricing::{Catalog, Price, Rate};
-use http::Request;
+use http::header::LOCATION;
+use http::uri::Scheme;
+use http::{Request, Uri};
 use jiff::Timestamp;
 use serde::Serialize;
 use tempfile::NamedTempFile;
@@ -19,6 +21,7 @@ use crate::config::ConfigArg;
 use crate::output::{self, table};
 
 const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(60);
+const MOST_REDIRECTS: usize = 5;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -34,7 +37,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 struct Entry<'a> {
     model: String,
     /// `config`, or the catalog's name and version.
@@ -59,12 +62,18 @@ fn look_up(file: &ConfigFile, wanted: &str, as_json: bool) -> Result<(), Failure
         name.contains(&lower_case) || lower_case.ends_with(&format!("/{name}"))
     });
     let own = own.map(|(model, price)| Entry { model: model.clone(), source: "config", price });
+    let own: Vec<_> = own.collect();
+    // A table replaces an entry only under its exact name, so a dated name keeps the entry.
+    let is_replaced = |provider, model| {
+        let table = book.own_price(provider, model);
+        table.is_some_and(|table| own.iter().any(|entry| entry.price == table))
+    };
     let listed = catalog.search(wanted, Timestamp::now()).into_iter();
-    let listed = listed.filter(|it| book.own_price(it.provider, it.model).is_none()).map(|it| {
+    let listed = listed.filter(|it| !is_replaced(it.provider, it.model)).map(|it| {
         let model = format!("{}/{}", it.provider, it.model);
         Entry { model, source: catalog.source(), price: it.price }
     });
-    let entries: Vec<_> = own.chain(listed).collect();
+    let entries: Vec<_> = own.iter().cloned().chain(listed).collect();
     if entries.is_empty() {
         return Err(
             anyhow!("`{wanted}` has no price; add one under `[prices.\"{wanted}\"]`").into()
@@ -108,9 +117,25 @@ async fn update(origin: &str, destination: &Path) -> Result<(), Failure> {
 }
 
 async fn download(url: &str) -> anyhow::Result<Vec<u8>> {
-    let reply = fetch(Request::get(url).body(Bytes::new())?, None, DOWNLOAD_PATIENCE).await?;
-    ensure!(reply.status().is_success(), "the server answered {}", reply.status());
-    Ok(reply.into_body())
+    let mut url: Uri = url.parse()?;
+    for _ in 0..=MOST_REDIRECTS {
+        let reply = fetch(Request::get(&url).body(Bytes::new())?, None, DOWNLOAD_PATIENCE).await?;
+        match reply.headers().get(LOCATION).filter(|_| reply.status().is_redirection()) {
+            Some(location) => url = redirected(&url, location.to_str()?.parse()?)?,
+            None if reply.status().is_success() => return Ok(reply.into_body()),
+            None => bail!("the server answered {}", reply.status()),
+        }
+    }
+    bail!("it redirects more than {MOST_REDIRECTS} times")
+}
+
+fn redirected(from: &Uri, location: Uri) -> anyhow::Result<Uri> {
+    let mut to = location.into_parts();
+    to.scheme = to.scheme.or_else(|| from.scheme().cloned());
+    to.authority = to.authority.or_else(|| from.authority().cloned());
+    let keeps_tls = from.scheme() != Some(&Scheme::HTTPS) || to.scheme == Some(Scheme::HTTPS);
+    ensure!(keeps_tls, "it redirects from https to http");
+    Uri::from_parts(to).context("it redirects to neither a whole URL nor a whole path")
 }
 
 /// A server that reloads meanwhile reads the old file or the new, never half of one.
