@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use holdgate_config::Upstream;
 use holdgate_ledger::{Call, Ending, Endpoint};
-use http::header::{CONTENT_LENGTH, RETRY_AFTER};
+use http::header::CONTENT_LENGTH;
 use http::{HeaderMap, Request, Response};
 use http_body::Body;
 use http_body_util::Either;
 use hyper::body::Incoming;
+use jiff::Timestamp;
+use jiff::fmt::rfc2822;
 
 use crate::handler::Asked;
 use crate::headers::{self, Trust};
@@ -48,8 +50,14 @@ fn is_worth_another_try(attempt: &Attempt) -> bool {
 /// How long to wait before the same provider is tried again, if it should be.
 fn backoff(attempt: &Attempt, retries_made: u8) -> Option<Duration> {
     let header = |name| attempt.as_ref().ok()?.headers().get(name)?.to_str().ok();
-    let asked =
-        header(RETRY_AFTER.as_str()).and_then(|it| it.parse().ok()).map(Duration::from_secs);
+    let number = |name| header(name)?.parse::<f64>().ok();
+    let until_the_date = || {
+        let date = rfc2822::DateTimeParser::new().parse_timestamp(header("retry-after")?).ok()?;
+        Some(date.duration_since(Timestamp::now()).as_secs_f64())
+    };
+    let seconds = number("retry-after-ms").map(|millis| millis / 1000.0);
+    let seconds = seconds.or_else(|| number("retry-after")).or_else(until_the_date);
+    let asked = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let wait = asked.unwrap_or(FIRST_BACKOFF * (1 << retries_made));
     (wait <= LONGEST_BACKOFF && header("x-should-retry") != Some("false")).then_some(wait)
 }
@@ -86,7 +94,13 @@ impl Exchange<'_> {
                 drop(payload);
                 break match attempt {
                     Ok(reply) => relay::start(reply, meter, hides_usage).await,
-                    Err(error) => Err(error.refusal(&upstream.provider)),
+                    Err(error) => {
+                        if let Some(confirmation) = meter.confirmation() {
+                            // The provider's failure is the news, whatever the disk says.
+                            _ = confirmation.await;
+                        }
+                        Err(error.refusal(&upstream.provider))
+                    }
                 };
             }
             meter.record(Ending::Failed);
@@ -115,8 +129,11 @@ impl Exchange<'_> {
         payload: &mut Payload,
     ) -> Result<(Request<Outgoing>, bool), Refusal> {
         let (head, provider) = (self.asked.head, &upstream.provider);
-        let is_home = Arc::ptr_eq(provider, &self.itinerary.home);
-        let trust = Trust { is_home, has_gateway_key: self.asked.key.is_some() };
+        let trust = Trust {
+            is_home: Arc::ptr_eq(provider, &self.itinerary.home),
+            has_gateway_key: self.asked.key.is_some(),
+            settings: &self.asked.routing.settings,
+        };
         let mut headers = headers::for_provider(&head.headers, provider, trust);
         let (body, hides_usage) = match payload {
             Payload::Json(body) => {
@@ -138,7 +155,7 @@ impl Exchange<'_> {
         };
         let mut request = Request::new(body);
         *request.uri_mut() =
-            path::at_provider(provider, upstream.target.split().1, &head.uri, is_home)?;
+            path::at_provider(provider, upstream.target.split().1, &head.uri, trust)?;
         (*request.method_mut(), *request.headers_mut()) = (head.method.clone(), headers);
         Ok((request, hides_usage))
     }

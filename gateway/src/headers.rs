@@ -1,11 +1,10 @@
 //! Which headers cross the gateway, in each direction.
 
-use holdgate_config::Provider;
+use holdgate_config::{KeyDigest, Provider, Settings};
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONNECTION};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use smallvec::SmallVec;
 
-use crate::path::names_a_secret;
 use crate::relay::shows_a_secret;
 
 pub(crate) const TASK: HeaderName = HeaderName::from_static("x-holdgate-task");
@@ -33,24 +32,40 @@ fn stops_here(name: &str, all: &HeaderMap) -> bool {
 
 /// What of a client's identity a provider may see.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Trust {
+pub(crate) struct Trust<'a> {
     /// The client was set up for this provider.
     pub(crate) is_home: bool,
     /// The client's key is holdgate's own.
     pub(crate) has_gateway_key: bool,
+    pub(crate) settings: &'a Settings,
 }
 
-pub(crate) fn for_provider(asked: &HeaderMap, provider: &Provider, trust: Trust) -> HeaderMap {
+impl Trust<'_> {
+    /// Whether a header or query parameter holds a credential that is not for this provider.
+    pub(crate) fn withholds(self, name: &str, value: &[u8]) -> bool {
+        let is_ours = || self.settings.keys.contains_key(&KeyDigest::presented(value));
+        match self.is_home {
+            true => self.has_gateway_key && names_a_secret(name) && is_ours(),
+            false => {
+                names_a_secret(name) || matches!(name, "openai-organization" | "openai-project")
+            }
+        }
+    }
+}
+
+fn names_a_secret(name: &str) -> bool {
+    ["key", "token", "secret", "auth", "cookie"].iter().any(|word| name.contains(word))
+}
+
+pub(crate) fn for_provider(asked: &HeaderMap, provider: &Provider, trust: Trust<'_>) -> HeaderMap {
     let keeps_key = provider.credential.is_none() && !trust.has_gateway_key;
     let mut headers = HeaderMap::with_capacity(asked.len() + 2);
     for (name, value) in asked {
         let text = name.as_str();
-        let is_for_home =
-            || names_a_secret(text) || matches!(text, "openai-organization" | "openai-project");
         let is_dropped = stops_here(text, asked)
             || matches!(text, "host" | "content-length" | "expect" | "accept-encoding")
             || (!keeps_key && CREDENTIALS.contains(name))
-            || (!trust.is_home && is_for_home());
+            || trust.withholds(text, value.as_bytes());
         if !is_dropped {
             headers.append(name, value.clone());
         }

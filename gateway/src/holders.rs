@@ -95,11 +95,7 @@ impl Gateway {
         itinerary.upstreams.retain(|upstream| is_at(upstream, &holder));
         if is_diverted {
             // The route's own targets come first, as they carry the edits that their models need.
-            let arms = route.split.iter().flat_map(|split| split.arms.iter().flatten());
-            let known =
-                [&route.target, &route.home].into_iter().chain(arms.map(|arm| &arm.upstream));
-            let same =
-                known.chain(&route.fallbacks).find(|it| it.target.model == holder.target.model);
+            let same = route.upstreams().find(|it| it.target.model == holder.target.model);
             itinerary.upstreams.retain(|upstream| upstream.target.model != holder.target.model);
             itinerary.upstreams.insert(0, same.cloned().unwrap_or(holder));
         }

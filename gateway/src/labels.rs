@@ -47,7 +47,8 @@ pub(crate) fn task_from(
             let (first, within) = path.split_first()?;
             let field = body.small_field(first)?;
             match within.iter().try_fold(&field, |value, name| value.get(name))? {
-                Value::String(text) => id(text.as_bytes()),
+                // The reply's header must be able to carry it.
+                Value::String(text) if !text.contains(char::is_control) => id(text.as_bytes()),
                 Value::Number(number) => id(number.to_string().as_bytes()),
                 _ => None,
             }

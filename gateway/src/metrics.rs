@@ -1,7 +1,10 @@
 //! Prometheus metrics. Every label's values come from the configuration, never from a client.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use arc_swap::ArcSwap;
+use holdgate_config::Routing;
 use holdgate_ledger::{Call, Cost, Ending, Event, Ledger};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
@@ -42,6 +45,16 @@ pub(crate) struct Metrics {
 
 fn escaped(value: &str) -> String {
     value.replace('\\', r"\\").replace('"', "\\\"")
+}
+
+/// Off a route the client names the model, and a follow-up on a route can inherit that name.
+fn has_configured_target(call: &Call, routing: &ArcSwap<Routing>) -> bool {
+    let is_named_by = |route: &str| {
+        let routing = routing.load();
+        let mut upstreams = routing.routes.get(route).into_iter().flat_map(|it| it.upstreams());
+        upstreams.any(|it| it.target.model == call.target)
+    };
+    call.route.as_deref().is_some_and(|route| !call.is_fallback || is_named_by(route))
 }
 
 impl CallFamilies {
@@ -129,14 +142,18 @@ impl Metrics {
     }
 
     /// Runs on the ledger's thread, so the request path pays nothing for it.
-    pub(crate) fn observer(&self) -> impl FnMut(&Event) + Send + use<> {
+    pub(crate) fn observer(
+        &self,
+        routing: Arc<ArcSwap<Routing>>,
+    ) -> impl FnMut(&Event) + Send + use<> {
         let (families, outcomes) = (self.families.clone(), self.outcomes.clone());
         let mut known = foldhash::HashMap::default();
         move |event| match event {
             Event::Call(call) if call.cost != Cost::Unmetered => {
-                // Off a route the client names the model, so only its provider is a label.
-                let provider = || call.target.split('/').next().unwrap_or_default().into();
-                let target = call.route.as_ref().map_or_else(provider, |_| call.target.clone());
+                let target = match has_configured_target(call, &routing) {
+                    true => call.target.clone(),
+                    false => call.target.split('/').next().unwrap_or_default().into(),
+                };
                 let key = (call.route.clone().unwrap_or_default(), target, call.ending);
                 known
                     .entry(key)

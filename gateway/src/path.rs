@@ -7,6 +7,7 @@ use holdgate_ledger::Endpoint;
 use http::{HeaderMap, Method, Uri};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
+use crate::headers::Trust;
 use crate::refusal::Refusal;
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -85,17 +86,12 @@ impl Purpose {
     }
 }
 
-/// Whether a header or query parameter of this name may hold a credential.
-pub(crate) fn names_a_secret(name: &str) -> bool {
-    ["key", "token", "secret", "auth", "cookie"].iter().any(|word| name.contains(word))
-}
-
-/// The path and query at `provider`. Only `is_home` lets the client's secrets through.
+/// The path and query at `provider`.
 pub(crate) fn at_provider(
     provider: &Provider,
     model: &str,
     asked: &Uri,
-    is_home: bool,
+    trust: Trust<'_>,
 ) -> Result<Uri, Refusal> {
     if provider.base_path == "/v1"
         && provider.query.is_none()
@@ -122,7 +118,8 @@ pub(crate) fn at_provider(
     let own = || provider.query.iter().flat_map(|query| query.split('&'));
     let passed = asked.query().into_iter().flat_map(|query| query.split('&')).filter(|pair| {
         let passed = name(pair);
-        (is_home || !names_a_secret(&passed)) && own().all(|pair| name(pair) != passed)
+        let value = percent_decode_str(pair.split_once('=').unwrap_or_default().1);
+        !trust.withholds(&passed, &Cow::from(value)) && own().all(|pair| name(pair) != passed)
     });
     let query = own().chain(passed).collect::<Vec<_>>().join("&");
     let mark = if query.is_empty() { "" } else { "?" };
@@ -164,8 +161,8 @@ mod tests {
         ] {
             let file = ConfigFile::parse("f".as_ref(), &format!("providers.p.base_url = '{base}'"));
             let settings = file.unwrap().settings(&|_| None).unwrap();
-            let url =
-                at_provider(&settings.providers["p"], "a/b", &asked.parse().unwrap(), is_home);
+            let trust = Trust { is_home, has_gateway_key: false, settings: &settings };
+            let url = at_provider(&settings.providers["p"], "a/b", &asked.parse().unwrap(), trust);
             assert_eq!(url.unwrap(), want);
         }
     }

@@ -85,6 +85,7 @@ pub(crate) async fn start(
     let has_length =
         [CONTENT_LENGTH, TRANSFER_ENCODING].iter().any(|it| reply.headers().contains_key(it));
     let is_framed = has_length || reply.version() == Version::HTTP_2;
+    let is_empty = reply.body().size_hint().exact() == Some(0);
     let (mut head, source) = match reply.headers().contains_key(CONTENT_ENCODING) {
         true => Box::pin(decompressed(reply)).await.into_parts(),
         false => reply.map(|body| body.map_err(BoxError::from).boxed_unsync()).into_parts(),
@@ -113,9 +114,10 @@ pub(crate) async fn start(
     if !matches!(format, Format::Opaque) {
         head.headers.remove(CONTENT_LENGTH);
     }
-    let is_document = matches!(format, Format::Document(_));
+    // The server never polls a body that it knows to be empty, which would read as a hang-up.
+    let is_awaited = is_empty || matches!(format, Format::Document(_));
     let mut transfer = Transfer::new(source, format, meter, is_framed);
-    if is_document {
+    if is_awaited {
         poll_fn(|cx| transfer.poll_ready(cx)).await;
         let provider = || transfer.meter.provider.name.clone();
         match transfer.outcome() {

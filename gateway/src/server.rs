@@ -42,7 +42,7 @@ impl Gateway {
         ledger: Ledger,
     ) -> Result<Arc<Self>, LedgerError> {
         let metrics = Metrics::new();
-        let observer = metrics.observer();
+        let observer = metrics.observer(Arc::clone(&routing));
         ledger
             .read(|views| {
                 views.observe(observer);
