@@ -3,15 +3,28 @@
 
 mod harness;
 mod scene;
+mod stage;
 
 mod admin_api;
 mod assignment;
 mod automation;
+mod client_keys;
 mod commands;
 mod config_changes;
 mod crash;
 mod data_folder;
+mod fallbacks;
 mod finance;
 mod full_disk;
 mod life;
+mod limits;
+mod metering;
+mod monitoring;
 mod outcomes;
+mod passthrough;
+mod prices;
+mod routing;
+mod secrets;
+mod signals;
+mod streams;
+mod tls;
