@@ -41,8 +41,10 @@ struct Totals {
     completed_calls: u64,
     outcomes: u64,
     decisions: usize,
-    /// For each round that lost completed calls: how many, and the oldest one's age at the kill.
-    losses: Vec<(usize, SignedDuration)>,
+    /// Of the completed calls.
+    lost_calls: usize,
+    /// At the kill.
+    oldest_loss: SignedDuration,
 }
 
 /// `None` once the server is gone.
@@ -176,7 +178,8 @@ async fn crash_repeatedly(durability: &str) -> Totals {
         if let Some(&oldest) = lost.iter().min() {
             assert!(since <= Some(oldest), "round {round} lost a call before its gap");
             assert!(kept.synced < Some(oldest), "round {round} lost a call before an outcome");
-            totals.losses.push((lost.len(), killed.duration_since(oldest)));
+            totals.lost_calls += lost.len();
+            totals.oldest_loss = totals.oldest_loss.max(killed.duration_since(oldest));
         }
         // The operator may have been cut off in the middle of a test.
         scene.roll_back(json!({})).await;
@@ -186,14 +189,13 @@ async fn crash_repeatedly(durability: &str) -> Totals {
     fs::remove_dir_all(scene.path("holdgate-data/views")).unwrap();
     scene.launch().await;
     assert_eq!(scene.get("/api/spend?by=model").await, spend);
-    totals.losses.sort_by_key(|(_, age)| *age);
     println!("{durability}, {rounds} rounds: {totals:?}");
     totals
 }
 
 #[tokio::test]
 async fn confirmed_keeps_every_completed_call() {
-    assert_eq!(crash_repeatedly("confirmed").await.losses, []);
+    assert_eq!(crash_repeatedly("confirmed").await.lost_calls, 0);
 }
 
 /// The age of what is lost depends on the machine's load, so it is printed and not judged.
