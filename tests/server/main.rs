@@ -1,5 +1,6 @@
 //! The executable, run as a server between real sockets.
-#![cfg(all(test, unix))]
+#![cfg(test)]
+#![cfg(unix)]
 
 mod harness;
 mod scene;

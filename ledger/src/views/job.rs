@@ -105,10 +105,11 @@ impl Job {
             self.enrolments.push(Enrolment {
                 trial: trial.id,
                 arm: assignment.arm.filter(|_| began_in_time),
-                user: trial
-                    .has_user_units()
-                    .then(|| JobKey::of(&trial.unit_id(call)).short())
-                    .unwrap_or(0),
+                user: if trial.has_user_units() {
+                    JobKey::of(&trial.unit_id(call)).short()
+                } else {
+                    0
+                },
                 capped: false,
                 score: in_window.map(|outcome| outcome.score),
             });
