@@ -113,6 +113,7 @@ fn a_bad_file_is_refused_with_its_fault() {
         (with_models(json!([])), "no models"),
         (file(json!([acme(&[]), acme(&[])])), "listed twice"),
         (file(json!([acme(&["nobody"])])), "borrows from `nobody`"),
+        (with_models(json!([{"id": "m\u{1b}[2J"}])), "printable text"),
         (model("prices", json!({})), "unknown field `prices`"),
         (model("price", json!({"input": "20000"})), "more than $10,000"),
         (model("price", json!({"tiers": {"a": {"tiers": {"b": {}}}}})), "no other table may nest"),

@@ -35,11 +35,18 @@ pub(super) fn validate(text: &str) -> Result<(), CatalogError> {
     if format != FORMAT {
         return Err(CatalogError::UnknownFormat(format));
     }
-    let File::<Vec<Model>> { providers, .. } = serde_json::from_str(text)?;
+    let File::<Vec<Model>> { source, providers, .. } = serde_json::from_str(text)?;
     if providers.iter().all(|provider| provider.models.is_empty()) {
         return Err(CatalogError::Empty);
     }
     let bad = |entry: String, problem| CatalogError::BadEntry { entry, problem };
+    // These are printed, and a downloaded file must not be able to steer a terminal.
+    let models = providers.iter().flat_map(|provider| &provider.models).map(|model| &*model.id);
+    let names = providers.iter().map(|provider| &*provider.id).chain(models);
+    let mut names = names.chain([&*source.name, &*source.version]);
+    if let Some(name) = names.find(|name| name.is_empty() || name.contains(char::is_control)) {
+        return Err(bad(name.escape_debug().to_string(), "a name must be printable text".into()));
+    }
     let mut ids = BTreeSet::new();
     if let Some(repeat) = providers.iter().find(|provider| !ids.insert(&*provider.id)) {
         return Err(bad(repeat.id.to_string(), "the provider is listed twice".into()));
