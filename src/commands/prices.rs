@@ -93,7 +93,7 @@ fn row(Entry { model, source, price }: &Entry<'_>) -> Vec<String> {
     let rates = [price.input, price.cache_read, price.cache_write, price.output].map(shown);
     let long = (!price.long_context.is_empty()).then_some("long context");
     let also: Vec<_> = long.into_iter().chain(price.tiers.keys().map(String::as_str)).collect();
-    [&[model.clone()], &rates[..], &[also.join(", "), source.to_string()]].concat()
+    [std::slice::from_ref(model), &rates[..], &[also.join(", "), source.to_string()]].concat()
 }
 
 async fn update(origin: &str, destination: &Path) -> Result<(), Failure> {
