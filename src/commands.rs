@@ -1,10 +1,15 @@
 //! One module for each subcommand.
 
+pub(crate) mod agents;
 pub(crate) mod analyze;
 pub(crate) mod check;
+pub(crate) mod completions;
 pub(crate) mod demo;
 pub(crate) mod experiments;
+pub(crate) mod export;
+pub(crate) mod grade;
 pub(crate) mod health;
+pub(crate) mod import;
 pub(crate) mod init;
 pub(crate) mod plan;
 pub(crate) mod prices;
@@ -13,6 +18,7 @@ pub(crate) mod record;
 pub(crate) mod reprice;
 pub(crate) mod rollback;
 pub(crate) mod savings;
+pub(crate) mod scorecard;
 pub(crate) mod serve;
 pub(crate) mod spend;
 pub(crate) mod stop;

@@ -1,10 +1,10 @@
 //! Why a command did not succeed, and the exit status that says so.
 
+use std::fmt::Display;
 use std::process::ExitCode;
 
 use anyhow::anyhow;
 use holdgate_control::ControlError;
-use holdgate_holdout::Verdict;
 
 #[derive(Debug)]
 pub(crate) struct Failure {
@@ -30,10 +30,10 @@ impl Failure {
     }
 
     /// What `--require` asks.
-    pub(crate) fn require(wanted: Option<Verdict>, got: Verdict) -> Result<(), Self> {
+    pub(crate) fn require<T: PartialEq + Display>(wanted: Option<T>, got: T) -> Result<(), Self> {
         match wanted.filter(|wanted| *wanted != got) {
             Some(wanted) => {
-                Err(Self { status: 3, error: anyhow!("the verdict is `{got}`, not `{wanted}`") })
+                Err(Self { status: 3, error: anyhow!("the result is `{got}`, not `{wanted}`") })
             }
             None => Ok(()),
         }

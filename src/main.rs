@@ -11,12 +11,9 @@ mod signals;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
-use crate::commands::{
-    analyze, check, demo, experiments, health, init, plan, prices, promote, record, reprice,
-    rollback, savings, serve, spend, stop, verdict, verify,
-};
+use crate::commands::*;
 use crate::failure::Failure;
 
 #[global_allocator]
@@ -49,7 +46,17 @@ enum Command {
     Rollback(rollback::Args),
     /// Show the dollars that a route's experiments saved
     Savings(savings::Args),
-    /// Print an experiment's decision record
+    /// List agents with their decisions, spend and profit
+    Agents(agents::Args),
+    /// Grade an agent against its contract
+    Scorecard(scorecard::Args),
+    /// Grade an agent from files, with no server
+    Grade(grade::Args),
+    /// Add calls and outcomes from CSV, JSON Lines, OTLP or Claude Code files
+    Import(import::Args),
+    /// Print spend by day, agent and model as CSV
+    Export(export::Args),
+    /// Print an experiment's or an agent's decision record
     Record(record::Args),
     /// Check a decision record offline
     Verify(verify::Args),
@@ -61,6 +68,8 @@ enum Command {
     Reprice(reprice::Args),
     /// Exit with status 0 if the server can record calls
     Health(health::Args),
+    /// Print completions for a shell
+    Completions(completions::Args),
 }
 
 async fn run(command: Command) -> Result<(), Failure> {
@@ -77,6 +86,12 @@ async fn run(command: Command) -> Result<(), Failure> {
         Command::Stop(args) => stop::run(args).await,
         Command::Rollback(args) => rollback::run(args).await,
         Command::Savings(args) => savings::run(args).await,
+        Command::Agents(args) => agents::run(args).await,
+        Command::Scorecard(args) => scorecard::run(args).await,
+        Command::Grade(args) => grade::run(args).await,
+        Command::Import(args) => import::run(args).await,
+        Command::Export(args) => export::run(args).await,
+        Command::Completions(args) => completions::run(args, Command::command()),
         Command::Record(args) => record::run(args).await,
         Command::Verify(args) => verify::run(args),
         Command::Analyze(args) => analyze::run(args),

@@ -1,11 +1,13 @@
 //! Results go to stdout and everything else to stderr. A closed pipe, as after `| head`, is no error.
 
 use std::fmt::Display;
-use std::io::{Write, stderr, stdout};
+use std::io::{ErrorKind, Write, stderr, stdout};
 
 use comfy_table::{Table, presets};
 use jiff::Timestamp;
 use serde::Serialize;
+
+use crate::Failure;
 
 pub(crate) fn print(text: impl Display) {
     _ = writeln!(stdout(), "{text}");
@@ -24,12 +26,25 @@ pub(crate) fn notice(text: impl Display) {
     _ = writeln!(stderr(), "{text}");
 }
 
-/// Aligned columns. Cells may hold users' text, so control characters are shown, not obeyed.
+/// For data that is meant for a file, where a full disk must not pass as success.
+pub(crate) fn write_all(data: &[u8]) -> Result<(), Failure> {
+    match stdout().write_all(data).and_then(|()| stdout().flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Users' text with its control characters shown, not obeyed.
+pub(crate) fn visible(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
+
+/// Aligned columns.
 pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let visible = |cell: String| cell.replace(char::is_control, "\u{fffd}");
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
-    table.add_rows(rows.into_iter().map(|row| row.into_iter().map(visible).collect::<Vec<_>>()));
+    table
+        .add_rows(rows.into_iter().map(|row| row.iter().map(|it| visible(it)).collect::<Vec<_>>()));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt()
 }

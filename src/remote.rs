@@ -68,6 +68,11 @@ impl RemoteArgs {
         Ok(Remote::new(self.admin.as_deref().unwrap_or(&url), token, certificate))
     }
 
+    /// The file to work from directly, unless `--admin` names a server.
+    pub(crate) fn local_config(&self) -> Option<&ConfigArg> {
+        self.admin.is_none().then_some(&self.config)
+    }
+
     pub(crate) fn report<T: DeserializeOwned>(
         &self,
         answer: &Answer,

@@ -8,8 +8,9 @@ use std::time::Duration;
 use anyhow::anyhow;
 use holdgate_config::Settings;
 use holdgate_control::{Control, Label};
-use holdgate_gateway::{Gateway, Listener, Running, fetch};
-use holdgate_ledger::{Ledger, Options};
+use holdgate_gateway::{Gateway, Listener, Running, Traces, fetch};
+use holdgate_import::otlp;
+use holdgate_ledger::{CallReport, Ledger, Options};
 use http::{Request, StatusCode};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -38,10 +39,12 @@ impl Server {
         let (admin_socket, admin_url) = bind(server.admin, "admin", server.admin_tls.is_some())?;
         let control = Control::open(settings, ledger.clone(), label).await;
         let control = control.map_err(Failure::from_control)?;
-        let gateway = Gateway::new(Arc::clone(control.routing()), ledger).await?;
+        let gateway = Gateway::new(Arc::clone(control.routing()), ledger, read_traces).await?;
         let mut chores = JoinSet::new();
         chores.spawn(control.clone().keep_reviewing());
         chores.spawn(control.clone().keep_estimating());
+        chores.spawn(control.clone().keep_reading_budgets());
+        chores.spawn(control.clone().keep_grading());
         chores.spawn(control.clone().keep_announcing(send_webhook));
         Ok(Self {
             gateway: gateway.start(socket)?,
@@ -89,6 +92,11 @@ fn bind(address: SocketAddr, key: &str, is_tls: bool) -> Result<(TcpListener, St
     })?;
     let url = format!("{}://{}", if is_tls { "https" } else { "http" }, socket.local_addr()?);
     Ok((socket, url))
+}
+
+fn read_traces(traces: Traces<'_>) -> Result<(Vec<CallReport>, Vec<u8>), String> {
+    let Traces { body, is_json, is_gzip, agent } = traces;
+    otlp::read_export(body, otlp::Encoding { is_json, is_gzip }, agent, holdgate_ledger::now())
 }
 
 async fn send_webhook(request: Request<String>) -> Result<StatusCode, String> {

@@ -28,6 +28,7 @@ pub(crate) struct CallView {
     arm: Option<String>,
     target: String,
     fallback: bool,
+    /// `reported` for a call that did not pass the gateway.
     #[schema(value_type = String)]
     endpoint: Endpoint,
     streamed: bool,
@@ -67,6 +68,8 @@ pub(crate) struct JobView {
     task: String,
     /// The first 10,000.
     calls: Vec<CallView>,
+    /// Tool calls and other charges; the 10,000 include them.
+    charges: Vec<ChargeView>,
     /// Known cost only; null if no call has one.
     #[schema(value_type = Option<String>)]
     cost_usd: Option<Usd>,
@@ -78,6 +81,21 @@ pub(crate) struct JobView {
     /// The latest from each source.
     outcomes: Vec<OutcomeView>,
     arms: Vec<Enrolment>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct ChargeView {
+    name: String,
+    at: Timestamp,
+    #[schema(value_type = Option<String>)]
+    cost_usd: Option<Usd>,
+}
+
+impl From<Call> for ChargeView {
+    fn from(charge: Call) -> Self {
+        let name = charge.target.split_once('/').map_or("", |(_, name)| name).into();
+        Self { name, at: timestamp(charge.started), cost_usd: charge.cost.known() }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -188,10 +206,14 @@ pub(crate) async fn job(State(admin): State<Admin>, Name(task): Name) -> Answer<
     let (control, wanted) = (&admin.control, task.clone());
     let job = control.ledger().read(move |views| views.job(&wanted)).await?;
     let job = job.ok_or_else(|| ApiError::not_found(format!("there is no job `{task}`")))?;
+    let is_priced = job.cost > Usd::ZERO
+        || job.calls.iter().any(|call| !call.is_charge() && call.cost.known().is_some());
+    let (charges, calls): (Vec<_>, Vec<_>) = job.calls.into_iter().partition(Call::is_charge);
     Ok(Json(JobView {
         task,
-        calls: job.calls.into_iter().map(|call| CallView::new(call, control)).collect(),
-        cost_usd: (job.metered_calls > job.unpriced_calls).then_some(job.cost),
+        charges: charges.into_iter().map(Into::into).collect(),
+        calls: calls.into_iter().map(|call| CallView::new(call, control)).collect(),
+        cost_usd: is_priced.then_some(job.cost),
         unpriced_calls: job.unpriced_calls,
         estimate_usd: job.estimate,
         outcome: job.outcome.map(Into::into),

@@ -6,10 +6,13 @@ use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
+use holdgate_control::Window;
 use holdgate_ledger::Micros;
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use utoipa::IntoParams;
 
 use crate::Admin;
 use crate::error::ApiError;
@@ -85,6 +88,32 @@ pub fn parse_time(text: &str) -> Result<Timestamp, String> {
 pub(crate) struct Interval {
     pub(crate) since: Option<Timestamp>,
     pub(crate) until: Option<Timestamp>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct IntervalQuery {
+    /// RFC 3339, or a date in UTC.
+    since: Option<String>,
+    /// The first time that is left out.
+    until: Option<String>,
+}
+
+impl FromRequestParts<Admin> for Interval {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, admin: &Admin) -> Result<Self, ApiError> {
+        let Params(IntervalQuery { since, until }) =
+            Params::from_request_parts(parts, admin).await?;
+        Self::new(since.as_deref(), until.as_deref())
+    }
+}
+
+impl From<Interval> for Window {
+    fn from(Interval { since, until }: Interval) -> Self {
+        Self { since, until }
+    }
 }
 
 impl Interval {

@@ -1,10 +1,13 @@
 //! The admin listener: spend, calls, experiments and routes over HTTP, with its OpenAPI document.
 
+mod agents;
 mod calls;
 mod error;
 mod experiments;
+mod export;
 mod guard;
 mod health;
+mod import;
 mod input;
 mod routes;
 mod spend;
@@ -20,7 +23,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::runtime::Handle;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouterExt};
 use utoipa_axum::routes;
 
 pub use crate::error::{ErrorBody, Problem};
@@ -57,6 +60,12 @@ fn router(admin: Admin) -> Router {
         .routes(routes!(health::metrics))
         .routes(routes!(spend::spend))
         .routes(routes!(spend::reprice))
+        .routes(routes!(export::spend))
+        .routes(routes!(import::import).layer(DefaultBodyLimit::max(import::MAX_BODY_BYTES)))
+        .routes(routes!(agents::list))
+        .routes(routes!(agents::scorecard))
+        .routes(routes!(agents::record))
+        .routes(routes!(agents::contracts, agents::set_contract, agents::end_contract))
         .routes(routes!(calls::call))
         .routes(routes!(calls::job))
         .routes(routes!(experiments::plan))

@@ -3,22 +3,10 @@
 use axum::Json;
 use axum::extract::State;
 use holdgate_control::{Rollback, RolledBack, RouteView, Savings};
-use serde::Deserialize;
-use utoipa::IntoParams;
 
 use crate::Admin;
 use crate::error::{Answer, ErrorBody};
-use crate::input::{Body, Interval, Name, Params};
-
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub(crate) struct SavingsQuery {
-    /// RFC 3339, or a date in UTC.
-    since: Option<String>,
-    /// The first time that is left out.
-    until: Option<String>,
-}
+use crate::input::{Body, Interval, IntervalQuery, Name};
 
 /// The routes that are served.
 #[utoipa::path(get, path = "/api/routes", operation_id = "routes",
@@ -49,13 +37,12 @@ pub(crate) async fn rollback(
 
 /// The dollars that the route's experiments saved.
 #[utoipa::path(get, path = "/api/routes/{name}/savings",
-    params(("name" = String, Path), SavingsQuery),
+    params(("name" = String, Path), IntervalQuery),
     responses((status = 200, body = Savings), (status = "4XX", body = ErrorBody)))]
 pub(crate) async fn savings(
     State(admin): State<Admin>,
     Name(name): Name,
-    Params(query): Params<SavingsQuery>,
+    interval: Interval,
 ) -> Answer<Savings> {
-    let interval = Interval::new(query.since.as_deref(), query.until.as_deref())?;
     Ok(Json(admin.control.savings(&name, interval.micros()).await?))
 }

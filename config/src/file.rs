@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use holdgate_economics::Contract;
 use holdgate_holdout::plan::PlanSpec;
 use holdgate_pricing::{Catalog, Price, PriceBook};
 use secrecy::SecretString;
@@ -29,6 +30,7 @@ pub(crate) struct Tables {
     pub(crate) keys: BTreeMap<String, RawKey>,
     pub(crate) routes: BTreeMap<String, RouteSettings>,
     pub(crate) experiments: BTreeMap<String, PlanSpec>,
+    pub(crate) contracts: BTreeMap<String, Contract>,
     pub(crate) webhooks: BTreeMap<String, RawWebhook>,
 }
 
@@ -104,6 +106,17 @@ impl ConfigFile {
     /// The `[prices]` tables, by the name they were given.
     pub fn own_prices(&self) -> &BTreeMap<String, Price> {
         &self.tables.prices
+    }
+
+    /// By agent. They need nothing from the environment.
+    pub fn contracts(&self) -> Result<&BTreeMap<String, Contract>, ConfigError> {
+        for (agent, contract) in &self.tables.contracts {
+            contract.check(agent).map_err(|error| {
+                self.source
+                    .error(&["contracts", agent, error.key], format!("contract `{agent}`: {error}"))
+            })?;
+        }
+        Ok(&self.tables.contracts)
     }
 
     pub fn price_book(&self) -> Result<PriceBook, ConfigError> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use holdgate_economics::Budget;
 use holdgate_holdout::plan::Plan;
 use holdgate_holdout::{Assigner, Target};
 use holdgate_pricing::Usd;
@@ -17,6 +18,8 @@ pub struct Routing {
     pub routes: HashMap<String, Route>,
     /// Each [`Split::max_job_cost`] in force, by trial.
     pub job_caps: HashMap<u32, Usd>,
+    /// The enforced ones, by agent.
+    pub budgets: HashMap<String, Budget>,
 }
 
 #[derive(Debug)]

@@ -5,9 +5,10 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use holdgate_economics::Contract;
 use holdgate_holdout::plan::{Plan, PlanSpec};
 use holdgate_holdout::{PlanError, Target};
-use holdgate_pricing::{Price, PriceBook, PriceQuery};
+use holdgate_pricing::{Price, PriceBook};
 use jiff::Timestamp;
 
 use crate::provider::RawProvider;
@@ -25,6 +26,7 @@ pub struct Settings {
     pub keys: HashMap<KeyDigest, ClientKey>,
     pub routes: BTreeMap<String, RouteSettings>,
     pub experiments: BTreeMap<String, PlanSpec>,
+    pub contracts: BTreeMap<String, Contract>,
     pub webhooks: BTreeMap<String, Webhook>,
     /// What is allowed, but probably not meant.
     pub warnings: Vec<String>,
@@ -34,6 +36,7 @@ pub struct Settings {
 impl ConfigFile {
     pub fn settings(self, env: Env<'_>) -> Result<Settings, ConfigError> {
         let prices = self.price_book()?;
+        let contracts = self.contracts()?.clone();
         let Self { source, mut tables } = self;
         if tables.providers.is_empty() {
             tables.providers.insert("openai".into(), RawProvider::default());
@@ -46,12 +49,14 @@ impl ConfigFile {
             keys: HashMap::default(),
             routes: tables.routes,
             experiments: tables.experiments,
+            contracts,
             webhooks: BTreeMap::new(),
             warnings: Vec::new(),
             source,
         };
         for (name, raw) in &tables.providers {
             let provider = raw.check(name, &settings.source, env, settings.prices.catalog())?;
+            settings.prices.add_provider(name, provider.catalog_id.as_deref());
             settings.providers.insert(name.clone(), Arc::new(provider));
         }
         settings.default_provider = match &tables.server.default_provider {
@@ -102,9 +107,7 @@ impl Settings {
 
     /// The price of a call to `target` (`provider/model`) whose reply named `reply_model`.
     pub fn price(&self, target: &str, reply_model: Option<&str>, at: Timestamp) -> Option<&Price> {
-        let (provider, sent_model) = target.split_once('/')?;
-        let catalog_provider = self.providers.get(provider).and_then(|it| it.catalog_id.as_deref());
-        self.prices.price(PriceQuery { provider, catalog_provider, sent_model, reply_model, at })
+        self.prices.of_target(target, reply_model, at)
     }
 
     fn has_price(&self, target: &Target) -> bool {

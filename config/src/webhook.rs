@@ -17,6 +17,10 @@ pub enum Topic {
     Verdict,
     Promotion,
     Rollback,
+    /// An agent's decision changed.
+    Decision,
+    /// An agent overspent its budget.
+    Budget,
 }
 
 #[derive(Debug, Deserialize)]
@@ -68,7 +72,9 @@ impl RawWebhook {
                            with: echo \"whsec_$(openssl rand -base64 32)\"";
             source.error(&at("secret_env"), message)
         })?;
-        let all = || vec![Topic::Verdict, Topic::Promotion, Topic::Rollback];
+        let all = || {
+            vec![Topic::Verdict, Topic::Promotion, Topic::Rollback, Topic::Decision, Topic::Budget]
+        };
         let topics = self.events.clone().unwrap_or_else(all);
         Ok(Webhook { url, signing_key: signing_key.into(), topics })
     }

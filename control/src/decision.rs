@@ -1,8 +1,8 @@
 //! What control writes to the ledger, as JSON. This is a stored format: names never change, and a
 //! new field needs a serde default.
 
-use std::fmt;
-
+pub use holdgate_economics::Label;
+use holdgate_economics::{ContractVersion, displayed_as_in_json};
 use holdgate_holdout::{Conclusion, Target};
 use holdgate_ledger::{FrozenPlan, TrialKind};
 use jiff::Timestamp;
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use crate::agent::Standing;
 use crate::judgement::Judgement;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,6 +56,23 @@ pub(crate) enum Decision {
         experiment: String,
         arm: String,
         at: Timestamp,
+    },
+    /// The digest of what the file now says of an agent's contract.
+    ContractDeclared {
+        agent: String,
+        digest: Option<String>,
+    },
+    Contracted {
+        agent: String,
+        version: Box<ContractVersion>,
+    },
+    ContractEnded {
+        agent: String,
+        at: Timestamp,
+    },
+    Graded {
+        agent: String,
+        standing: Standing,
     },
     Announced(Announcement),
     /// A webhook took the announcement, or was given up on.
@@ -157,18 +175,6 @@ impl From<TrialKind> for Stage {
     }
 }
 
-/// How far a figure can be trusted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Label {
-    /// From arms that holdgate assigned at random and that ran side by side.
-    Verified,
-    /// From the rates of an earlier time.
-    Estimate,
-    /// From made-up traffic.
-    Synthetic,
-}
-
 /// A webhook's message, kept until each receiver has it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Announcement {
@@ -178,14 +184,4 @@ pub(crate) struct Announcement {
     pub(crate) webhooks: Vec<String>,
 }
 
-macro_rules! displayed_as_in_json {
-    ($($name:ty),*) => {$(
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.serialize(f)
-            }
-        }
-    )*};
-}
-
-displayed_as_in_json!(Cause, State, EndReason, Stage, Label);
+displayed_as_in_json!(Cause, State, EndReason, Stage);

@@ -3,6 +3,9 @@
 //! Each change is a list of decisions. They go to the ledger together, and only then does the
 //! gateway get new routing. The state at any start is the fold of those decisions.
 
+mod agent;
+mod agents;
+mod budgets;
 mod change;
 mod decision;
 mod error;
@@ -13,17 +16,21 @@ mod record;
 mod registry;
 mod routing;
 mod savings;
+mod scorecard;
 mod service;
 mod settle;
 mod verdict;
 mod webhooks;
 
+pub use agent::{ContractHistory, Standing, Tenure};
+pub use agents::{AgentLine, Agents, SpendApart};
 pub use change::{Promotion, Rollback};
 pub use decision::{Cause, EndReason, Label, Revision, Stage, State, Step};
 pub use error::ControlError;
 pub use listing::{Enrolment, ExperimentView, RolledBack, RouteView};
 pub use planner::{Forecast, History, Question};
 pub use savings::{Amounts, Savings, SavingsPeriod};
+pub use scorecard::{Window, grade};
 pub use service::{Control, check};
 pub use settle::{Reprice, Repricing};
 pub use verdict::{ArmReport, Current, VerdictReport};

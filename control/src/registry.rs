@@ -1,4 +1,4 @@
-//! Routes, experiments and undelivered webhooks: the fold of all decisions.
+//! Routes, experiments, contracts and undelivered webhooks: the fold of all decisions.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +7,7 @@ use holdgate_holdout::{Conclusion, Target};
 use holdgate_ledger::{FrozenPlan, Look, TrialKind};
 use jiff::Timestamp;
 
+use crate::agent::Agent;
 use crate::decision::{Announcement, Decision, Label, Revision, State, Step};
 use crate::error::{ControlError, Result};
 use crate::judgement::{Candidate, Judgement};
@@ -16,6 +17,7 @@ pub(crate) struct Registry {
     pub(crate) declared: BTreeMap<String, Target>,
     pub(crate) routes: BTreeMap<String, RouteState>,
     pub(crate) experiments: BTreeMap<String, Experiment>,
+    pub(crate) agents: BTreeMap<String, Agent>,
     pub(crate) outbox: BTreeMap<String, Announcement>,
     pub(crate) last_trial: u32,
 }
@@ -101,6 +103,10 @@ impl Registry {
             Decision::Dropped { experiment, arm, at } => {
                 self.experiment_mut(&experiment)?.dropped.insert(arm, at);
             }
+            Decision::ContractDeclared { agent, digest } => self.agent_mut(agent).declared = digest,
+            Decision::Contracted { agent, version } => self.agent_mut(agent).sign(*version),
+            Decision::ContractEnded { agent, at } => self.agent_mut(agent).end_contract(at),
+            Decision::Graded { agent, standing } => self.agent_mut(agent).standings.push(standing),
             Decision::Announced(it) => _ = self.outbox.insert(it.id.clone(), it),
             Decision::Dispatched { id, webhook, .. } => {
                 if let Some(announcement) = self.outbox.get_mut(&id) {
@@ -110,6 +116,10 @@ impl Registry {
             }
         }
         Ok(())
+    }
+
+    fn agent_mut(&mut self, name: String) -> &mut Agent {
+        self.agents.entry(name).or_default()
     }
 
     pub(crate) fn route(&self, name: &str) -> Result<&RouteState> {

@@ -13,6 +13,10 @@ pub(crate) fn build(settings: &Arc<Settings>, registry: &Registry) -> Result<Rou
         settings: Arc::clone(settings),
         routes: Default::default(),
         job_caps: Default::default(),
+        budgets: (registry.agents.iter())
+            .filter_map(|(name, agent)| Some((name.clone(), agent.current()?.contract.budget?)))
+            .filter(|(_, budget)| budget.enforce)
+            .collect(),
     };
     for (name, state) in &registry.routes {
         let Some(declared) = settings.routes.get(name) else { continue };

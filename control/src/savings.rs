@@ -5,7 +5,7 @@ use std::ops::Range;
 use holdgate_holdout::plan::{CostBasis, Unit};
 use holdgate_holdout::{CostMoments, Saved, savings_per_job};
 use holdgate_ledger::{CostSums, Micros, Period, TrialKind, timestamp};
-use holdgate_pricing::Usd;
+use holdgate_pricing::Balance;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -58,10 +58,7 @@ pub struct Amounts {
 
 impl From<Option<Saved>> for Amounts {
     fn from(saved: Option<Saved>) -> Self {
-        let text = |dollars: f64| {
-            let amount = Usd::nearest((dollars.abs() * 1e9).round() / 1e9);
-            format!("{}{amount}", if dollars < 0.0 && amount != Usd::ZERO { "-" } else { "" })
-        };
+        let text = |dollars: f64| Balance::nearest((dollars * 1e9).round() / 1e9).to_string();
         Self {
             saved_usd: saved.map(|it| text(it.saved)),
             lower_usd: saved.map(|it| text(it.lower)),

@@ -28,7 +28,7 @@ pub struct Control {
     turn: Arc<Mutex<()>>,
     /// Held while calls are given new costs, as each event names the cost that it replaces.
     pub(crate) repricing: Arc<Mutex<()>>,
-    label: Label,
+    pub(crate) label: Label,
 }
 
 /// Whether `settings` could be served on a ledger that holds `decisions`.
@@ -62,6 +62,10 @@ impl Control {
         &self.ledger
     }
 
+    pub fn is_synthetic(&self) -> bool {
+        self.label == Label::Synthetic
+    }
+
     pub fn routing(&self) -> &Arc<ArcSwap<Routing>> {
         &self.routing
     }
@@ -85,6 +89,7 @@ impl Control {
             }
         }
         self.settle_prices().await;
+        self.read_budgets().await;
         Ok(())
     }
 

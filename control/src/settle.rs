@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdgate_config::Settings;
-use holdgate_ledger::{Call, Cost, Event, Repriced, Unsettled, now, timestamp};
+use holdgate_ledger::{Call, Cost, Event, Repriced, Unsettled, Views, now, timestamp};
 use holdgate_pricing::{Price, Usd};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -85,7 +85,16 @@ impl Control {
         _ = tokio::time::timeout(PATIENCE, settling).await;
     }
 
-    /// Estimates calls that were cut off before their target had a priced call to judge them by.
+    async fn withdraw_twins(&self) -> Result<()> {
+        let withdrawals = self.ledger().read(Views::withdrawals).await?;
+        for events in withdrawals.chunks(EVENTS_PER_COMMIT) {
+            self.ledger().commit(events).await?;
+        }
+        Ok(())
+    }
+
+    /// Estimates calls that were cut off before their target had a priced call to judge them by,
+    /// and takes back reports of calls that the gateway has since recorded too.
     pub async fn keep_estimating(self) {
         loop {
             tokio::time::sleep(ESTIMATE_EVERY).await;
@@ -100,6 +109,7 @@ impl Control {
             };
             // The ledger reports its own faults, and the next round tries again.
             _ = self.settle(is_ready, new_cost).await;
+            _ = self.withdraw_twins().await;
         }
     }
 

@@ -4,6 +4,7 @@ use dashmap::DashMap;
 use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use holdgate_config::{ClientKey, KeyDigest, RateLimit, Routing, Settings, comes_from_a_web_page};
+use holdgate_economics::Budget;
 use holdgate_ledger::{Call, Capped, Event};
 use http::request::Parts;
 
@@ -79,6 +80,12 @@ impl Worker {
             {
                 return Err(Refusal::SpendLimit { key: key.name.clone(), limit: limit.usd });
             }
+        }
+        if let Some(agent) = call.agent.as_deref()
+            && let Some(&Budget { usd: limit, .. }) = routing.budgets.get(agent)
+            && ledger.tally().agent_spend(agent) >= limit
+        {
+            return Err(Refusal::Budget { agent: agent.into(), limit });
         }
         let capped_by = self.check_job_cap(routing, call)?;
         if let Some((key, limit)) = key.and_then(|key| Some((key, key.rate_limit?))) {

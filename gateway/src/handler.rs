@@ -56,7 +56,7 @@ impl Asked<'_> {
         }
         match Purpose::of(&self.head.method, self.head.uri.path())? {
             Purpose::Routed(endpoint) => self.call(endpoint, body).await,
-            Purpose::Outcomes => Box::pin(self.take_outcomes(body)).await,
+            Purpose::Intake(intake) => Box::pin(self.take(intake, body)).await,
             Purpose::Models => Box::pin(self.list_models(body)).await,
             Purpose::Model(name) => Box::pin(self.describe_model(&name, body)).await,
             Purpose::Stored(id) => Box::pin(self.pass_through(Some(&id), body)).await,
@@ -64,7 +64,7 @@ impl Asked<'_> {
         }
     }
 
-    fn new_call(&self, endpoint: Endpoint) -> Result<Call, Refusal> {
+    pub(crate) fn new_call(&self, endpoint: Endpoint) -> Result<Call, Refusal> {
         let (id, started) = (self.worker.recorder.next_call_id(), holdgate_ledger::now());
         Ok(Call { id, started, endpoint, ..labels::labelled(&self.head.headers, self.key)? })
     }

@@ -2,15 +2,13 @@
 
 use compact_str::CompactString;
 use holdgate_config::{ClientKey, TaskFrom};
-use holdgate_ledger::Call;
+use holdgate_ledger::{Call, MAX_ID_BYTES};
 use http::{HeaderMap, HeaderName};
 use serde_json::Value;
 
 use crate::headers::{AGENT, STRATUM, TASK, USER};
 use crate::refusal::Refusal;
 use crate::request::JsonBody;
-
-pub(crate) const MAX_ID_BYTES: usize = 256;
 
 fn id(bytes: &[u8]) -> Option<CompactString> {
     str::from_utf8(bytes).ok().filter(|id| (1..=MAX_ID_BYTES).contains(&id.len())).map(Into::into)

@@ -103,6 +103,7 @@ impl Meter {
         if let Some(key) = call.key.as_ref().filter(|_| amount > Usd::ZERO) {
             tally.add_key_spend(key, call.ended(), amount);
         }
+        call.agent.iter().for_each(|agent| tally.add_agent_spend(agent, amount));
         self.recorded = Some(call.cost);
         let ended = call.ended();
         self.worker.record(&self.settings.server, &Event::Call(call), ended);

@@ -149,7 +149,7 @@ impl Metrics {
         let (families, outcomes) = (self.families.clone(), self.outcomes.clone());
         let mut known = foldhash::HashMap::default();
         move |event| match event {
-            Event::Call(call) if call.cost != Cost::Unmetered => {
+            Event::Call(call) if call.cost != Cost::Unmetered && call.is_proxied() => {
                 let target = match has_configured_target(call, &routing) {
                     true => call.target.clone(),
                     false => call.target.split('/').next().unwrap_or_default().into(),

@@ -8,6 +8,7 @@ use http::{HeaderMap, Method, Uri};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::headers::Trust;
+use crate::intake::Intake;
 use crate::refusal::Refusal;
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -34,7 +35,8 @@ impl Dialect {
 pub(crate) enum Purpose {
     /// Goes where the body's `model` says. Metered, unless the endpoint is [`Endpoint::Other`].
     Routed(Endpoint),
-    Outcomes,
+    /// An application's own data, which must never pass through to a provider.
+    Intake(Intake),
     Models,
     Model(String),
     /// Concerns the stored reply with this id.
@@ -74,10 +76,15 @@ impl Purpose {
         }
         Ok(match segments[..] {
             ["v1", ..] => return Err(Refusal::DoubledV1),
-            ["outcomes"] if method == Method::POST => Self::Outcomes,
-            ["outcomes"] => return Err(Refusal::PostOnly),
-            // These hold a team's own data, which must not pass through to a provider.
-            ["costs" | "traces" | "assignments"] => return Err(Refusal::NotBuilt),
+            ["outcomes" | "costs" | "traces" | "assignments"] if method != Method::POST => {
+                return Err(Refusal::PostOnly);
+            }
+            ["outcomes"] => Self::Intake(Intake::Outcomes),
+            ["costs"] => Self::Intake(Intake::Costs),
+            ["traces"] => Self::Intake(Intake::Traces),
+            ["assignments"] => Self::Intake(Intake::Assignments),
+            // An exporter that is given our address sends these too, and they may hold prompts.
+            ["logs" | "metrics"] => return Err(Refusal::OnlyTraces),
             ["models"] if method == Method::GET => Self::Models,
             ["models", ..] if method == Method::GET => Self::Model(segments[1..].join("/")),
             ["responses", id, ..] | ["chat", "completions", id, ..] => Self::Stored(id.into()),

@@ -18,6 +18,8 @@ pub(crate) enum Refusal {
     Invalid(String),
     #[error("{0}")]
     BadOutcome(String),
+    #[error("{0}")]
+    BadValue(String),
     #[error("the API key is missing or unknown; send one of the keys in holdgate's `[keys]`")]
     UnknownKey,
     #[error(
@@ -33,6 +35,8 @@ pub(crate) enum Refusal {
     SpendLimit { key: String, limit: Usd },
     #[error("this job has spent the experiment's `max_job_cost` of ${0}")]
     JobCap(Usd),
+    #[error("agent `{agent}` has spent its contract's `budget` of ${limit}")]
+    Budget { agent: String, limit: Usd },
     #[error("holdgate serves paths under /v1; end the base URL in /v1")]
     OutsideV1,
     #[error(
@@ -49,8 +53,8 @@ pub(crate) enum Refusal {
     TooLarge(usize),
     #[error("holdgate reads the request's JSON, so send it with no `Content-Encoding`")]
     Compressed,
-    #[error("this release of holdgate does not have this endpoint")]
-    NotBuilt,
+    #[error("holdgate takes OpenTelemetry traces only; send logs and metrics elsewhere")]
+    OnlyTraces,
     #[error("holdgate does not carry WebSockets; connect to the provider for those")]
     Upgrade,
     #[error("the call to provider `{provider}` failed: {cause}")]
@@ -78,17 +82,19 @@ impl Refusal {
             Self::UnknownKey => (401, "invalid_api_key"),
             Self::SpendLimit { .. } => (402, "spend_limit_reached"),
             Self::JobCap(_) => (402, "job_cost_limit_reached"),
+            Self::Budget { .. } => (402, "budget_reached"),
             Self::WebPage => (403, "foreign_origin"),
             Self::NotAllowed(_) => (403, "route_not_allowed"),
-            Self::OutsideV1 | Self::DoubledV1 => (404, "unknown_path"),
+            Self::OutsideV1 | Self::DoubledV1 | Self::OnlyTraces => (404, "unknown_path"),
             Self::NoDestination(_) => (404, "model_not_found"),
             Self::PostOnly => (405, "method_not_allowed"),
             Self::SlowBody => (408, "request_timeout"),
             Self::TooLarge(_) => (413, "request_too_large"),
             Self::Compressed => (415, "compressed_request"),
             Self::BadOutcome(_) => (422, "invalid_outcome"),
+            Self::BadValue(_) => (422, "bad_value"),
             Self::RateLimited { .. } => (429, "rate_limit_exceeded"),
-            Self::NotBuilt | Self::Upgrade => (501, "not_implemented"),
+            Self::Upgrade => (501, "not_implemented"),
             Self::Provider { .. } => (502, "provider_failed"),
             Self::Unrecorded => (503, "ledger_unavailable"),
             Self::TooManyConnections => (503, "too_many_connections"),

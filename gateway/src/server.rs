@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::admit::RateLimiters;
 use crate::holders::Holders;
+use crate::intake::TraceReader;
 use crate::listener::Listener;
 use crate::metrics::Metrics;
 use crate::upstream::Pool;
@@ -26,6 +27,7 @@ pub struct Gateway {
     pub(crate) listener: Listener,
     pub(crate) rate_limiters: RateLimiters,
     pub(crate) holders: Holders,
+    pub(crate) read_traces: TraceReader,
     pub(crate) metrics: Metrics,
     pub(crate) stopped: CancellationToken,
 }
@@ -40,6 +42,7 @@ impl Gateway {
     pub async fn new(
         routing: Arc<ArcSwap<Routing>>,
         ledger: Ledger,
+        read_traces: TraceReader,
     ) -> Result<Arc<Self>, LedgerError> {
         let metrics = Metrics::new();
         let observer = metrics.observer(Arc::clone(&routing));
@@ -55,6 +58,7 @@ impl Gateway {
             ledger,
             rate_limiters: RateLimiters::default(),
             holders: Holders::new(),
+            read_traces,
             metrics,
             stopped: CancellationToken::new(),
         }))

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 pub use self::replay::{Verified, VerifiedCandidate};
 use self::row::CompactRow;
-pub use self::verify::Differences;
+pub use self::verify::{Differences, compare_figures, wrong_digests};
 use crate::plan::{METHOD, digest};
 use crate::{ArmSums, Comparison, Conclusion, UnitRow};
 

@@ -3,7 +3,7 @@
 use holdgate_holdout::Score;
 use holdgate_pricing::{MoneyError, Usd};
 
-use crate::number::Numbers;
+use crate::number::{Numbers, is_grouped};
 
 /// How spreadsheets, databases, R and Python write a missing value.
 const MISSING: [&str; 8] = ["", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"];
@@ -63,6 +63,17 @@ pub(crate) fn amount(cell: &[u8], row: u64, numbers: &mut Numbers) -> Result<Opt
         _ => "is not an amount of 0 or more US dollars, such as 0.12; leave an unknown cost empty",
     };
     Err(format!("{} {problem}", excerpt(cell)))
+}
+
+/// A whole number, so a mark before three digits stands between thousands.
+pub(crate) fn count(cell: &[u8]) -> Option<u64> {
+    let text = str::from_utf8(cell).ok()?;
+    let is_zeros = |fraction: &str| fraction.len() != 3 && fraction.bytes().all(|it| it == b'0');
+    let whole = text.rsplit_once(['.', ',']).filter(|it| is_zeros(it.1)).map_or(text, |it| it.0);
+    match is_grouped(whole) {
+        true => whole.replace(|letter: char| !letter.is_ascii_digit(), "").parse().ok(),
+        false => whole.parse().ok(),
+    }
 }
 
 pub(crate) fn outcome(

@@ -1,9 +1,17 @@
-//! Outside files, read into rows for analysis.
+//! Outside files and telemetry, read into reports for the ledger or rows for analysis. No prompt,
+//! completion or tool argument is kept from any of them.
 
 pub mod analyze;
 mod cell;
+mod claude;
+mod dates;
+mod files;
+mod json;
 mod number;
+pub mod otlp;
+mod rows;
 mod table;
 pub mod text;
 
+pub use files::{Importer, Kind, Report, expand};
 pub use table::TableError;

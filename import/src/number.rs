@@ -2,6 +2,9 @@
 //!
 //! `1,234` can be either, so a column must keep to one decimal mark and show which.
 
+use crate::TableError;
+use crate::table::Column;
+
 const MARKS: [char; 2] = ['.', ','];
 const GROUPERS: [char; 7] = ['.', ',', ' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
@@ -48,9 +51,18 @@ impl Numbers {
 
     /// The first row whose mark may as well stand between thousands, once all rows are read.
     /// Semicolons between cells go with decimal commas, and other delimiters with points.
-    pub(crate) fn ambiguous_row(&self, delimiter: u8) -> Option<u64> {
+    fn ambiguous_row(&self, delimiter: u8) -> Option<u64> {
         let usual = if delimiter == b';' { ',' } else { '.' };
         self.mark.filter(|(mark, _)| !self.settled && *mark != usual).map(|(_, row)| row)
+    }
+
+    /// Once all of `column` is read.
+    pub(crate) fn check_marks(&self, delimiter: u8, column: Column) -> Result<(), TableError> {
+        self.ambiguous_row(delimiter).map_or(Ok(()), |row| {
+            let problem = "the mark in this amount could stand before decimals or between \
+                thousands; save the column with four decimals and no mark between thousands";
+            Err(TableError::Cell { row, column: column.name, problem: problem.into() })
+        })
     }
 }
 
@@ -59,7 +71,7 @@ fn all_digits(text: &str) -> bool {
 }
 
 /// Such as `12,345,678`, with one kind of mark.
-fn is_grouped(text: &str) -> bool {
+pub(crate) fn is_grouped(text: &str) -> bool {
     let Some(mark) = text.chars().find(|letter| GROUPERS.contains(letter)) else { return false };
     let mut groups = text.split(mark);
     let leads = |first: &str| (1..=3).contains(&first.len()) && !first.starts_with('0');

@@ -33,6 +33,8 @@ pub enum TableError {
     TooManyRows,
     #[error("row {row}, column `{column}`: {problem}")]
     Cell { row: u64, column: &'static str, problem: String },
+    #[error("row {row}: {problem}")]
+    Row { row: u64, problem: String },
     #[error(transparent)]
     Csv(#[from] csv::Error),
 }
@@ -160,7 +162,7 @@ fn is_line_break(byte: &u8) -> bool {
 }
 
 /// Only letters and digits count, so that `Cost (USD)` names `cost_usd`.
-fn names(cell: &[u8], column: &str) -> bool {
+pub(crate) fn names(cell: &[u8], column: &str) -> bool {
     fn letters(text: &[u8]) -> impl Iterator<Item = u8> {
         text.iter().filter(|byte| byte.is_ascii_alphanumeric()).map(u8::to_ascii_lowercase)
     }

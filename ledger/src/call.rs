@@ -1,4 +1,4 @@
-//! One request to a provider. It holds no prompt, completion or key.
+//! One request to a provider, or one other charge. It holds no prompt, completion or key.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,6 +6,7 @@ use std::str::FromStr;
 use compact_str::CompactString;
 use holdgate_pricing::{Unpriced, Usage, Usd};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::{JobKey, Micros};
 
@@ -57,6 +58,14 @@ impl Call {
         }
     }
 
+    pub fn is_proxied(&self) -> bool {
+        !matches!(self.endpoint, Endpoint::Reported | Endpoint::Charge)
+    }
+
+    pub fn is_charge(&self) -> bool {
+        self.endpoint == Endpoint::Charge
+    }
+
     /// Whether the provider let the client down. A client that left says nothing of the provider.
     pub fn failed(&self) -> bool {
         !matches!(self.ending, Ending::Complete | Ending::ClientLeft)
@@ -81,6 +90,10 @@ pub enum Endpoint {
     Messages,
     /// Passed through, and not metered.
     Other,
+    /// A model call that did not pass the gateway.
+    Reported,
+    /// No model call: a tool's or another charge. Its target is `charge/NAME`.
+    Charge,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -160,6 +173,16 @@ impl Cost {
 pub struct CallId(pub(crate) [u8; 12]);
 
 impl CallId {
+    /// For something that was reported: the same parts always give the same id.
+    pub fn derived(parts: &[&[u8]]) -> Self {
+        let mut hash = Sha256::new();
+        for part in parts {
+            hash.update((part.len() as u64).to_le_bytes());
+            hash.update(part);
+        }
+        Self(hash.finalize().first_chunk().copied().unwrap_or_default())
+    }
+
     pub fn text(self) -> CompactString {
         let mut digits = [0; 24];
         _ = hex::encode_to_slice(self.0, &mut digits);

@@ -24,7 +24,8 @@ pub struct Calibration {
 
 impl Calibration {
     pub(crate) fn learns_from(call: &Call) -> bool {
-        matches!(call.cost, Cost::Listed(_) | Cost::Reported(_)) && call.usage.input > 0
+        let is_priced = matches!(call.cost, Cost::Listed(_) | Cost::Reported(_));
+        is_priced && call.usage.input > 0 && call.is_proxied()
     }
 
     pub(crate) fn learn(&mut self, call: &Call) {

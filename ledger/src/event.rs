@@ -11,7 +11,7 @@ use holdgate_holdout::plan::Plan;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{Call, Cost, Gap, Micros, Outcome};
+use crate::{Assignment, Call, Cost, Gap, Micros, Outcome};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
@@ -25,7 +25,19 @@ pub enum Event {
     Decision(String),
     /// The process stopped in good order.
     Stopped(Micros),
+    Enrolled(Enrolled),
+    /// A reported call turned out to be one that the gateway recorded too.
+    Withdrawn(Call),
     Gap(Gap),
+}
+
+/// An application asked for a job's arm, to call the provider itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Enrolled {
+    pub task: CompactString,
+    pub user: Option<CompactString>,
+    pub assignment: Assignment,
+    pub at: Micros,
 }
 
 /// A call was refused because its job had spent the plan's `max_job_cost`.

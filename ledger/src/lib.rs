@@ -11,9 +11,11 @@ mod estimate;
 mod event;
 mod gap;
 mod handle;
+mod ingest;
 mod log;
 mod outcome;
 mod pipeline;
+mod report;
 mod tally;
 mod views;
 
@@ -21,14 +23,16 @@ pub use call::{Assignment, Call, CallId, Cost, Ending, Endpoint};
 pub use data_dir::read_decisions;
 pub use error::LedgerError;
 pub use estimate::Calibration;
-pub use event::{Capped, Event, FrozenPlan, JobKey, Repriced, Trial, TrialKind};
+pub use event::{Capped, Enrolled, Event, FrozenPlan, JobKey, Repriced, Trial, TrialKind};
 pub use gap::Gap;
 pub use handle::{Ledger, Options, Recorder};
+pub use ingest::Ingested;
 pub use outcome::{Outcome, Source, Subject};
+pub use report::{CallReport, MAX_ID_BYTES, OutcomeReport, Reports};
 pub use tally::{JobSpend, Tally};
 pub use views::{
-    ArmHealth, CallScan, CostSums, Evidence, Failing, GroupBy, JobDetail, Look, Period, Spend,
-    Totals, Unsettled, Views,
+    AgentJob, AgentJobs, ArmHealth, CallScan, CostSums, Evidence, Failing, GroupBy, JobDetail,
+    Look, Period, Spend, SpendLine, Totals, Unsettled, Views,
 };
 
 /// Microseconds since the Unix epoch.

@@ -5,7 +5,7 @@ use holdgate_holdout::Score;
 use holdgate_pricing::Usd;
 use serde::{Deserialize, Serialize};
 
-use crate::Micros;
+use crate::{CallId, Micros};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
@@ -22,6 +22,8 @@ pub struct Outcome {
     pub human_minutes: Option<f64>,
     pub remediation: Option<Usd>,
     pub incident: Option<Usd>,
+    /// Names the row of a file, so that importing it again cannot undo a later correction.
+    pub import_id: Option<CallId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,7 +39,7 @@ pub enum Source {
     #[default]
     System,
     Human,
-    /// Kept, but never the ground of a verdict.
+    /// A model's label, which counts only as corrected by an audit or where a plan trusts it.
     Judge,
 }
 
@@ -56,6 +58,7 @@ impl Outcome {
             human_minutes: None,
             remediation: None,
             incident: None,
+            import_id: None,
         }
     }
 }

@@ -57,8 +57,17 @@ pub struct JobSpend {
     pub capped_by: Option<u32>,
 }
 
+/// An agent under an enforced budget: its spend when last read, and what this process added since.
+#[derive(Clone, Copy, Debug, Default)]
+struct AgentSpend {
+    read: Usd,
+    added: Usd,
+    added_before_reading: Usd,
+}
+
 #[derive(Debug)]
 pub struct Tally {
+    agents: DashMap<CompactString, AgentSpend>,
     jobs: Cache<JobKey, JobSpend>,
     pub(crate) keys: DashMap<CompactString, Trailing>,
     pub(crate) calibrations: Mutex<foldhash::HashMap<CompactString, Calibration>>,
@@ -67,6 +76,7 @@ pub struct Tally {
 impl Tally {
     pub(crate) fn new() -> Self {
         Self {
+            agents: DashMap::new(),
             jobs: Cache::new(FOLLOWED_JOBS),
             keys: DashMap::new(),
             calibrations: Mutex::default(),
@@ -99,6 +109,25 @@ impl Tally {
 
     pub fn add_key_spend(&self, key: &str, at: Micros, amount: Usd) {
         self.keys.entry(key.into()).or_default().change(at, Usd::ZERO, amount);
+    }
+
+    pub fn agent_spend(&self, agent: &str) -> Usd {
+        let current = |it: &AgentSpend| it.read + it.added.saturating_sub(it.added_before_reading);
+        self.agents.get(agent).map_or(Usd::ZERO, |it| current(&it))
+    }
+
+    /// Does nothing for an agent whose spend has never been read.
+    pub fn add_agent_spend(&self, agent: &str, amount: Usd) {
+        self.agents.get_mut(agent).into_iter().for_each(|mut it| it.added += amount);
+    }
+
+    /// Call it before reading an agent's spend from the views, and give its result that figure.
+    pub fn begin_reading(&self, agent: &str) -> impl FnOnce(Usd) {
+        let added_before_reading = self.agents.entry(agent.into()).or_default().added;
+        move |read| {
+            let mut spend = self.agents.entry(agent.into()).or_default();
+            *spend = AgentSpend { read, added_before_reading, ..*spend };
+        }
     }
 
     pub fn calibration(&self, target: &str) -> Option<Calibration> {

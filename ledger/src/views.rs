@@ -3,6 +3,8 @@
 //! The log is folded in runs of a fixed number of events. The open run lives in memory; a full
 //! one is written to sled in bulk, together with the small state that spans runs.
 
+mod agents;
+mod duplicates;
 mod evidence;
 mod fold;
 mod gaps;
@@ -12,6 +14,7 @@ mod job;
 mod lookup;
 mod periods;
 mod settle;
+mod shares;
 mod spend;
 mod store;
 mod trial;
@@ -24,6 +27,7 @@ use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
+pub use self::agents::{AgentJob, AgentJobs};
 pub use self::evidence::Evidence;
 use self::gaps::Gaps;
 pub use self::health::{ArmHealth, Failing};
@@ -32,7 +36,7 @@ use self::job::Job;
 pub use self::lookup::JobDetail;
 pub use self::periods::{CostSums, Period};
 pub use self::settle::{CallScan, Unsettled};
-pub use self::spend::{GroupBy, Spend, Totals};
+pub use self::spend::{GroupBy, Spend, SpendLine, Totals};
 use self::spend::{Posting, SeriesTable};
 use self::store::Store;
 pub use self::trial::Look;
@@ -41,7 +45,7 @@ use crate::error::Result;
 use crate::log::{Reader, frame};
 use crate::pipeline::lock;
 use crate::tally::Trailing;
-use crate::{Calibration, Event, JobKey, LedgerError, Micros, Tally};
+use crate::{Calibration, CallId, Event, JobKey, LedgerError, Micros, Tally};
 
 /// What spans runs. Changing its shape needs only a new [`store::VERSION`].
 #[derive(Default, Serialize, Deserialize)]
@@ -51,6 +55,8 @@ struct State {
     /// The position and fingerprint of the last event before the checkpoint.
     anchor: Option<(u64, u32)>,
     runs: u32,
+    /// Where the open run begins.
+    run_start: u64,
     decisions: Vec<u64>,
     gaps: Gaps,
     trials: BTreeMap<u32, TrialView>,
@@ -60,6 +66,10 @@ struct State {
     unsettled: BTreeMap<CompactString, Unsettled>,
     /// Outcomes whose `response_id` no call has had yet: when each came, and where it is.
     waiting: HashMap<JobKey, Vec<(Micros, u64)>>,
+    unmatched_outcomes: u64,
+    has_reported_responses: bool,
+    /// Reported calls that the gateway has since recorded too, until they are withdrawn.
+    twins: HashSet<CallId>,
 }
 
 type Observer = Box<dyn FnMut(&Event) + Send>;
@@ -168,9 +178,12 @@ impl Views {
         let (mut pages, run) = (store::Pages::default(), self.state.runs);
         let filter = self.index.write_run(&mut pages)?;
         spend::write_run(&mut pages, run, &mut self.postings)?;
+        self.write_agent_jobs(&mut pages)?;
         self.state.anchor = self.log.fingerprint(last_event).map(|print| (last_event, print));
         self.state.runs += 1;
-        self.store.save(pages, &self.state).inspect_err(|_| self.state.runs = run)?;
+        let run_start = std::mem::replace(&mut self.state.run_start, self.state.position);
+        let undo = |state: &mut State| (state.runs, state.run_start) = (run, run_start);
+        self.store.save(pages, &self.state).inspect_err(|_| undo(&mut self.state))?;
         self.index.close_run(filter);
         self.postings.clear();
         self.jobs.swap(0, 1);

@@ -25,11 +25,45 @@ pub struct PriceBook {
     /// Keyed by `provider/model`, or by `model` alone for any provider.
     own: BTreeMap<String, Price>,
     catalog: Arc<Catalog>,
+    /// The catalog's id for each configured provider, if it has one.
+    providers: BTreeMap<String, Option<String>>,
 }
+
+/// The catalog's ids of those who sell their own models.
+const MAKERS: [&str; 6] = ["openai", "anthropic", "google", "x-ai", "deepseek", "mistral"];
 
 impl PriceBook {
     pub fn new(own: BTreeMap<String, Price>, catalog: Arc<Catalog>) -> Self {
-        Self { own, catalog }
+        Self { own, catalog, providers: BTreeMap::new() }
+    }
+
+    pub fn add_provider(&mut self, name: &str, catalog_id: Option<&str>) {
+        self.providers.insert(name.into(), catalog_id.map(Into::into));
+    }
+
+    /// The price of a call to `target` (`provider/model`) whose reply named `reply_model`. A
+    /// provider that is not configured, as in an import, is looked up under its own name.
+    pub fn of_target(
+        &self,
+        target: &str,
+        reply_model: Option<&str>,
+        at: Timestamp,
+    ) -> Option<&Price> {
+        let (provider, sent_model) = target.split_once('/')?;
+        let catalog_provider = match (self.providers.get(provider), provider) {
+            (Some(id), _) => id.as_deref(),
+            (None, "gemini") => Some("google"),
+            (None, "xai") => Some("x-ai"),
+            (None, name) => Some(name),
+        };
+        self.price(PriceQuery { provider, catalog_provider, sent_model, reply_model, at })
+    }
+
+    /// For a model named without a provider: the one whose own table prices it, or else its maker.
+    pub fn likely_provider(&self, model: &str, at: Timestamp) -> Option<&str> {
+        let mut own = self.own.keys().filter_map(|name| name.split_once('/'));
+        let maker = || MAKERS.into_iter().find(|it| self.catalog.price(it, model, at).is_some());
+        own.find(|(_, priced)| *priced == model).map(|(provider, _)| provider).or_else(maker)
     }
 
     pub fn catalog(&self) -> &Catalog {

@@ -9,12 +9,14 @@
 //! # Ok::<(), serde_json::Error>(())
 //! ```
 
+mod balance;
 mod book;
 mod catalog;
 mod money;
 mod price;
 mod usage;
 
+pub use balance::Balance;
 pub use book::{PriceBook, PriceQuery};
 pub use catalog::{Catalog, CatalogError, Listing};
 pub use money::{MoneyError, Rate, Usd};

@@ -214,7 +214,7 @@ fn write_scaled(f: &mut fmt::Formatter<'_>, units: u128, decimals: u32) -> fmt::
     write!(f, "{whole}.{fraction:0width$}")
 }
 
-fn number_or_string<'de, D: Deserializer<'de>, T: FromStr<Err = MoneyError>>(
+pub(crate) fn number_or_string<'de, D: Deserializer<'de>, T: FromStr<Err = MoneyError>>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     struct Amount<T>(std::marker::PhantomData<T>);

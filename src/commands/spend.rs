@@ -46,8 +46,7 @@ pub(crate) async fn run(Args { by, interval, remote }: Args) -> Result<(), Failu
 
 pub(super) fn describe(report: &SpendReport) -> String {
     let row = |name: &str, totals: &Totals| {
-        let is_unknown = totals.calls > 0 && totals.unpriced_calls == totals.calls;
-        let cost = if is_unknown { "unknown".into() } else { dollars(Some(totals.cost_usd)) };
+        let cost = totals.known_cost().map_or("unknown".into(), |cost| dollars(Some(cost)));
         let counts = [totals.jobs, totals.calls, totals.unpriced_calls].map(count);
         [&[name.into()], &counts[..], &[cost]].concat()
     };
@@ -62,6 +61,12 @@ pub(super) fn describe(report: &SpendReport) -> String {
     if totals.estimated_calls > 0 {
         let (calls, estimate) = (count(totals.estimated_calls), dollars(Some(totals.estimate_usd)));
         text += &format!(" Those that were cut off ({calls}) are estimated at {estimate}.");
+    }
+    if totals.charges > 0 {
+        text += &format!(
+            "\n\nThe cost includes tool calls and other charges: {}.",
+            count(totals.charges)
+        );
     }
     if totals.unmetered_calls > 0 {
         text += &format!("\n\nRequests to unmetered paths: {}.", count(totals.unmetered_calls));

@@ -6,6 +6,7 @@ use std::process::{Child, Command, ExitStatus, Output};
 use std::time::{Duration, Instant};
 
 use holdgate_loadtest::{Answer, Client, MockProvider};
+use http::Method;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -76,6 +77,11 @@ impl Holdgate {
         fs::write(self.path("holdgate.toml"), config).unwrap();
     }
 
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
     fn command(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_holdgate"));
         command.current_dir(&self.folder).env_clear().envs(self.env.clone());
@@ -142,6 +148,19 @@ impl Holdgate {
         if news.contains("not reloaded") { Err(news) } else { Ok(()) }
     }
 
+    /// Every file of the ledger, joined.
+    pub(crate) fn stored_bytes(&self) -> String {
+        let (mut pending, mut bytes) = (vec![self.path("holdgate-data")], Vec::new());
+        while let Some(path) = pending.pop() {
+            match path.read_dir() {
+                Ok(entries) => pending.extend(entries.map(|entry| entry.unwrap().path())),
+                // A running server may remove a file meanwhile.
+                Err(_) => bytes.extend(std::fs::read(path).unwrap_or_default()),
+            }
+        }
+        text(&bytes)
+    }
+
     pub(crate) fn log(&self) -> String {
         text(&fs::read(self.path("stderr")).unwrap())
     }
@@ -151,6 +170,13 @@ impl Holdgate {
         let mut command = self.command();
         command.args(line.replace("ADMIN", &self.admin).split_whitespace());
         tokio::task::spawn_blocking(move || command.output().unwrap()).await.unwrap()
+    }
+
+    /// What a command that must succeed prints with `--json`.
+    pub(crate) async fn run_json(&self, line: &str) -> Value {
+        let output = self.run(&format!("{line} --json")).await;
+        assert!(output.status.success(), "{line}: {}", text(&output.stderr));
+        serde_json::from_slice(&output.stdout).unwrap()
     }
 
     /// A request to the clients' listener; `path` follows `/v1`.
@@ -166,13 +192,18 @@ impl Holdgate {
 
     /// A request to the admin listener, with the token if the server has one.
     pub(crate) async fn ask(&self, path: &str, body: Option<&Value>) -> Answer {
+        self.ask_by(if body.is_some() { Method::POST } else { Method::GET }, path, body).await
+    }
+
+    pub(crate) async fn ask_by(&self, method: Method, path: &str, body: Option<&Value>) -> Answer {
         let token = self.env.iter().find(|(name, _)| name == "HOLDGATE_ADMIN_TOKEN");
         let bearer = token.map(|(_, token)| format!("Bearer {token}"));
         let headers: Vec<_> = bearer.iter().map(|it| ("authorization", it.as_str())).collect();
         let url = format!("{}{path}", self.admin);
         let mut request = Client::json_request(&url, &headers, body.unwrap_or(&json!({}))).unwrap();
+        *request.method_mut() = method;
         if body.is_none() {
-            (*request.method_mut(), *request.body_mut()) = (http::Method::GET, Default::default());
+            *request.body_mut() = Default::default();
         }
         self.client.send(request).await.unwrap()
     }

@@ -247,19 +247,6 @@ impl Holdgate {
         socket.write_all(start.as_bytes()).await.unwrap();
         socket
     }
-
-    /// Every file of the ledger, joined.
-    pub(crate) fn stored_bytes(&self) -> String {
-        let (mut pending, mut bytes) = (vec![self.path("holdgate-data")], Vec::new());
-        while let Some(path) = pending.pop() {
-            match path.read_dir() {
-                Ok(entries) => pending.extend(entries.map(|entry| entry.unwrap().path())),
-                // A running server may remove a file meanwhile.
-                Err(_) => bytes.extend(std::fs::read(path).unwrap_or_default()),
-            }
-        }
-        text(&bytes)
-    }
 }
 
 /// What arrives until the peer closes the connection.

@@ -24,6 +24,7 @@ impl Change {
         for (name, route) in &settings.routes {
             self.follow_model(name, &route.model)?;
         }
+        self.follow_contracts()?;
         let mut started = Vec::new();
         for (name, spec) in &settings.experiments {
             if self.registry.experiments.contains_key(name) {

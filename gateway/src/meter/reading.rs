@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::usage::{self, Counted};
-use crate::labels::MAX_ID_BYTES;
+use holdgate_ledger::MAX_ID_BYTES;
 
 /// The events that may still name the reply's id and model.
 const OPENING_EVENTS: u32 = 4;

@@ -64,20 +64,12 @@ impl Record {
     }
 
     fn wrong_digests(&self, pinned: Option<&str>) -> Vec<String> {
-        let mut found: Vec<String> = [
-            ("plan_digest", &self.statement.plan_digest, digest(&self.plan)),
+        let digests = vec![
+            ("plan_digest", self.statement.plan_digest.as_str(), digest(&self.plan)),
             ("evidence_digest", &self.statement.evidence_digest, digest_of(&self.evidence)),
             ("digest", &self.digest, digest_of(&self.statement)),
-        ]
-        .into_iter()
-        .filter(|(_, stated, actual)| *stated != actual)
-        .map(|(key, stated, actual)| format!("`{key}` is {stated}, but the content gives {actual}"))
-        .collect();
-        let bare = |digest: &str| digest.trim().to_ascii_lowercase().replacen("sha256:", "", 1);
-        if let Some(pinned) = pinned.filter(|pinned| bare(pinned) != bare(&self.digest)) {
-            found.push(format!("`digest` is {}, not the pinned {pinned}", self.digest));
-        }
-        found
+        ];
+        wrong_digests(digests, &self.digest, pinned)
     }
 
     fn wrong_outline(&self, plan: &Plan) -> Vec<String> {
@@ -173,7 +165,23 @@ fn impossibility(
     .find_map(|(impossible, what)| impossible.then_some(what))
 }
 
-fn compare_figures(path: &str, stated: &Value, recomputed: &Value, found: &mut Vec<String>) {
+/// `digests` holds each one's key, its stated value and its recomputed one.
+pub fn wrong_digests(
+    digests: Vec<(&str, &str, String)>,
+    own: &str,
+    pinned: Option<&str>,
+) -> Vec<String> {
+    let wrong = digests.into_iter().filter(|(_, stated, actual)| stated != actual);
+    let bare = |digest: &str| digest.trim().to_ascii_lowercase().replacen("sha256:", "", 1);
+    let unpinned = pinned.filter(|pinned| bare(pinned) != bare(own));
+    wrong
+        .map(|(key, stated, actual)| format!("`{key}` is {stated}, but the content gives {actual}"))
+        .chain(unpinned.map(|pinned| format!("`digest` is {own}, not the pinned {pinned}")))
+        .collect()
+}
+
+/// Adds a sentence to `found` for each value that differs.
+pub fn compare_figures(path: &str, stated: &Value, recomputed: &Value, found: &mut Vec<String>) {
     match (stated, recomputed) {
         (Value::Object(left), Value::Object(right)) => {
             for key in left.keys().chain(right.keys()).collect::<BTreeSet<_>>() {

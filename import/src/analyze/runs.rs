@@ -180,11 +180,7 @@ impl RunReader {
     }
 
     fn finish(self, delimiter: u8) -> Result<(), TableError> {
-        self.costs.ambiguous_row(delimiter).map_or(Ok(()), |row| {
-            let problem = "the mark in this amount could stand before decimals or between \
-                thousands; save the column with four decimals and no mark between thousands";
-            Err(TableError::Cell { row, column: self.cost.name, problem: problem.into() })
-        })
+        self.costs.check_marks(delimiter, self.cost)
     }
 }
 

@@ -13,7 +13,7 @@ use super::index::Index;
 use super::job::Job;
 use crate::error::Result;
 use crate::log::Reader;
-use crate::{Call, Cost, Event, JobKey, Micros, Trial};
+use crate::{Cost, Event, JobKey, Micros, Trial};
 
 /// What is needed to list one trial's units as they stood at any earlier position.
 pub struct Evidence {
@@ -53,14 +53,17 @@ impl Evidence {
     /// The units behind a [`super::Look`] with this position and `mature_before`.
     pub fn units(&mut self, position: u64, mature_before: Micros) -> Result<Vec<UnitEvidence>> {
         let (trial, mut unit_ids) = (&self.trial, HashMap::<JobKey, CompactString>::default());
-        let takes_part = |call: &Call| {
-            call.cost != Cost::Unmetered && call.assignment.is_some_and(|it| it.trial == trial.id)
-        };
         self.log.scan(self.opened_at..position, |_, event| {
-            if let Event::Call(call) = event
-                && takes_part(&call)
-            {
-                unit_ids.entry(call.job_key()).or_insert_with(|| trial.unit_id(&call));
+            let (assignment, task, user) = match event {
+                Event::Call(call) if call.cost != Cost::Unmetered => {
+                    (call.assignment, call.task_id(), call.user)
+                }
+                Event::Enrolled(it) => (Some(it.assignment), it.task, it.user),
+                _ => return Ok(()),
+            };
+            if assignment.is_some_and(|it| it.trial == trial.id) {
+                let unit_id = unit_ids.entry(JobKey::of(&task));
+                unit_id.or_insert_with(|| trial.unit_id(user.as_ref(), || task));
             }
             Ok(())
         })?;

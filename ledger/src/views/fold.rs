@@ -24,6 +24,7 @@ pub(super) fn response_hash(response: JobKey) -> u64 {
 
 impl State {
     fn count_unmatched(&mut self, position: u64, change: i64) {
+        self.unmatched_outcomes = self.unmatched_outcomes.saturating_add_signed(change);
         self.trials.values_mut().for_each(|trial| trial.count_unmatched(position, change));
     }
 
@@ -41,7 +42,13 @@ impl State {
 
 impl Views {
     pub(super) fn apply(&mut self, event: &Event, position: u64) -> Result<()> {
+        if self.is_duplicate(event)? {
+            return Ok(());
+        }
         match event {
+            Event::Call(call) if call.is_charge() => self.apply_charge(event, call, position)?,
+            Event::Withdrawn(call) => self.apply_withdrawal(event, call, position)?,
+            Event::Enrolled(it) => self.update_job(JobKey::of(&it.task), event, position, it.at)?,
             Event::Call(call) => self.apply_call(event, call, position)?,
             Event::Outcome(outcome) => self.apply_outcome(event, outcome, position)?,
             Event::Capped(capped) => {
@@ -71,6 +78,7 @@ impl Views {
         let (series, first_in) = state.series.count(call, &mut job.series);
         self.postings.push(Posting::new(call, series, first_in));
         self.index.add_id(call.id.short(), position);
+        let adopted = job.shares.as_mut().map(|it| it.take_adopted()).unwrap_or_default();
         if let Some(assignment) = call.assignment.filter(|_| !call.is_fallback)
             && let (Some(trial), Some(arm)) =
                 (state.trials.get_mut(&assignment.trial), assignment.arm)
@@ -83,13 +91,51 @@ impl Views {
         }
         state.note_unsettled(call, call.cost, position, 1);
         self.calibrate(call);
+        self.move_charges(&adopted, call)?;
         let Some(response) = call.response_id.as_deref().map(JobKey::of) else { return Ok(()) };
+        self.note_twin(call)?;
         self.index.add_id(response_hash(response), position);
         for (_, waiting) in self.state.waiting.remove(&response).unwrap_or_default() {
             self.state.count_unmatched(waiting, -1);
             let (outcome, _) = self.log.read(waiting)?;
             self.update_job(key, &outcome, waiting, call.ended())?;
         }
+        Ok(())
+    }
+
+    /// A charge that names no agent is its job's first agent's.
+    fn apply_charge(&mut self, event: &Event, charge: &Call, position: u64) -> Result<()> {
+        let key = charge.job_key();
+        self.update_job(key, event, position, charge.ended())?;
+        let shares = self.jobs[0].entry(key).or_default().shares.get_or_insert_default();
+        let agent = charge.agent.clone().or_else(|| shares.first_agent().cloned());
+        let (adopted, charge) = (shares.take_adopted(), Call { agent, ..charge.clone() });
+        self.postings.push(Posting::new(&charge, self.state.series.id(&charge), 0));
+        self.index.add_id(charge.id.short(), position);
+        self.move_charges(&adopted, &charge)
+    }
+
+    /// Gives the charges at `positions`, which came before their job had an agent, to `first`'s.
+    fn move_charges(&mut self, positions: &[u64], first: &Call) -> Result<()> {
+        for position in positions {
+            let (Event::Call(mut charge), _) = self.log.read(*position)? else { continue };
+            let before = Posting::new(&charge, self.state.series.id(&charge), 0);
+            charge.agent.clone_from(&first.agent);
+            let after = Posting::new(&charge, self.state.series.id(&charge), 0);
+            self.postings.extend([before.reversed(charge.cost), after]);
+        }
+        Ok(())
+    }
+
+    fn apply_withdrawal(&mut self, event: &Event, call: &Call, position: u64) -> Result<()> {
+        let key = call.job_key();
+        self.update_job(key, event, position, call.ended())?;
+        let posting = Posting::new(call, self.state.series.id(call), 0).reversed(call.cost);
+        let was_alone = self.jobs[0].get(&key).is_some_and(|job| job.calls == 0);
+        self.postings.push(if was_alone { posting.with_its_job() } else { posting });
+        self.index.add_id(call.id.short(), position);
+        self.state.note_unsettled(call, call.cost, position, -1);
+        self.state.twins.remove(&call.id);
         Ok(())
     }
 
@@ -104,6 +150,7 @@ impl Views {
     }
 
     fn apply_outcome(&mut self, event: &Event, outcome: &Outcome, position: u64) -> Result<()> {
+        outcome.import_id.into_iter().for_each(|id| self.index.add_id(id.short(), position));
         let key = match &outcome.subject {
             Subject::Task(task) => JobKey::of(task),
             Subject::Response(id) => match self.call_with_response(id)? {
@@ -190,6 +237,7 @@ impl State {
             job.apply(event, position, &|id| self.trials.get(&id).map(|view| &view.trial));
             if let Event::Call(call) = event {
                 self.series.count(call, &mut job.series);
+                job.shares.iter_mut().for_each(|it| _ = it.take_adopted());
             }
         }
     }

@@ -21,7 +21,7 @@ pub(super) struct Gaps {
 impl Gaps {
     pub(super) fn observe(&mut self, event: &Event) {
         let whole_until = match event {
-            Event::Call(call) => call.ended().saturating_sub(DISORDER),
+            Event::Call(call) if call.is_proxied() => call.ended().saturating_sub(DISORDER),
             Event::Stopped(at) => *at,
             Event::Gap(gap) => {
                 if self.all.len() >= MOST_GAPS {

@@ -1,12 +1,14 @@
 //! From the hash of an id to the log positions of its events.
 //!
-//! Each closed run has sorted pages in sled. Its jobs also have a filter in memory, so that a new
-//! job is known to be new without reading a page.
+//! Each closed run has sorted pages in sled. Its jobs and ids also have filters in memory, so that
+//! a new one is known to be new without reading a page.
 
+use std::iter::successors;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use xorf::{BinaryFuse16, Filter};
+use xorf::{BinaryFuse8, BinaryFuse16, Filter};
 
 use super::store::{Pages, Store, Table};
 use crate::error::Result;
@@ -19,8 +21,40 @@ struct Entry {
     position: u64,
 }
 
-/// `None` for a run without jobs.
-pub(super) type RunFilter = Option<BinaryFuse16>;
+/// `None` where a run has none. Every call asks for its job, so that filter is the finer.
+pub(super) struct RunFilter {
+    jobs: Option<BinaryFuse16>,
+    ids: Option<BinaryFuse8>,
+}
+
+/// Finds the open run's ids. It catches up only when asked, so proxying never pays for it.
+#[derive(Clone, Default)]
+struct Chains {
+    latest: HashMap<u64, u32>,
+    /// For each entry, the one before it with the same hash.
+    earlier: Vec<Option<u32>>,
+}
+
+impl Chains {
+    /// Newest first.
+    fn positions(&mut self, hash: u64, entries: &[Entry]) -> impl Iterator<Item = u64> {
+        for (place, entry) in entries.iter().enumerate().skip(self.earlier.len()) {
+            self.earlier.push(self.latest.insert(entry.hash, place as u32));
+        }
+        let places = successors(self.latest.get(&hash).copied(), |it| self.earlier[*it as usize]);
+        places.map(|place| entries[place as usize].position)
+    }
+}
+
+fn filter_of<F: for<'a> TryFrom<&'a Vec<u64>, Error = &'static str>>(
+    entries: &[Entry],
+) -> Result<Option<F>> {
+    let mut hashes: Vec<u64> = entries.iter().map(|entry| entry.hash).collect();
+    hashes.sort_unstable();
+    hashes.dedup();
+    let filter = (!hashes.is_empty()).then(|| F::try_from(&hashes)).transpose();
+    filter.map_err(|problem| LedgerError::Views(problem.into()))
+}
 
 #[derive(Clone)]
 pub(super) struct Index {
@@ -30,23 +64,33 @@ pub(super) struct Index {
     jobs: Vec<Entry>,
     /// The open run's call and response ids.
     ids: Vec<Entry>,
+    chains: Chains,
     is_sorted: bool,
 }
 
-fn positions_of(hash: u64, entries: &[Entry]) -> impl DoubleEndedIterator<Item = u64> {
+fn positions_of(hash: u64, entries: &[Entry]) -> impl Iterator<Item = u64> {
     entries.iter().filter(move |entry| entry.hash == hash).map(|entry| entry.position)
 }
 
 impl Index {
     pub(super) fn open(store: Store, runs: u32) -> Result<Self> {
         let load = |run: u32| {
-            let parts: Option<_> = store.blob(Table::Filters, run.into())?;
-            Ok(Arc::new(
-                parts.map(|(descriptor, fingerprints)| BinaryFuse16 { descriptor, fingerprints }),
-            ))
+            let (jobs, ids): (Option<_>, Option<_>) = store.blob(Table::Filters, run.into())?;
+            Ok(Arc::new(RunFilter {
+                jobs: jobs
+                    .map(|(descriptor, fingerprints)| BinaryFuse16 { descriptor, fingerprints }),
+                ids: ids.map(|(descriptor, fingerprints)| BinaryFuse8 { descriptor, fingerprints }),
+            }))
         };
         let filters = (0..runs).map(load).collect::<Result<_>>()?;
-        Ok(Self { store, filters, jobs: Vec::new(), ids: Vec::new(), is_sorted: false })
+        Ok(Self {
+            store,
+            filters,
+            jobs: Vec::new(),
+            ids: Vec::new(),
+            chains: Chains::default(),
+            is_sorted: false,
+        })
     }
 
     pub(super) fn add_job_event(&mut self, job: JobKey, position: u64) {
@@ -62,7 +106,7 @@ impl Index {
         let mut jobs = self.jobs.clone();
         jobs.sort_by_key(|entry| entry.hash);
         let (store, filters) = (self.store.clone(), self.filters.clone());
-        Self { store, filters, jobs, ids: Vec::new(), is_sorted: true }
+        Self { store, filters, jobs, ids: Vec::new(), chains: Chains::default(), is_sorted: true }
     }
 
     fn in_run(&self, run: usize, hash: u64, found: &mut Vec<u64>) -> Result<()> {
@@ -76,7 +120,7 @@ impl Index {
     pub(super) fn job_events_in_closed_runs(&self, job: JobKey) -> Result<Vec<u64>> {
         let (hash, mut found) = (job.short(), Vec::new());
         for (run, filter) in self.filters.iter().enumerate() {
-            if filter.as_ref().as_ref().is_some_and(|filter| filter.contains(&hash)) {
+            if filter.jobs.as_ref().is_some_and(|filter| filter.contains(&hash)) {
                 self.in_run(run, hash, &mut found)?;
             }
         }
@@ -96,15 +140,18 @@ impl Index {
 
     /// Offers an id's positions to `accept`, newest first, until it takes one.
     pub(super) fn find<T>(
-        &self,
+        &mut self,
         hash: u64,
         mut accept: impl FnMut(u64) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         let mut offer = |position| accept(position).transpose();
-        if let Some(found) = positions_of(hash, &self.ids).rev().find_map(&mut offer) {
+        if let Some(found) = self.chains.positions(hash, &self.ids).find_map(&mut offer) {
             return found.map(Some);
         }
-        for run in (0..self.filters.len()).rev() {
+        for (run, filter) in self.filters.iter().enumerate().rev() {
+            if !filter.ids.as_ref().is_some_and(|filter| filter.contains(&hash)) {
+                continue;
+            }
             let mut positions = Vec::new();
             self.in_run(run, hash, &mut positions)?;
             if let Some(found) = positions.into_iter().rev().find_map(&mut offer) {
@@ -117,13 +164,11 @@ impl Index {
     pub(super) fn write_run(&mut self, pages: &mut Pages) -> Result<RunFilter> {
         let run = self.filters.len() as u64;
         self.jobs.sort_by_key(|entry| entry.hash);
-        let mut hashes: Vec<u64> = self.jobs.iter().map(|entry| entry.hash).collect();
-        hashes.dedup();
-        let filter = (!hashes.is_empty()).then(|| BinaryFuse16::try_from(&hashes)).transpose();
-        let filter = filter.map_err(|problem| LedgerError::Views(problem.into()))?;
-        // The filter's own layout is flattened, which postcard cannot write.
-        let parts = filter.as_ref().map(|it| (&it.descriptor, &it.fingerprints));
-        pages.add_blob(Table::Filters, run, &parts)?;
+        let filter = RunFilter { jobs: filter_of(&self.jobs)?, ids: filter_of(&self.ids)? };
+        // A filter's own layout is flattened, which postcard cannot write.
+        let jobs = filter.jobs.as_ref().map(|it| (&it.descriptor, &it.fingerprints));
+        let ids = filter.ids.as_ref().map(|it| (&it.descriptor, &it.fingerprints));
+        pages.add_blob(Table::Filters, run, &(jobs, ids))?;
         let mut entries = [&self.jobs[..], &self.ids].concat();
         entries.sort_by_key(|entry| entry.hash);
         pages.add_items(Table::Index, run, entries, |entry| entry.hash)?;
@@ -134,5 +179,6 @@ impl Index {
         self.filters.push(Arc::new(filter));
         self.jobs.clear();
         self.ids.clear();
+        self.chains = Chains::default();
     }
 }

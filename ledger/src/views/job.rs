@@ -1,10 +1,13 @@
 //! One job, as the fold of its own events.
 
+use compact_str::CompactString;
+use holdgate_economics::Reported;
 use holdgate_holdout::{Score, UnitRow};
 use holdgate_pricing::Usd;
 use smallvec::SmallVec;
 
-use crate::{Call, Cost, Event, JobKey, Micros, Outcome, Source, Subject, Trial};
+use super::shares::Shares;
+use crate::{Assignment, Call, Cost, Event, JobKey, Micros, Outcome, Source, Subject, Trial};
 
 /// Finds a trial by its id.
 pub(super) type Trials<'a> = &'a dyn Fn(u32) -> Option<&'a Trial>;
@@ -13,6 +16,7 @@ pub(super) type Trials<'a> = &'a dyn Fn(u32) -> Option<&'a Trial>;
 pub(super) struct Job {
     /// When its first recorded call began.
     pub(super) started: Micros,
+    /// Model calls. The costs include charges too.
     pub(super) calls: u64,
     pub(super) cost: Usd,
     pub(super) estimate: Usd,
@@ -23,6 +27,8 @@ pub(super) struct Job {
     /// The spend series it has been counted in.
     pub(super) series: SmallVec<[u32; 4]>,
     reports: Option<Box<Reports>>,
+    /// `None` until a call names an agent or a stratum, or a charge comes.
+    pub(super) shares: Option<Box<Shares>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -48,7 +54,8 @@ impl Job {
     /// Whether `event` can be this job's, which a 64-bit hash alone does not prove.
     pub(super) fn owns(key: JobKey, event: &Event) -> bool {
         match event {
-            Event::Call(call) => call.job_key() == key,
+            Event::Call(call) | Event::Withdrawn(call) => call.job_key() == key,
+            Event::Enrolled(enrolled) => JobKey::of(&enrolled.task) == key,
             Event::Repriced(repriced) => repriced.call.job_key() == key,
             Event::Capped(capped) => JobKey::of(&capped.task) == key,
             Event::Outcome(Outcome { subject: Subject::Task(task), .. }) => JobKey::of(task) == key,
@@ -59,16 +66,22 @@ impl Job {
 
     pub(super) fn apply(&mut self, event: &Event, position: u64, trials: Trials<'_>) {
         match event {
-            Event::Call(call) if call.cost != Cost::Unmetered => self.add_call(call, trials),
+            Event::Call(call) if call.cost != Cost::Unmetered => {
+                self.add_call(call, position, trials);
+            }
             Event::Repriced(repriced) => {
-                self.cost = self.cost.saturating_sub(repriced.was.known().unwrap_or_default());
-                let estimate = repriced.was.estimate();
-                self.estimate = self.estimate.saturating_sub(estimate.unwrap_or_default());
-                self.unpriced_calls =
-                    self.unpriced_calls.saturating_sub(repriced.was.unpriced().is_some().into());
-                self.estimated_calls =
-                    self.estimated_calls.saturating_sub(estimate.is_some().into());
+                self.remove_cost(repriced.was);
                 self.add_cost(repriced.call.cost);
+                self.shares.iter_mut().for_each(|it| it.reprice(&repriced.call, repriced.was));
+            }
+            Event::Withdrawn(call) => {
+                self.calls = self.calls.saturating_sub(1);
+                self.remove_cost(call.cost);
+                self.shares.iter_mut().for_each(|it| it.withdraw(call));
+            }
+            Event::Enrolled(it) => {
+                let unit_id = |trial: &Trial| trial.unit_id(it.user.as_ref(), || it.task.clone());
+                self.begin(it.at, Some(it.assignment), unit_id, trials);
             }
             Event::Outcome(outcome) => self.add_outcome(outcome, position, trials),
             Event::Capped(capped) => {
@@ -89,27 +102,52 @@ impl Job {
             self.estimated_calls.saturating_add(cost.estimate().is_some().into());
     }
 
-    fn add_call(&mut self, call: &Call, trials: Trials<'_>) {
-        if self.calls == 0 {
-            self.started = call.started;
-        }
-        self.calls += 1;
+    fn remove_cost(&mut self, cost: Cost) {
+        self.cost = self.cost.saturating_sub(cost.known().unwrap_or_default());
+        self.estimate = self.estimate.saturating_sub(cost.estimate().unwrap_or_default());
+        self.unpriced_calls = self.unpriced_calls.saturating_sub(cost.unpriced().is_some().into());
+        self.estimated_calls =
+            self.estimated_calls.saturating_sub(cost.estimate().is_some().into());
+    }
+
+    fn add_call(&mut self, call: &Call, position: u64, trials: Trials<'_>) {
         self.add_cost(call.cost);
-        self.fell_back |= call.is_fallback;
-        if let Some(assignment) = call.assignment
+        if call.agent.is_some() || call.stratum.is_some() || call.is_charge() {
+            self.shares.get_or_insert_default().add(call, position);
+        }
+        if !call.is_charge() {
+            let unit_id = |trial: &Trial| trial.unit_id(call.user.as_ref(), || call.task_id());
+            self.begin(call.started, call.assignment, unit_id, trials);
+            self.calls += 1;
+            self.fell_back |= call.is_fallback;
+        }
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.calls > 0 || !self.enrolments.is_empty()
+    }
+
+    /// Notes when the job began, and enrols it on its first assignment in a trial.
+    fn begin(
+        &mut self,
+        at: Micros,
+        assignment: Option<Assignment>,
+        unit_id: impl FnOnce(&Trial) -> CompactString,
+        trials: Trials<'_>,
+    ) {
+        let is_first = !self.has_begun();
+        if is_first {
+            self.started = at;
+        }
+        if let Some(assignment) = assignment
             && self.enrolment(assignment.trial).is_none()
             && let Some(trial) = trials(assignment.trial)
         {
-            let began_in_time = self.calls == 1 || self.started >= trial.opened;
             let in_window = self.outcome().filter(|it| it.received <= self.deadline(trial));
             self.enrolments.push(Enrolment {
                 trial: trial.id,
-                arm: assignment.arm.filter(|_| began_in_time),
-                user: if trial.has_user_units() {
-                    JobKey::of(&trial.unit_id(call)).short()
-                } else {
-                    0
-                },
+                arm: assignment.arm.filter(|_| is_first || self.started >= trial.opened),
+                user: if trial.has_user_units() { JobKey::of(&unit_id(trial)).short() } else { 0 },
                 capped: false,
                 score: in_window.map(|outcome| outcome.score),
             });
@@ -148,8 +186,11 @@ impl Job {
 
     /// A person's outcome, then a system's.
     fn reported(&self) -> impl Iterator<Item = &Outcome> {
-        let from = |source| self.outcomes().iter().find(|outcome| outcome.source == source);
-        [Source::Human, Source::System].into_iter().filter_map(from)
+        [Source::Human, Source::System].into_iter().filter_map(|it| self.outcome_from(it))
+    }
+
+    pub(super) fn outcome_from(&self, source: Source) -> Option<&Outcome> {
+        self.outcomes().iter().find(|outcome| outcome.source == source)
     }
 
     pub(super) fn outcome(&self) -> Option<&Outcome> {
@@ -158,7 +199,7 @@ impl Job {
 
     /// Where its first outcome is, while it has outcomes and no call.
     pub(super) fn unmatched_since(&self) -> Option<u64> {
-        self.reports.as_ref().filter(|_| self.calls == 0).map(|reports| reports.first_position)
+        self.reports.as_ref().filter(|_| !self.has_begun()).map(|reports| reports.first_position)
     }
 
     /// What the job brings to a trial's sums.
@@ -167,7 +208,9 @@ impl Job {
         let is_excused = enrolment.capped && enrolment.arm == Some(0);
         let score = if is_excused { Some(Score::PASS) } else { enrolment.score };
         let latest = self.outcome().map(|outcome| outcome.score);
-        let beyond_spend = trial.plan.human_hourly_cost.map(|hourly| self.beyond_spend(hourly));
+        // Like any cost, people's time and losses count even when they are reported late.
+        let beyond_spend =
+            trial.plan.human_hourly_cost.and_then(|it| Some(self.merged()?.cost(it)));
         UnitRow {
             cost: self.cost + beyond_spend.unwrap_or_default(),
             late: (!is_excused && latest != enrolment.score).into(),
@@ -182,28 +225,34 @@ impl Job {
     }
 
     fn row_scored(&self, score: Option<Score>) -> UnitRow {
+        // An enrolled job whose calls nobody reported has an unknown cost, not none.
+        let unpriced_calls = u64::from(self.unpriced_calls) + u64::from(self.calls == 0);
         UnitRow {
             jobs: 1,
             outcomes: score.is_some().into(),
             score: score.map_or(0, Score::millionths),
             cost: self.cost,
             estimate: self.estimate,
-            calls: self.calls,
-            unpriced_calls: self.unpriced_calls.into(),
+            calls: self.calls.max(unpriced_calls),
+            unpriced_calls,
             estimated_calls: self.estimated_calls.into(),
             fell_back: self.fell_back.into(),
             ..UnitRow::default()
         }
     }
 
-    /// People's time, remediation and incidents. Like any cost, they count even when late.
-    fn beyond_spend(&self, hourly: Usd) -> Usd {
-        const MILLIONTHS_OF_MINUTES_PER_HOUR: u128 = 60_000_000;
-        let minutes = self.reported().find_map(|outcome| outcome.human_minutes).unwrap_or(0.0);
-        let time = hourly.units().saturating_mul((minutes * 1e6).round() as u128);
-        Usd::from_units(time / MILLIONTHS_OF_MINUTES_PER_HOUR)
-            + self.reported().find_map(|outcome| outcome.remediation).unwrap_or_default()
-            + self.reported().find_map(|outcome| outcome.incident).unwrap_or_default()
+    /// The outcome that counts, with the system's details where a person left them out.
+    pub(super) fn merged(&self) -> Option<Reported> {
+        let minutes = self.reported().find_map(|it| it.human_minutes).unwrap_or(0.0);
+        Some(Reported {
+            score: self.outcome()?.score,
+            error_flagged: self.reported().find_map(|it| it.error_flagged),
+            confirmed: self.reported().find_map(|it| it.confirmed),
+            value: self.reported().find_map(|it| it.value),
+            human_microminutes: (minutes * 1e6).round() as u64,
+            losses: self.reported().find_map(|it| it.remediation).unwrap_or_default()
+                + self.reported().find_map(|it| it.incident).unwrap_or_default(),
+        })
     }
 }
 
@@ -212,8 +261,12 @@ impl Trial {
         self.plan.unit == holdgate_holdout::plan::Unit::User
     }
 
-    /// The id whose hash gave the call its arm.
-    pub(super) fn unit_id(&self, call: &Call) -> compact_str::CompactString {
-        call.user.clone().filter(|_| self.has_user_units()).unwrap_or_else(|| call.task_id())
+    /// The id whose hash gave a job its arm.
+    pub(super) fn unit_id(
+        &self,
+        user: Option<&CompactString>,
+        task: impl FnOnce() -> CompactString,
+    ) -> CompactString {
+        user.filter(|_| self.has_user_units()).cloned().unwrap_or_else(task)
     }
 }

@@ -9,15 +9,14 @@ use super::fold::response_hash;
 use super::job::Job;
 use super::{Look, Period, Views};
 use crate::error::Result;
-use crate::{Assignment, Call, CallId, Event, JobKey, LedgerError, Micros, Outcome};
+use crate::{Assignment, Call, CallId, Event, JobKey, LedgerError, Micros, Outcome, Repriced};
 
 const MOST_CALLS_LISTED: usize = 10_000;
 
 #[derive(Clone, Debug)]
 pub struct JobDetail {
-    /// Its first 10,000.
+    /// Its first 10,000, charges included.
     pub calls: Vec<Call>,
-    pub metered_calls: u64,
     pub unpriced_calls: u64,
     pub cost: Usd,
     pub estimate: Usd,
@@ -39,14 +38,21 @@ impl Views {
         Ok(decisions)
     }
 
-    fn find_call(&mut self, hash: u64, is_it: impl Fn(&Call) -> bool) -> Result<Option<Call>> {
-        self.index.find(hash, |position| {
+    pub(super) fn find_call(
+        &mut self,
+        hash: u64,
+        is_it: impl Fn(&Call) -> bool,
+    ) -> Result<Option<Call>> {
+        let found = self.index.find(hash, |position| {
             Ok(match self.log.read(position)?.0 {
-                Event::Call(call) => Some(call).filter(&is_it),
-                Event::Repriced(repriced) => Some(repriced.call).filter(&is_it),
+                Event::Call(call) | Event::Repriced(Repriced { call, .. }) => {
+                    is_it(&call).then_some(Some(call))
+                }
+                Event::Withdrawn(call) => is_it(&call).then_some(None),
                 _ => None,
             })
-        })
+        });
+        Ok(found?.flatten())
     }
 
     /// At its latest cost.
@@ -62,7 +68,7 @@ impl Views {
 
     pub fn job(&mut self, task: &str) -> Result<Option<JobDetail>> {
         let (key, mut job) = (JobKey::of(task), Job::default());
-        let (mut calls, mut places) = (Vec::new(), HashMap::default());
+        let (mut calls, mut places, mut withdrawn) = (Vec::new(), HashMap::default(), Vec::new());
         for position in self.index.job_events(key)? {
             let (event, _) = self.log.read(position)?;
             self.state.replay(&mut job, key, &event, position);
@@ -76,14 +82,16 @@ impl Views {
                         calls[*place] = repriced.call;
                     }
                 }
+                Event::Withdrawn(call) => withdrawn.push(call.id),
                 _ => {}
             }
         }
+        calls.retain(|call| !withdrawn.contains(&call.id));
+        let is_known = !calls.is_empty() || !job.outcomes().is_empty() || job.has_begun();
         let assignments =
             job.enrolments.iter().map(|it| Assignment { trial: it.trial, arm: it.arm });
-        Ok((!calls.is_empty() || !job.outcomes().is_empty()).then(|| JobDetail {
+        Ok(is_known.then(|| JobDetail {
             calls,
-            metered_calls: job.calls,
             unpriced_calls: job.unpriced_calls.into(),
             cost: job.cost,
             estimate: job.estimate,
@@ -91,6 +99,11 @@ impl Views {
             outcomes: job.outcomes().into(),
             assignments: assignments.collect(),
         }))
+    }
+
+    /// Jobs and replies that have had an outcome, and no call.
+    pub fn unmatched_outcomes(&self) -> u64 {
+        self.state.unmatched_outcomes
     }
 
     pub fn look(&mut self, trial: u32, now: Micros) -> Result<Look> {

@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::{Call, Cost, Micros, timestamp};
 
 pub(super) const QUARTER: Micros = 900_000_000;
-const DAY: Micros = 96 * QUARTER;
+pub(super) const DAY: Micros = 96 * QUARTER;
 const TIERS: [(Table, Micros); 2] = [(Table::SpendByDay, DAY), (Table::SpendByQuarter, QUARTER)];
 /// Agents and models come from clients, so their combinations have a limit.
 const MOST_SERIES: usize = 100_000;
@@ -92,7 +92,8 @@ impl SeriesTable {
     /// counts once in a group, and totals of adjoining times add up.
     pub(super) fn count(&mut self, call: &Call, seen: &mut SmallVec<[u32; 4]>) -> (u32, u8) {
         let id = self.id(call);
-        if call.cost == Cost::Unmetered || seen.contains(&id) || seen.len() >= MOST_SERIES_PER_JOB {
+        let starts_no_job = call.cost == Cost::Unmetered || call.is_charge();
+        if starts_no_job || seen.contains(&id) || seen.len() >= MOST_SERIES_PER_JOB {
             return (id, 0);
         }
         let group = |id: u32, by| self.all[id as usize].group(by);
@@ -112,6 +113,7 @@ pub(super) struct Posting {
     cost: Cost,
     /// Input, cache reads and output.
     tokens: [u64; 3],
+    is_charge: bool,
     is_reversal: bool,
 }
 
@@ -125,8 +127,14 @@ impl Posting {
             first_in,
             cost: call.cost,
             tokens,
+            is_charge: call.is_charge(),
             is_reversal: false,
         }
+    }
+
+    /// Also takes back its job, in every grouping.
+    pub(super) fn with_its_job(self) -> Self {
+        Self { first_in: u8::MAX, ..self }
     }
 
     /// Takes back the same call at an earlier cost.
@@ -139,7 +147,8 @@ impl Posting {
         let money = |amount: Option<Usd>| amount.unwrap_or_default().units() as i128;
         let [input, cache_read, output] = self.tokens.map(i128::from);
         let amounts = [
-            (self.cost != Cost::Unmetered).into(),
+            (self.cost != Cost::Unmetered && !self.is_charge).into(),
+            self.is_charge.into(),
             self.cost.unpriced().is_some().into(),
             self.cost.estimate().is_some().into(),
             (self.cost == Cost::Unmetered).into(),
@@ -151,7 +160,7 @@ impl Posting {
         ];
         Sums {
             amounts: amounts.map(|amount| sign * amount),
-            jobs: GROUPINGS.map(|by| u64::from(self.first_in >> by as u8 & 1)),
+            jobs: GROUPINGS.map(|by| sign as i64 * i64::from(self.first_in >> by as u8 & 1)),
         }
     }
 }
@@ -159,8 +168,8 @@ impl Posting {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Sums {
     /// The fields of [`Totals`] but `jobs`, in order. Signed, as a run may hold only a reversal.
-    amounts: [i128; 9],
-    jobs: [u64; GROUPINGS.len()],
+    amounts: [i128; 10],
+    jobs: [i64; GROUPINGS.len()],
 }
 
 impl Sums {
@@ -172,19 +181,25 @@ impl Sums {
         self.jobs.iter_mut().zip(other.jobs).for_each(|(sum, more)| *sum += more);
     }
 
+    /// Whether all that was posted has been taken back.
+    fn is_empty(&self) -> bool {
+        self.amounts == [0; 10] && self.jobs == [0; GROUPINGS.len()]
+    }
+
     fn totals(&self, by: GroupBy) -> Totals {
-        let [calls, unpriced, estimated, unmetered, cost, estimate, input, cache_read, output] =
+        let [calls, charges, unpriced, estimated, unmetered, cost, estimate, input, cached, output] =
             self.amounts.map(|amount| amount.max(0) as u128);
         Totals {
             calls: calls as u64,
+            charges: charges as u64,
             unpriced_calls: unpriced as u64,
             estimated_calls: estimated as u64,
             unmetered_calls: unmetered as u64,
-            jobs: self.jobs[by as usize],
+            jobs: self.jobs[by as usize].max(0) as u64,
             cost_usd: Usd::from_units(cost),
             estimate_usd: Usd::from_units(estimate),
             input_tokens: input as u64,
-            cache_read_tokens: cache_read as u64,
+            cache_read_tokens: cached as u64,
             output_tokens: output as u64,
         }
     }
@@ -192,9 +207,11 @@ impl Sums {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Totals {
-    /// Calls to metered endpoints.
+    /// Model calls.
     pub calls: u64,
-    /// Those of unknown cost. With any, `cost_usd` is a lower bound.
+    /// Tool calls and other charges, which `calls` leaves out and `cost_usd` includes.
+    pub charges: u64,
+    /// Calls and charges of unknown cost. With any, `cost_usd` is a lower bound.
     pub unpriced_calls: u64,
     /// The unpriced calls that have an estimate.
     pub estimated_calls: u64,
@@ -212,11 +229,33 @@ pub struct Totals {
     pub output_tokens: u64,
 }
 
+impl Totals {
+    /// `None` where there is something to pay and none of it is known.
+    pub fn known_cost(&self) -> Option<Usd> {
+        let is_known = self.cost_usd > Usd::ZERO || self.unpriced_calls < self.calls.max(1);
+        is_known.then_some(self.cost_usd)
+    }
+}
+
+/// One agent's spend on one target in one day. Lines add up to the totals, jobs included.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SpendLine {
+    /// In UTC, as `2026-03-01`.
+    pub day: String,
+    pub agent: Option<String>,
+    pub target: String,
+    pub totals: Totals,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Spend {
     pub totals: Totals,
     /// `None` holds the calls that have no agent, route or key.
     pub groups: BTreeMap<Option<String>, Totals>,
+}
+
+fn date(day: Micros) -> String {
+    timestamp(day * DAY).strftime("%F").to_string()
 }
 
 pub(super) fn write_run(pages: &mut Pages, run: u32, postings: &mut [Posting]) -> Result<()> {
@@ -238,11 +277,11 @@ pub(super) fn write_run(pages: &mut Pages, run: u32, postings: &mut [Posting]) -
 }
 
 impl Views {
-    pub fn spend(&self, times: Range<Micros>, by: Option<GroupBy>) -> Result<Spend> {
+    /// By day, or with all days as day 0, and by series.
+    fn cells(&self, times: Range<Micros>, by_day: bool) -> Result<HashMap<(Micros, u32), Sums>> {
         let mut cells = HashMap::<(Micros, u32), Sums>::default();
         let mut add = |at: Micros, series, sums: &Sums| {
-            let day = if by == Some(GroupBy::Day) { at / DAY } else { 0 };
-            cells.entry((day, series)).or_default().add(sums);
+            cells.entry((if by_day { at / DAY } else { 0 }, series)).or_default().add(sums);
         };
         let latest = Micros::MAX - DAY;
         let times = times.start.clamp(0, latest)..times.end.clamp(0, latest);
@@ -250,18 +289,42 @@ impl Views {
         for posting in self.postings.iter().filter(|posting| times.contains(&posting.at)) {
             add(posting.at, posting.series, &posting.sums());
         }
+        Ok(cells)
+    }
+
+    /// In order of day, agent and target.
+    pub fn spend_lines(&self, times: Range<Micros>) -> Result<Vec<SpendLine>> {
+        let mut lines = BTreeMap::<_, Sums>::new();
+        for ((day, series), sums) in self.cells(times, true)? {
+            let Some(series) = self.state.series.all.get(series as usize) else { continue };
+            lines.entry((day, series.agent.as_deref(), &series.target)).or_default().add(&sums);
+        }
+        let lines = lines.into_iter().filter(|(_, sums)| !sums.is_empty());
+        let line =
+            |((day, agent, target), sums): ((_, Option<&str>, &CompactString), Sums)| SpendLine {
+                day: date(day),
+                agent: agent.map(Into::into),
+                target: target.to_string(),
+                totals: sums.totals(GroupBy::Day),
+            };
+        Ok(lines.map(line).collect())
+    }
+
+    pub fn spend(&self, times: Range<Micros>, by: Option<GroupBy>) -> Result<Spend> {
+        let cells = self.cells(times, by == Some(GroupBy::Day))?;
         let (mut total, mut groups) = (Sums::default(), BTreeMap::<_, Sums>::new());
         for ((day, series), sums) in cells {
             total.add(&sums);
             let series = self.state.series.all.get(series as usize);
             let key = match by {
-                Some(GroupBy::Day) => Some(timestamp(day * DAY).strftime("%F").to_string()),
+                Some(GroupBy::Day) => Some(date(day)),
                 Some(by) => series.and_then(|series| series.group(by)).map(String::from),
                 None => continue,
             };
             groups.entry(key).or_default().add(&sums);
         }
         let by = by.unwrap_or(GroupBy::Day);
+        groups.retain(|_, sums| !sums.is_empty());
         let groups = groups.into_iter().map(|(key, sums)| (key, sums.totals(by))).collect();
         Ok(Spend { totals: total.totals(GroupBy::Day), groups })
     }

@@ -11,7 +11,7 @@ use crate::LedgerError;
 use crate::error::{At, Result};
 
 /// Of everything under `views/`. A mismatch rebuilds them, so this is no released format.
-pub(super) const VERSION: u32 = 2;
+pub(super) const VERSION: u32 = 3;
 const PAGE_BYTES: usize = 3600;
 const CACHE_BYTES: u64 = 4 << 20;
 const HEAD: &[u8] = b"head";
@@ -25,6 +25,7 @@ pub(super) enum Table {
     SpendByDay,
     SpendByQuarter,
     SpendByCall,
+    AgentJobs,
 }
 
 /// Sorts by table, `major`, `minor` and page.
@@ -130,6 +131,31 @@ impl Store {
             return Err(LedgerError::Views("a page is missing".into()));
         }
         Ok(postcard::from_bytes(&bytes)?)
+    }
+
+    /// Visits one `major`'s items, last page first, with the `minor` of each one's page.
+    pub(super) fn visit_backwards<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        major: u64,
+        minors: Range<u64>,
+        mut visit: impl FnMut(u64, T) -> Result<()>,
+    ) -> Result<()> {
+        if minors.is_empty() {
+            return Ok(());
+        }
+        let keys = key(table, major, minors.start, 0)..key(table, major, minors.end, 0);
+        for page in self.0.range(keys).rev() {
+            let (key, page) = page?;
+            let minor = key.get(9..).and_then(<[u8]>::first_chunk).copied().unwrap_or_default();
+            let mut rest = &page[..];
+            while !rest.is_empty() {
+                let item;
+                (item, rest) = postcard::take_from_bytes(rest)?;
+                visit(u64::from_be_bytes(minor), item)?;
+            }
+        }
+        Ok(())
     }
 
     /// Visits items from the page at `(majors.start, minor)` on, until `visit` returns false.

@@ -41,22 +41,23 @@ fn the_fixture_opens_whole() {
     assert_eq!(ledger.decisions(), [r#"{"any":"text"}"#]);
     let totals = Totals {
         calls: 12,
+        charges: 1,
         unpriced_calls: 8,
         estimated_calls: 1,
         unmetered_calls: 1,
         jobs: 11,
-        cost_usd: cents(9),
+        cost_usd: cents(10),
         estimate_usd: cents(30),
-        input_tokens: 2200,
+        input_tokens: 2300,
         cache_read_tokens: 90,
-        output_tokens: 320,
+        output_tokens: 330,
     };
     assert_eq!(ledger.totals(), totals);
     let rows = ledger.look(1, START + DAY).sums.into_iter().map(|sums| sums.total);
     let rows: Vec<_> =
         rows.map(|it| (it.calls, it.cost, it.score, it.capped, it.fell_back)).collect();
     assert_eq!(rows, [(1, cents(6), 1_000_000, 1, 0), (2, cents(3), 750_000, 0, 1)]);
-    assert_eq!(ledger.look(3, START + DAY).pending, [0, 0]);
+    assert_eq!(ledger.look(3, START + 1).pending, [0, 1]);
     let outcome = ledger.view(|views| views.job("new")).unwrap().outcome.unwrap();
     assert_eq!((outcome.human_minutes, outcome.incident), (Some(2.5), Some(cents(900))));
 }
@@ -85,7 +86,9 @@ fn the_sample_holds_every_kind_of_event_and_cost() {
             Event::Decision(_) => 6,
             Event::Stopped(_) => 7,
             Event::Gap(_) => 8,
+            Event::Enrolled(_) => 9,
+            Event::Withdrawn(_) => 10,
         });
     }
-    assert_eq!((events, costs), ((0..=8).collect(), (0..=4).collect()));
+    assert_eq!((events, costs), ((0..=10).collect(), (0..=4).collect()));
 }

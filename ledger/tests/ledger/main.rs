@@ -8,6 +8,7 @@ mod mix;
 mod model;
 mod sample;
 
+mod agents;
 mod damage;
 mod estimates;
 mod failing;

@@ -1,7 +1,10 @@
 //! The commits in the fixture of format 1: every kind of event and cost, and every field in use.
 
 use holdgate_holdout::Score;
-use holdgate_ledger::{Call, Cost, Ending, Endpoint, Event, Gap, Source, Trial, TrialKind};
+use holdgate_ledger::{
+    Assignment, Call, CallId, Cost, Ending, Endpoint, Enrolled, Event, Gap, Source, Trial,
+    TrialKind,
+};
 use holdgate_pricing::{Tier, Unpriced, Usage};
 
 use crate::events::{
@@ -67,6 +70,9 @@ pub(crate) fn commits() -> Vec<Vec<Event>> {
     (full.at, full.error_flagged, full.confirmed) = (START + 1, Some(false), Some(true));
     (full.value, full.human_minutes) = (Some(cents(500)), Some(2.5));
     (full.remediation, full.incident) = (Some(cents(40)), Some(cents(900)));
+    full.import_id = Some(CallId::derived(&[b"row"]));
+    let elsewhere = Call { endpoint: Endpoint::Reported, ..call(4, "elsewhere", START) };
+    let charge = Call { endpoint: Endpoint::Charge, ..call(5, "tooling", START) };
     let judged = from_source(Source::Judge, outcome("old", false, START));
     vec![
         vec![Event::Decision(r#"{"any":"text"}"#.into()), opened(1, TrialKind::Test)],
@@ -77,6 +83,13 @@ pub(crate) fn commits() -> Vec<Vec<Event>> {
         vec![repriced(&unpriced, Cost::Listed(cents(2)), START + 2 * MINUTE)],
         vec![Event::TrialClosed(1), opened(2, TrialKind::Watch { winner: 1 })],
         vec![Event::TrialClosed(2), opened(3, TrialKind::Count { winner: 1 })],
+        vec![Event::Call(elsewhere.clone()), Event::Withdrawn(elsewhere), Event::Call(charge)],
+        vec![Event::Enrolled(Enrolled {
+            task: "asked".into(),
+            user: Some("bo".into()),
+            assignment: Assignment { trial: 3, arm: Some(1) },
+            at: START,
+        })],
         vec![Event::Gap(Gap {
             since: Some(START),
             until: START + 1,

@@ -1,13 +1,16 @@
-//! The one-page card for finance. It takes only a [`Verified`], so it shows nothing unchecked.
+//! An experiment's record. Its card takes only a [`Verified`], so it shows nothing unchecked.
 
 use askama::Template;
 use holdgate_holdout::describe::{count, dollars, planned_percent, rate};
 use holdgate_holdout::plan::{CONTROL, CostBasis, Unit};
-use holdgate_holdout::record::{NOTICE, Verified};
+use holdgate_holdout::record::{Differences, NOTICE, Record, Verified};
 use holdgate_holdout::{ArmFigures, CostMetric, Rules, Target, Verdict};
+use serde_json::json;
+
+use super::Held;
 
 #[derive(Template)]
-#[template(path = "card.html", config = "src/commands/verify/askama.toml")]
+#[template(path = "experiment.html", config = "src/commands/verify/askama.toml")]
 struct Card<'a> {
     record: &'a Verified,
     rules: Rules,
@@ -21,7 +24,35 @@ struct Arm<'a> {
     figures: ArmFigures,
 }
 
-pub(super) fn render(record: &Verified, pinned: bool) -> askama::Result<String> {
+pub(super) fn verify(record: &Record, pin: Option<&str>) -> Result<Held, Differences> {
+    let verified = record.verify(pin)?;
+    let Verified { plan, label, conclusion, .. } = &verified;
+    let of_candidates: u64 = verified.candidates.values().map(|arm| arm.sums.units).sum();
+    let units = count(verified.control.units + of_candidates);
+    let standing = if verified.is_final { "final" } else { "not final" };
+    Ok(Held {
+        text: format!(
+            "The record holds: its digests, the arms of {units} units and its result all follow.\n\n\
+             {}: {} ({label}, {standing})\n{}",
+            plan.name, conclusion.verdict, conclusion.summary,
+        ),
+        json: json!({
+            "experiment": plan.name,
+            "label": label,
+            "verdict": conclusion.verdict,
+            "final": verified.is_final,
+            "winner": conclusion.winner,
+            "reason": conclusion.reason,
+            "summary": conclusion.summary,
+            "plan_digest": verified.plan_digest,
+        }),
+        card: render(&verified, pin.is_some()),
+        digest: verified.digest,
+        notice: NOTICE,
+    })
+}
+
+fn render(record: &Verified, pinned: bool) -> askama::Result<String> {
     let rules = record.plan.rules();
     let arms = record.plan.arms().filter_map(|(name, target)| {
         let sums =
@@ -32,6 +63,10 @@ pub(super) fn render(record: &Verified, pinned: bool) -> askama::Result<String> 
 }
 
 impl Card<'_> {
+    fn is_synthetic(&self) -> bool {
+        self.record.label == "synthetic"
+    }
+
     fn headline(&self) -> String {
         let conclusion = &self.record.conclusion;
         match self.arms.iter().find(|arm| Some(arm.name) == conclusion.winner.as_deref()) {

@@ -1,0 +1,96 @@
+//! New versions of contracts, and changes in how an agent stands against one.
+
+use std::collections::BTreeSet;
+
+use holdgate_config::Topic;
+use holdgate_economics::{Contract, ContractVersion, Grade, Scorecard, Term};
+use holdgate_holdout::plan::SEED_LIMIT;
+use serde_json::json;
+
+use super::Change;
+use crate::agent::Standing;
+use crate::decision::Decision;
+use crate::error::Result;
+
+impl Change {
+    /// Only what differs from the file's last word counts, so a restart never undoes the API's.
+    pub(super) fn follow_contracts(&mut self) -> Result<()> {
+        let (settings, known) = (self.settings.clone(), self.registry.clone());
+        let names: BTreeSet<_> = settings.contracts.keys().chain(known.agents.keys()).collect();
+        for name in names {
+            let (contract, agent) = (settings.contracts.get(name), known.agents.get(name));
+            let (digest, before) =
+                (contract.map(Contract::digest), agent.and_then(|it| it.declared.as_ref()));
+            if digest.as_ref() == before {
+                continue;
+            }
+            let is_the_files = agent.and_then(|it| it.current()).map(|it| &it.digest) == before;
+            self.decide(Decision::ContractDeclared { agent: name.clone(), digest })?;
+            if contract.is_some() || is_the_files {
+                self.set_contract(name, contract.cloned())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` ends the contract. The same terms again change nothing.
+    pub(crate) fn set_contract(&mut self, name: &str, contract: Option<Contract>) -> Result<()> {
+        let known = self.registry.agents.get(name);
+        if known.and_then(|it| it.current()).map(|it| &it.contract) == contract.as_ref() {
+            return Ok(());
+        }
+        let Some(contract) = contract else {
+            self.news.push(format!("the contract of agent `{name}` has ended"));
+            return self.decide(Decision::ContractEnded { agent: name.into(), at: self.at });
+        };
+        let (number, seed) = match known.and_then(|it| it.tenures.last()) {
+            Some(last) => (last.version.version + 1, last.version.audit_seed),
+            None => (1, rand::random_range(0..SEED_LIMIT)),
+        };
+        self.news.push(format!("agent `{name}` is under version {number} of its contract"));
+        let version = ContractVersion::new(number, self.at, seed, contract).into();
+        self.decide(Decision::Contracted { agent: name.into(), version })
+    }
+
+    pub(crate) fn note_standing(&mut self, card: &Scorecard) -> Result<()> {
+        let (name, decision) = (&card.agent, card.decision);
+        let agent = self.registry.agents.get(name);
+        let Some(version) = agent.and_then(|it| it.current()).map(|it| it.version) else {
+            return Ok(());
+        };
+        let last = agent.and_then(|it| it.standings.last());
+        let (was, was_over) = last.map(|it| (it.decision, it.over_budget)).unwrap_or_default();
+        let overspent =
+            card.terms.iter().find(|it| (it.term, it.grade) == (Term::Budget, Grade::Misses));
+        let over_budget = overspent.is_some();
+        if card.contract_version != Some(version) || (was, was_over) == (decision, over_budget) {
+            return Ok(());
+        }
+        let label = self.label_of_a_scorecard();
+        if was != decision {
+            let text = format!("Agent `{name}` went from {was} to {decision}. {}", card.reason);
+            let data = json!({
+                "agent": name, "contract_version": version, "label": label,
+                "decision": decision, "previous": was, "reason": card.reason,
+            });
+            self.announce(Topic::Decision, &text, data)?;
+            self.news.push(text);
+        }
+        if let Some(budget) = overspent.filter(|_| !was_over) {
+            let text = format!("Agent `{name}` is over its budget: {}.", budget.reason);
+            let data = json!({
+                "agent": name, "contract_version": version, "label": label,
+                "spend_usd": budget.value, "budget_usd": budget.limit,
+            });
+            self.announce(Topic::Budget, &text, data)?;
+            self.news.push(text);
+        }
+        let (at, reason) = (self.at, card.reason.clone());
+        let standing = Standing { at, contract_version: version, decision, reason, over_budget };
+        self.decide(Decision::Graded { agent: name.clone(), standing })
+    }
+
+    fn label_of_a_scorecard(&self) -> crate::Label {
+        crate::Label::Measured.or_synthetic(self.label == crate::Label::Synthetic)
+    }
+}

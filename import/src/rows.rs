@@ -1,0 +1,92 @@
+//! Calls and outcomes, a row each, from CSV or JSON Lines.
+
+mod fields;
+mod reader;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use holdgate_ledger::Micros;
+use serde_json::value::RawValue;
+
+use self::fields::{Field, NAMES};
+use self::reader::{Cells, RowReader};
+use crate::files::Sink;
+use crate::table::{Column, Table, names};
+use crate::{Kind, TableError, json};
+
+pub(crate) fn read_csv(
+    text: &[u8],
+    kind: Option<Kind>,
+    now: Micros,
+    sink: Sink,
+) -> Result<(), TableError> {
+    let open = || {
+        Table::open(text, &NAMES.concat()).map_err(|error| match error {
+            TableError::NoHeader(_) => TableError::NoHeader(match kind {
+                Some(Kind::Outcomes) => vec!["task", "success"],
+                _ => vec!["task", "model", "input_tokens", "output_tokens"],
+            }),
+            other => other,
+        })
+    };
+    let (mut table, mut reader) = (open()?, RowReader::new(kind, now));
+    let find = |names: &&[&'static str]| {
+        names.iter().find_map(|it| table.optional(it).transpose()).transpose()
+    };
+    let columns: Vec<Option<Column>> = NAMES.iter().map(find).collect::<Result<_, _>>()?;
+    if let Some(times) = columns[Field::At as usize] {
+        let mut ahead = open()?;
+        while ahead.advance()? {
+            reader.dates.learn(ahead.cell(times));
+        }
+    }
+    while table.advance()? {
+        let cells: Cells = std::array::from_fn(|field| Some(table.cell(columns[field]?).into()));
+        let report = reader.read(&cells, table.row).map_err(|(field, problem)| {
+            match field.and_then(|field| columns[field as usize]) {
+                Some(column) => table.bad_cell(column, problem),
+                None => TableError::Row { row: table.row, problem },
+            }
+        });
+        report?.into_iter().for_each(&mut *sink);
+    }
+    let mut read =
+        reader.numbers.iter().zip(columns).filter_map(|(it, column)| Some((it, column?)));
+    read.try_for_each(|(numbers, column)| numbers.check_marks(table.delimiter, column))
+}
+
+pub(crate) fn read_json(
+    text: &[u8],
+    kind: Option<Kind>,
+    now: Micros,
+    sink: Sink,
+) -> Result<(), String> {
+    let (mut reader, mut number) = (RowReader::new(kind, now), 0);
+    json::each(text, |value| {
+        let object: BTreeMap<String, &RawValue> = json::object(value)?;
+        let find = |name: &&str| object.iter().find(|(key, _)| names(key.as_bytes(), name));
+        let found: Vec<_> = NAMES.iter().map(|names| names.iter().find_map(find)).collect();
+        let cells: Cells =
+            std::array::from_fn(|field| found[field].map(|(_, value)| as_cell(value)));
+        number += 1;
+        let report = reader.read(&cells, number).map_err(|(field, problem)| {
+            match field.and_then(|field| found[field as usize]) {
+                Some((key, _)) => format!("field `{}`: {problem}", key.escape_debug()),
+                None => problem,
+            }
+        });
+        report?.into_iter().for_each(&mut *sink);
+        Ok(())
+    })
+}
+
+fn as_cell(value: &RawValue) -> Cow<'_, [u8]> {
+    match value.get() {
+        "null" => Cow::default(),
+        json => match json.starts_with('"').then(|| serde_json::from_str::<String>(json)) {
+            Some(Ok(text)) => text.into_bytes().into(),
+            _ => json.as_bytes().into(),
+        },
+    }
+}

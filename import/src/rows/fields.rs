@@ -1,0 +1,49 @@
+//! The columns that an import reads. Any other is ignored.
+
+macro_rules! fields {
+    ($($field:ident: $($name:literal)|+,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(super) enum Field { $($field,)* }
+
+        /// In the order of [`Field`], each with its names: ours first, then others in use.
+        pub(super) const NAMES: &[&[&str]] = &[$(&[$($name,)+],)*];
+    };
+}
+
+fields! {
+    Task: "task" | "task_id",
+    Id: "id" | "event_id" | "call_id",
+    At: "at" | "started_at" | "timestamp" | "time" | "date",
+    ResponseId: "response_id",
+    Kind: "event_type" | "kind",
+    Name: "name",
+    Model: "target" | "model",
+    Provider: "provider",
+    ReplyModel: "reply_model",
+    Agent: "agent",
+    User: "user",
+    Stratum: "stratum",
+    ServiceTier: "service_tier",
+    DurationMs: "duration_ms",
+    Input: "input_tokens" | "prompt_tokens",
+    CacheRead: "cache_read_tokens" | "cached_tokens",
+    CacheWrite: "cache_write_tokens",
+    CacheWrite1h: "cache_write_1h_tokens",
+    Output: "output_tokens" | "completion_tokens",
+    Reasoning: "reasoning_tokens",
+    WebSearches: "web_searches",
+    Cost: "cost_usd" | "direct_cost_usd",
+    Status: "status",
+    Calls: "calls",
+    Success: "success" | "acceptable",
+    Score: "score",
+    Source: "source",
+    ErrorFlagged: "error_flagged",
+    Confirmed: "confirmed",
+    Value: "value_usd" | "business_value_usd",
+    HumanMinutes: "human_minutes",
+    Remediation: "remediation_usd" | "remediation_cost_usd",
+    Incident: "incident_usd" | "incident_loss_usd",
+}
+
+pub(super) const COUNT: usize = NAMES.len();

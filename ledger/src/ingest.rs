@@ -1,0 +1,70 @@
+//! Stores what was reported, less what the ledger already holds.
+
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::error::Result;
+use crate::{Call, Event, Ledger, Views};
+
+/// What was new, and how much was not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Ingested {
+    pub calls: u64,
+    pub charges: u64,
+    pub outcomes: u64,
+    /// New calls and charges of unknown cost.
+    pub unpriced_calls: u64,
+    pub duplicates: u64,
+}
+
+impl std::ops::AddAssign for Ingested {
+    fn add_assign(&mut self, more: Self) {
+        self.calls += more.calls;
+        self.charges += more.charges;
+        self.outcomes += more.outcomes;
+        self.unpriced_calls += more.unpriced_calls;
+        self.duplicates += more.duplicates;
+    }
+}
+
+impl Ledger {
+    /// All or nothing. The fold skips duplicates too, so two of these may race.
+    pub async fn ingest(&self, events: Vec<Event>) -> Result<Ingested> {
+        let offered = events.len();
+        let new = self.read(move |views| without_duplicates(views, events)).await?;
+        self.commit(&new).await?;
+        let mut counts =
+            Ingested { duplicates: (offered - new.len()) as u64, ..Ingested::default() };
+        for event in &new {
+            match event {
+                Event::Call(call) => {
+                    *if call.is_charge() { &mut counts.charges } else { &mut counts.calls } += 1;
+                    counts.unpriced_calls += u64::from(call.cost.unpriced().is_some());
+                }
+                _ => counts.outcomes += 1,
+            }
+        }
+        Ok(counts)
+    }
+}
+
+fn without_duplicates(views: &mut Views, events: Vec<Event>) -> Result<Vec<Event>> {
+    let (mut ids, mut responses) = (HashSet::default(), HashSet::default());
+    let mut new = Vec::with_capacity(events.len());
+    for event in events {
+        let mut repeats_a_response = |call: &Call| {
+            let id = call.response_id.clone();
+            id.is_some_and(|id| !responses.insert((id, call.usage.output)))
+        };
+        let repeats = match &event {
+            Event::Call(call) => !ids.insert(call.id) || repeats_a_response(call),
+            Event::Outcome(outcome) => outcome.import_id.is_some_and(|id| !ids.insert(id)),
+            _ => false,
+        };
+        if !repeats && !views.is_duplicate(&event)? {
+            new.push(event);
+        }
+    }
+    Ok(new)
+}

@@ -1,0 +1,269 @@
+//! Calls and outcomes as applications and files state them, and the checks that make them events.
+
+use compact_str::{CompactString, format_compact};
+use holdgate_holdout::Score;
+use holdgate_pricing::{PriceBook, Tier, Unpriced, Usage, Usd};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Call, CallId, Cost, Ending, Endpoint, Event, Micros, Outcome, Source, Subject, timestamp,
+};
+
+pub const MAX_ID_BYTES: usize = 256;
+/// A later time would outrank every correction until then.
+const CLOCK_SKEW: Micros = 5 * 60_000_000;
+/// 2000-01-01. An earlier time is one in the wrong unit, or an unset one.
+const EARLIEST: Micros = 946_684_800_000_000;
+const MOST_MINUTES: f64 = 1e6;
+/// Keeps sums of squares of costs inside their integers.
+const MOST_COST: Usd = Usd::from_dollars(1_000_000);
+
+type Text = Option<CompactString>;
+
+fn check_texts<const N: usize>(texts: [(&str, &Text); N]) -> Result<(), String> {
+    let is_bad = |text: &CompactString| !(1..=MAX_ID_BYTES).contains(&text.len());
+    match texts.into_iter().find(|(_, text)| text.as_ref().is_some_and(is_bad)) {
+        Some((field, _)) => Err(format!("`{field}` must be 1 to 256 bytes")),
+        None => Ok(()),
+    }
+}
+
+fn check_time(at: Option<Timestamp>, now: Micros) -> Result<Micros, String> {
+    match at.map_or(now, Timestamp::as_microsecond) {
+        at if at > now + CLOCK_SKEW => Err("`at` is in the future; check its time zone".into()),
+        at if at < EARLIEST => Err("`at` is before the year 2000".into()),
+        at => Ok(at),
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OutcomeReport {
+    pub task: Text,
+    pub response_id: Text,
+    pub success: Option<bool>,
+    pub score: Option<f64>,
+    pub at: Option<Timestamp>,
+    pub source: Option<Source>,
+    pub error_flagged: Option<bool>,
+    pub confirmed: Option<bool>,
+    pub value_usd: Option<Usd>,
+    pub human_minutes: Option<f64>,
+    pub remediation_usd: Option<Usd>,
+    pub incident_usd: Option<Usd>,
+}
+
+impl OutcomeReport {
+    pub fn check(&self, received: Micros) -> Result<Outcome, String> {
+        check_texts([("task", &self.task), ("response_id", &self.response_id)])?;
+        let response = || self.response_id.clone().map(Subject::Response);
+        let subject = self.task.clone().map(Subject::Task).or_else(response);
+        let score = match (self.success, self.score) {
+            (Some(success), None) => success.into(),
+            (None, Some(score)) => Score::new(score).ok_or("`score` must be from 0 to 1")?,
+            _ => return Err("give one of `success` (true or false) and `score` (0 to 1)".into()),
+        };
+        if self.human_minutes.is_some_and(|minutes| !(0.0..=MOST_MINUTES).contains(&minutes)) {
+            return Err("`human_minutes` must be from 0 to 1,000,000".into());
+        }
+        Ok(Outcome {
+            subject: subject
+                .ok_or("name the job with `task`, or one of its replies with `response_id`")?,
+            score,
+            source: self.source.unwrap_or_default(),
+            at: check_time(self.at, received)?,
+            received,
+            error_flagged: self.error_flagged,
+            confirmed: self.confirmed,
+            value: self.value_usd,
+            human_minutes: self.human_minutes,
+            remediation: self.remediation_usd,
+            incident: self.incident_usd,
+            import_id: None,
+        })
+    }
+
+    /// As a row of a file, which counts once however often it is imported.
+    fn check_row(&self, received: Micros) -> Result<Outcome, String> {
+        let outcome = self.check(received)?;
+        let timeless =
+            Outcome { at: self.at.map_or(0, |_| outcome.at), received: 0, ..outcome.clone() };
+        let content = postcard::to_stdvec(&timeless).map_err(|error| error.to_string())?;
+        Ok(Outcome { import_id: Some(CallId::derived(&[b"outcome", &content])), ..outcome })
+    }
+}
+
+/// A model call that did not pass the gateway or, with `name` in place of `model`, a charge.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CallReport {
+    /// Unique within its job, unless it is 24 hex digits, as holdgate's own are.
+    pub id: CompactString,
+    pub task: Text,
+    pub agent: Text,
+    pub user: Text,
+    pub stratum: Text,
+    pub name: Text,
+    pub provider: Text,
+    /// `provider/model`, or the model alone.
+    pub model: Text,
+    pub reply_model: Text,
+    pub response_id: Text,
+    pub service_tier: Text,
+    /// When it began.
+    pub at: Option<Timestamp>,
+    pub duration_ms: Option<f64>,
+    /// Cache reads and writes included.
+    pub input_tokens: Option<u64>,
+    pub cache_read_tokens: Option<u64>,
+    pub cache_write_tokens: Option<u64>,
+    pub cache_write_1h_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub reasoning_tokens: Option<u64>,
+    pub web_searches: Option<u64>,
+    /// It outranks the price of the tokens.
+    pub cost_usd: Option<Usd>,
+    pub failed: Option<bool>,
+}
+
+impl CallReport {
+    /// Returns when it began.
+    pub fn check(&self, now: Micros) -> Result<Micros, String> {
+        check_texts([
+            ("id", &Some(self.id.clone())),
+            ("task", &self.task),
+            ("agent", &self.agent),
+            ("user", &self.user),
+            ("stratum", &self.stratum),
+            ("name", &self.name),
+            ("provider", &self.provider),
+            ("model", &self.model),
+            ("reply_model", &self.reply_model),
+            ("response_id", &self.response_id),
+        ])?;
+        let usage = self.usage();
+        let problem = if self.model.is_some() == self.name.is_some() {
+            "give a `model` for a call, or a `name` for a charge"
+        } else if self.cost_usd > Some(MOST_COST) {
+            "`cost_usd` is more than a million dollars"
+        } else if !usage.is_plausible() {
+            "a token count is impossibly large"
+        } else if usage.cache_read + usage.cache_write > usage.input {
+            "`input_tokens` must include cache reads and writes"
+        } else {
+            return check_time(self.at, now);
+        };
+        Err(problem.into())
+    }
+
+    /// Stands for all that it says.
+    pub fn content_id(&self) -> CallId {
+        CallId::derived(&[&postcard::to_stdvec(self).unwrap_or_default()])
+    }
+
+    fn usage(&self) -> Usage {
+        Usage {
+            input: self.input_tokens.unwrap_or(0),
+            cache_read: self.cache_read_tokens.unwrap_or(0),
+            cache_write: self.cache_write_tokens.unwrap_or(0),
+            cache_write_1h: self.cache_write_1h_tokens.unwrap_or(0),
+            output: self.output_tokens.unwrap_or(0),
+            reasoning: self.reasoning_tokens.unwrap_or(0),
+            web_searches: self.web_searches.unwrap_or(0),
+            tier: self.service_tier.as_deref().map(Tier::new).unwrap_or_default(),
+            ..Usage::default()
+        }
+    }
+
+    fn target(&self, prices: &PriceBook, at: Timestamp) -> CompactString {
+        match (&self.model, &self.provider) {
+            (None, _) => format_compact!("charge/{}", self.name.as_deref().unwrap_or_default()),
+            (Some(model), Some(provider)) => {
+                let bare =
+                    model.strip_prefix(provider.as_str()).and_then(|it| it.strip_prefix('/'));
+                format_compact!("{provider}/{}", bare.unwrap_or(model))
+            }
+            (Some(model), None) if model.contains('/') => model.clone(),
+            (Some(model), None) => {
+                format_compact!(
+                    "{}/{model}",
+                    prices.likely_provider(model, at).unwrap_or("unknown")
+                )
+            }
+        }
+    }
+
+    pub fn into_call(self, prices: &PriceBook, now: Micros) -> Result<Call, String> {
+        // A fast clock elsewhere must not make trials' jobs mature early.
+        let started = self.check(now)?.min(now);
+        let duration = (self.duration_ms.unwrap_or(0.0) * 1000.0) as u64;
+        let (usage, target) = (self.usage(), self.target(prices, timestamp(started)));
+        let has_usage =
+            self.model.is_some() && self.input_tokens.is_some() && self.output_tokens.is_some();
+        let cost = match self.cost_usd {
+            Some(cost) => Cost::Reported(cost),
+            None if !has_usage => Cost::from_price(Err(Unpriced::NoUsage)),
+            None => {
+                let price =
+                    prices.of_target(&target, self.reply_model.as_deref(), timestamp(started));
+                Cost::from_price(price.ok_or(Unpriced::NoPrice).and_then(|it| it.cost(&usage)))
+            }
+        };
+        let task = self.task.as_deref().unwrap_or_default();
+        Ok(Call {
+            id: self
+                .id
+                .parse()
+                .unwrap_or_else(|_| CallId::derived(&[task.as_bytes(), self.id.as_bytes()])),
+            started,
+            duration: duration.min(now.abs_diff(started)),
+            endpoint: if self.model.is_some() { Endpoint::Reported } else { Endpoint::Charge },
+            ending: if self.failed == Some(true) { Ending::Failed } else { Ending::Complete },
+            task: self.task,
+            agent: self.agent,
+            user: self.user,
+            stratum: self.stratum,
+            reply_model: self.reply_model,
+            response_id: self.response_id,
+            target,
+            usage,
+            cost,
+            ..Call::default()
+        })
+    }
+}
+
+/// One batch of an import.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Reports {
+    pub calls: Vec<CallReport>,
+    pub outcomes: Vec<OutcomeReport>,
+}
+
+impl Reports {
+    pub fn len(&self) -> usize {
+        self.calls.len() + self.outcomes.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// An error names the first report at fault.
+    pub fn into_events(self, prices: &PriceBook, now: Micros) -> Result<Vec<Event>, String> {
+        let calls = self.calls.into_iter().enumerate().map(|(index, call)| {
+            call.into_call(prices, now)
+                .map(Event::Call)
+                .map_err(|it| format!("calls[{index}]: {it}"))
+        });
+        let outcomes = self.outcomes.iter().enumerate().map(|(index, outcome)| {
+            outcome
+                .check_row(now)
+                .map(Event::Outcome)
+                .map_err(|it| format!("outcomes[{index}]: {it}"))
+        });
+        calls.chain(outcomes).collect()
+    }
+}

@@ -1,0 +1,45 @@
+//! `holdgate agents`.
+
+use holdgate_control::{AgentLine, Agents, SpendApart};
+use holdgate_economics::{Figure, Measure};
+
+use super::spend::Interval;
+use crate::Failure;
+use crate::output::{table, time};
+use crate::remote::{RemoteArgs, with_query};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    interval: Interval,
+    #[command(flatten)]
+    remote: RemoteArgs,
+}
+
+pub(crate) async fn run(Args { interval, remote }: Args) -> Result<(), Failure> {
+    remote.report(&remote.connect()?.get(&with_query("/api/agents", interval)?).await?, describe)
+}
+
+pub(super) fn describe(all: &Agents) -> String {
+    use Measure::{CostPerSuccessUsd, Jobs, ProfitUsd, SpendUsd, SuccessRate};
+    let row = |line: &AgentLine| {
+        let figure = |measure| Figure::describe(line.figures.get(&measure).copied().flatten());
+        let decision =
+            line.contract_version.map_or("no contract".into(), |_| line.decision.to_string());
+        let figures = [Jobs, SuccessRate, SpendUsd, CostPerSuccessUsd, ProfitUsd].map(figure);
+        [line.agent.clone(), decision].into_iter().chain(figures).collect()
+    };
+    let header = ["agent", "decision", "jobs", "success", "spend", "per success", "profit"];
+    let apart = |it: &SpendApart| {
+        let at_least =
+            if it.unpriced_calls > 0 && it.spend_usd.is_some() { "at least " } else { "" };
+        format!("{at_least}{} ({})", Figure::describe(it.spend_usd.map(Into::into)), it.label)
+    };
+    format!(
+        "{}\n\nSince {}:\n  spend with no contract  {}\n  spend with no agent     {}",
+        table(&header, all.agents.iter().map(row)),
+        time(all.since),
+        apart(&all.no_contract),
+        apart(&all.no_agent),
+    )
+}
