@@ -79,6 +79,7 @@ def test_adopt_promote_and_roll_back(larger_llama: Llama, llama: Llama, tmp_path
         assert gateway.command("verdict", "smaller")["arms"] == verdict["arms"]
         for name, (server, prices) in arms.items():
             figures, own = verdict["current"]["arms"][name], split[server.model]
+            print(f"{name}: {figures['successes']} of {figures['units']} jobs succeeded")
             assert figures["units"] == figures["outcomes"] == len(own)
             assert figures["successes"] == sum(it.success for it in own)
             assert Decimal(figures["cost_usd"]) == sum(it.tokens.cost(prices) for it in own)
