@@ -2,6 +2,7 @@
 
 pub(crate) mod agents;
 pub(crate) mod analyze;
+pub(crate) mod audit;
 pub(crate) mod check;
 pub(crate) mod completions;
 pub(crate) mod demo;
@@ -11,6 +12,7 @@ pub(crate) mod grade;
 pub(crate) mod health;
 pub(crate) mod import;
 pub(crate) mod init;
+pub(crate) mod label_error;
 pub(crate) mod plan;
 pub(crate) mod prices;
 pub(crate) mod promote;

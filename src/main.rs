@@ -52,6 +52,10 @@ enum Command {
     Scorecard(scorecard::Args),
     /// Grade an agent from files, with no server
     Grade(grade::Args),
+    /// List the judged jobs that people should label, and take their labels
+    Audit(audit::Args),
+    /// Work out what a judge's errors do to a figure
+    LabelError(label_error::Args),
     /// Add calls and outcomes from CSV, JSON Lines, OTLP or Claude Code files
     Import(import::Args),
     /// Print spend by day, agent and model as CSV
@@ -89,6 +93,8 @@ async fn run(command: Command) -> Result<(), Failure> {
         Command::Agents(args) => agents::run(args).await,
         Command::Scorecard(args) => scorecard::run(args).await,
         Command::Grade(args) => grade::run(args).await,
+        Command::Audit(args) => audit::run(args).await,
+        Command::LabelError(args) => label_error::run(args),
         Command::Import(args) => import::run(args).await,
         Command::Export(args) => export::run(args).await,
         Command::Completions(args) => completions::run(args, Command::command()),

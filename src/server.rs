@@ -10,6 +10,7 @@ use holdgate_config::Settings;
 use holdgate_control::{Control, Label};
 use holdgate_gateway::{Gateway, Listener, Running, Traces, fetch};
 use holdgate_import::otlp;
+use holdgate_judge::Judging;
 use holdgate_ledger::{CallReport, Ledger, Options};
 use http::{Request, StatusCode};
 use tokio::task::JoinSet;
@@ -25,6 +26,7 @@ pub(crate) struct Server {
     pub(crate) gateway_url: String,
     pub(crate) admin_url: String,
     gateway: Running,
+    judging: Judging,
     admin: Listener,
     chores: JoinSet<()>,
 }
@@ -47,6 +49,7 @@ impl Server {
         chores.spawn(control.clone().keep_grading());
         chores.spawn(control.clone().keep_announcing(send_webhook));
         Ok(Self {
+            judging: holdgate_judge::start(Arc::clone(&gateway), control.ledger().clone())?,
             gateway: gateway.start(socket)?,
             admin: holdgate_admin::start(admin_socket, control.clone(), gateway),
             gateway_url: format!("{origin}/v1"),
@@ -73,7 +76,7 @@ impl Server {
         if !is_drained {
             tracing::warn!("cutting off the calls that are still open");
         }
-        drop(self.gateway);
+        drop((self.gateway, self.judging));
         _ = timeout(ADMIN_DRAIN, self.admin.drain()).await;
         self.chores.shutdown().await;
         Ok(self.control.ledger().close()?)

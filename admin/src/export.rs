@@ -4,6 +4,7 @@ use axum::extract::State;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use holdgate_economics::Label;
+use holdgate_import::spreadsheet::as_text;
 use holdgate_ledger::SpendLine;
 use holdgate_pricing::Usd;
 use serde::Serialize;
@@ -29,21 +30,10 @@ const COLUMNS: [&str; 14] = [
     "estimate_label",
 ];
 
-/// A spreadsheet would run a cell that starts like a formula, so it gets an apostrophe in front.
-/// So does one that starts with an apostrophe, which keeps two names from becoming one.
-pub(crate) fn spreadsheet_text(text: &str) -> String {
-    let starts = |text: &str| text.starts_with(['=', '+', '-', '@', '\t', '\r', '\n', '\'']);
-    let guarded = |part: &str| {
-        format!("{}{part}", if starts(part.trim_start_matches([' ', '"'])) { "'" } else { "" })
-    };
-    // Some spreadsheets split at semicolons, and there each part starts a cell.
-    text.split_inclusive([';', '\t', '\n']).map(guarded).collect()
-}
-
 fn row(SpendLine { day, agent, target, totals }: SpendLine, is_synthetic: bool) -> impl Serialize {
     let estimate: Option<Usd> = (totals.estimated_calls > 0).then_some(totals.estimate_usd);
     (
-        (day, agent.as_deref().map(spreadsheet_text), spreadsheet_text(&target)),
+        (day, agent.as_deref().map(as_text), as_text(&target)),
         (totals.jobs, totals.calls, totals.charges, totals.unpriced_calls),
         (totals.input_tokens, totals.cache_read_tokens, totals.output_tokens),
         (totals.known_cost(), Label::Measured.or_synthetic(is_synthetic)),

@@ -51,21 +51,36 @@ impl<T: DeserializeOwned> FromRequest<Admin> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, admin: &Admin) -> Result<Self, ApiError> {
-        let patience = admin.control.settings().server.header_timeout;
-        let bytes = tokio::time::timeout(patience, Bytes::from_request(request, admin))
-            .await
-            .map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive"))?
-            .map_err(|it| ApiError::new(it.status(), it.body_text()))?;
-        let text = if bytes.trim_ascii().is_empty() { &b"{}"[..] } else { &bytes };
-        match serde_json::from_slice(text) {
-            Ok(object @ Value::Object(_)) => typed(object).map(Self),
-            Ok(_) => Err(ApiError::bad_value("the body must be a JSON object")),
-            Err(error) => Err(ApiError::new(
-                StatusCode::BAD_REQUEST,
-                format!("the body is not JSON: {error}"),
-            )),
+        match json(request, admin).await? {
+            object @ Value::Object(_) => typed(object).map(Self),
+            _ => Err(ApiError::bad_value("the body must be a JSON object")),
         }
     }
+}
+
+/// A body that is one object, or a list of them.
+pub(crate) struct List<T>(pub(crate) Vec<T>);
+
+impl<T: DeserializeOwned> FromRequest<Admin> for List<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, admin: &Admin) -> Result<Self, ApiError> {
+        match json(request, admin).await? {
+            list @ Value::Array(_) => typed(list).map(Self),
+            one => typed(one).map(|one| Self(vec![one])),
+        }
+    }
+}
+
+async fn json(request: Request, admin: &Admin) -> Result<Value, ApiError> {
+    let patience = admin.control.settings().server.header_timeout;
+    let bytes = tokio::time::timeout(patience, Bytes::from_request(request, admin))
+        .await
+        .map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive"))?
+        .map_err(|it| ApiError::new(it.status(), it.body_text()))?;
+    let text = if bytes.trim_ascii().is_empty() { &b"{}"[..] } else { &bytes };
+    serde_json::from_slice(text)
+        .map_err(|it| ApiError::new(StatusCode::BAD_REQUEST, format!("the body is not JSON: {it}")))
 }
 
 /// An error names the key at fault.

@@ -1,6 +1,7 @@
 //! The admin listener: spend, calls, experiments and routes over HTTP, with its OpenAPI document.
 
 mod agents;
+mod audits;
 mod calls;
 mod error;
 mod experiments;
@@ -66,6 +67,8 @@ fn router(admin: Admin) -> Router {
         .routes(routes!(agents::scorecard))
         .routes(routes!(agents::record))
         .routes(routes!(agents::contracts, agents::set_contract, agents::end_contract))
+        .routes(routes!(audits::next))
+        .routes(routes!(audits::outcomes))
         .routes(routes!(calls::call))
         .routes(routes!(calls::job))
         .routes(routes!(experiments::plan))

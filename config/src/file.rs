@@ -12,6 +12,7 @@ use holdgate_pricing::{Catalog, Price, PriceBook};
 use secrecy::SecretString;
 use serde::Deserialize;
 
+use crate::judge::RawJudge;
 use crate::key::RawKey;
 use crate::provider::RawProvider;
 use crate::route::RouteSettings;
@@ -31,6 +32,7 @@ pub(crate) struct Tables {
     pub(crate) routes: BTreeMap<String, RouteSettings>,
     pub(crate) experiments: BTreeMap<String, PlanSpec>,
     pub(crate) contracts: BTreeMap<String, Contract>,
+    pub(crate) judges: BTreeMap<String, RawJudge>,
     pub(crate) webhooks: BTreeMap<String, RawWebhook>,
 }
 
@@ -49,7 +51,7 @@ pub struct AdminAccess {
     pub certificate: Option<PathBuf>,
 }
 
-fn read_text(path: &Path) -> io::Result<String> {
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_FILE_BYTES {

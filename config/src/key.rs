@@ -46,6 +46,14 @@ pub struct SpendLimit {
     pub period: Span,
 }
 
+impl SpendLimit {
+    pub(crate) const PERIOD_RULE: &str = "a spend limit's `period` must be from 1m to 31d";
+
+    pub(crate) fn has_valid_period(self) -> bool {
+        (Span::from_secs(60)..=Span::from_secs(31 * 86_400)).contains(&self.period)
+    }
+}
+
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RawKey {
@@ -90,8 +98,8 @@ impl RawKey {
             ),
             (
                 "spend_limit",
-                self.spend_limit.is_none_or(|limit| within(limit.period, 60, 31 * 86_400)),
-                "a spend limit's `period` must be from 1m to 31d".into(),
+                self.spend_limit.is_none_or(SpendLimit::has_valid_period),
+                SpendLimit::PERIOD_RULE.into(),
             ),
         ];
         if let Some((key, _, problem)) = rules.into_iter().find(|(_, holds, _)| !holds) {

@@ -11,6 +11,7 @@
 
 mod browser;
 mod file;
+mod judge;
 mod key;
 mod preset;
 mod provider;
@@ -24,6 +25,7 @@ mod webhook;
 
 pub use browser::comes_from_a_web_page;
 pub use file::{AdminAccess, ConfigFile};
+pub use judge::Judge;
 pub use key::{ClientKey, KeyDigest, RateLimit, SpendLimit};
 pub use provider::{Auth, Provider};
 pub use route::{RouteSettings, TaskFrom};

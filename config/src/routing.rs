@@ -10,7 +10,7 @@ use holdgate_pricing::Usd;
 use http::HeaderValue;
 use serde_json::Value;
 
-use crate::{Provider, Settings, TaskFrom};
+use crate::{Judge, Provider, Settings, TaskFrom};
 
 #[derive(Debug)]
 pub struct Routing {
@@ -28,6 +28,7 @@ pub struct Route {
     /// The target that clients were set up for. Their own keys and files belong to its provider.
     pub home: Arc<Upstream>,
     pub fallbacks: Vec<Arc<Upstream>>,
+    pub judge: Option<Arc<Judge>>,
     pub task_from: Option<TaskFrom>,
     pub split: Option<Split>,
 }

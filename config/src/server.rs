@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use crate::file::AdminAccess;
 use crate::key::KeyDigest;
+use crate::provider::web_url;
 use crate::source::{ConfigError, Env, Source};
 use crate::tls::TlsFiles;
 
@@ -60,6 +61,7 @@ pub(crate) struct RawServer {
     allow_anonymous: bool,
     tls: Option<TlsFiles>,
     admin_tls: Option<TlsFiles>,
+    task_url: Option<String>,
     log_format: LogFormat,
     max_body_mib: Option<usize>,
     max_nesting: Option<usize>,
@@ -81,6 +83,8 @@ pub struct Server {
     pub allow_anonymous: bool,
     pub tls: Option<Arc<rustls::ServerConfig>>,
     pub admin_tls: Option<Arc<rustls::ServerConfig>>,
+    /// Where a job is shown in the user's own system, with `{task}` for its id.
+    pub task_url: Option<String>,
     pub log_format: LogFormat,
     pub max_body_bytes: usize,
     pub max_nesting: usize,
@@ -169,6 +173,7 @@ impl RawServer {
             allow_anonymous: self.allow_anonymous,
             tls: tls("tls", &self.tls)?,
             admin_tls: tls("admin_tls", &self.admin_tls)?,
+            task_url: self.task_url.clone(),
             log_format: self.log_format,
             max_body_bytes: count("max_body_mib", self.max_body_mib, 64, 2047)? << 20,
             max_nesting: count("max_nesting", self.max_nesting, 128, 10_000)?,
@@ -200,6 +205,14 @@ impl RawServer {
             let message = "`durability = \"confirmed\"` completes no call that is not on disk, so \
                            it cannot serve unrecorded ones; remove one of the two keys";
             return Err(source.error(&["server", "when_ledger_full"], message));
+        }
+        let is_a_link = |url: &String| {
+            url.contains("{task}")
+                && web_url(&url.replace("{task}", "id").replace('#', "/")).is_some()
+        };
+        if !self.task_url.as_ref().is_none_or(is_a_link) {
+            let message = "`task_url` must be an http or https URL with `{task}` in it";
+            return Err(source.error(&["server", "task_url"], message));
         }
         if server.listen == server.admin && server.listen.port() != 0 {
             return Err(source.error(&["server", "admin"], "`admin` and `listen` must differ"));

@@ -13,7 +13,9 @@ use jiff::Timestamp;
 
 use crate::provider::RawProvider;
 use crate::source::{ConfigError, Env, Source, did_you_mean};
-use crate::{ClientKey, ConfigFile, KeyDigest, Provider, RouteSettings, Server, Upstream, Webhook};
+use crate::{
+    ClientKey, ConfigFile, Judge, KeyDigest, Provider, RouteSettings, Server, Upstream, Webhook,
+};
 
 const MAX_FALLBACKS: usize = 8;
 
@@ -27,10 +29,11 @@ pub struct Settings {
     pub routes: BTreeMap<String, RouteSettings>,
     pub experiments: BTreeMap<String, PlanSpec>,
     pub contracts: BTreeMap<String, Contract>,
+    pub judges: BTreeMap<String, Arc<Judge>>,
     pub webhooks: BTreeMap<String, Webhook>,
     /// What is allowed, but probably not meant.
     pub warnings: Vec<String>,
-    source: Source,
+    pub(crate) source: Source,
 }
 
 impl ConfigFile {
@@ -50,6 +53,7 @@ impl ConfigFile {
             routes: tables.routes,
             experiments: tables.experiments,
             contracts,
+            judges: BTreeMap::new(),
             webhooks: BTreeMap::new(),
             warnings: Vec::new(),
             source,
@@ -77,6 +81,10 @@ impl ConfigFile {
         }
         settings.check_prices(&tables.prices)?;
         settings.check_routes()?;
+        for (name, raw) in tables.judges {
+            let judge = raw.check(&name, &settings)?;
+            settings.judges.insert(name, judge.into());
+        }
         settings.check_experiments()?;
         settings.warn_of_surprises();
         Ok(settings)
@@ -110,7 +118,7 @@ impl Settings {
         self.prices.of_target(target, reply_model, at)
     }
 
-    fn has_price(&self, target: &Target) -> bool {
+    pub(crate) fn has_price(&self, target: &Target) -> bool {
         self.price(&target.model, None, Timestamp::now()).is_some()
     }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use holdgate_economics::{Decision, Figure, Grade, Label, Measure, Term};
-use holdgate_ledger::{GroupBy, Totals};
+use holdgate_ledger::{Call, GroupBy, Totals};
 use holdgate_pricing::Usd;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ const MOST_UNGOVERNED: usize = 100;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Agents {
-    /// Of `no_contract` and `no_agent`; by default the last 30 days.
+    /// Of the three lines of spend; by default the last 30 days.
     pub since: Timestamp,
     pub until: Timestamp,
     /// Dearest first.
@@ -26,6 +26,8 @@ pub struct Agents {
     /// Of agents that no contract governed at `until`.
     pub no_contract: SpendApart,
     pub no_agent: SpendApart,
+    /// The built-in judges' own calls, which belong to no agent and no arm.
+    pub judges: SpendApart,
 }
 
 /// The head of a scorecard, over the agent's own window.
@@ -79,7 +81,9 @@ impl Control {
             registry.agents.get(*name).is_some_and(|it| it.governed(until).is_some())
         };
         let named = spend.groups.iter().filter_map(|(name, totals)| Some((name.as_ref()?, totals)));
-        let mut ungoverned: Vec<_> = named.filter(|(name, _)| !is_governed(name)).collect();
+        let (judges, mut ungoverned): (Vec<_>, Vec<_>) = named
+            .filter(|(name, _)| !is_governed(name))
+            .partition(|(name, _)| name.starts_with(Call::JUDGES));
         ungoverned.sort_by_key(|(_, totals)| Reverse(totals.cost_usd));
         let listed = ungoverned.iter().take(MOST_UNGOVERNED).map(|(name, _)| *name);
         let names: Vec<_> = registry.agents.keys().filter(is_governed).chain(listed).collect();
@@ -106,6 +110,7 @@ impl Control {
             until,
             agents,
             no_contract: SpendApart::of(ungoverned.iter().map(|(_, totals)| *totals), label),
+            judges: SpendApart::of(judges.iter().map(|(_, totals)| *totals), label),
             no_agent: SpendApart::of(spend.groups.get(&None), label),
         })
     }

@@ -5,6 +5,7 @@
 
 mod agent;
 mod agents;
+mod audits;
 mod budgets;
 mod change;
 mod decision;
@@ -24,6 +25,7 @@ mod webhooks;
 
 pub use agent::{ContractHistory, Standing, Tenure};
 pub use agents::{AgentLine, Agents, SpendApart};
+pub use audits::{AuditItem, Audits};
 pub use change::{Promotion, Rollback};
 pub use decision::{Cause, EndReason, Label, Revision, Stage, State, Step};
 pub use error::ControlError;

@@ -20,7 +20,7 @@ pub(crate) fn build(settings: &Arc<Settings>, registry: &Registry) -> Result<Rou
     };
     for (name, state) in &registry.routes {
         let Some(declared) = settings.routes.get(name) else { continue };
-        let route = route(settings, declared, &state.current, registry.open_on(name));
+        let route = route(settings, (name, declared), &state.current, registry.open_on(name));
         let route = route.map_err(|problem| {
             let message = format!("route `{name}` sends calls to a missing provider: {problem}");
             settings.error(&["routes", name], message)
@@ -34,16 +34,18 @@ pub(crate) fn build(settings: &Arc<Settings>, registry: &Registry) -> Result<Rou
 
 fn route(
     settings: &Settings,
-    declared: &RouteSettings,
+    (name, declared): (&str, &RouteSettings),
     stand: &Stand,
     experiment: Option<&Experiment>,
 ) -> Result<Route, String> {
     let phase = experiment.and_then(|experiment| Some((experiment, experiment.open_phase()?)));
+    let splitting = phase.filter(|it| !matches!(it.1.kind, TrialKind::Count { .. })).map(|it| it.0);
     Ok(Route {
         target: settings.upstream(&stand.revision.target)?,
         home: settings.upstream(&stand.home).or_else(|_| settings.upstream(&declared.model))?,
         fallbacks: (declared.fallbacks.iter().map(|target| settings.upstream(target)))
             .collect::<Result<_, _>>()?,
+        judge: settings.judge_on(name, splitting.map(|it| &*it.plan)).cloned(),
         task_from: declared.task_from.clone(),
         split: phase.map(|(experiment, phase)| split(settings, experiment, phase)).transpose()?,
     })

@@ -72,9 +72,4 @@ impl Judged {
         let [a, b, c, d, ..]: [u8; 32] = Sha256::digest(task).into();
         u32::from_le_bytes([a, b, c, d])
     }
-
-    /// A judge's or an auditor's score as a label.
-    pub fn is_pass(score: Score) -> bool {
-        2 * score.millionths() >= Score::PASS.millionths()
-    }
 }

@@ -5,6 +5,8 @@
 
 /// The normal quantile of a two-sided 95% interval.
 pub(crate) const Z: f64 = 1.96;
+/// Of a typical judge, where none has been measured.
+pub const USUAL_DISAGREEMENT: f64 = 0.15;
 
 /// How much cost per success is overstated when a net share of jobs is wrongly rejected. Negative
 /// shares, for a lenient judge, give an understatement.

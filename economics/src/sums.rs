@@ -4,7 +4,7 @@ use holdgate_holdout::Score;
 use holdgate_pricing::Usd;
 
 use crate::job::cost_of_time;
-use crate::{Audit, ContractVersion, JobFacts, Judged, Reported};
+use crate::{Audit, ContractVersion, JobFacts, Reported};
 
 /// Outcomes that stated a flag, and those in which it was true.
 #[derive(Clone, Copy, Debug, Default)]
@@ -76,7 +76,7 @@ impl Sums {
         }
         match (&job.judged, outcome) {
             (Some(judged), _) => {
-                let label = outcome.map(|it| Judged::is_pass(it.score));
+                let label = outcome.map(|it| it.score.passes());
                 let is_drawn = version.is_some_and(|it| it.draws(judged));
                 let raised = version.zip(judged.stratum.as_ref()).and_then(|(version, stratum)| {
                     version.contract.audit_rates.keys().position(|name| name == stratum)

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::figures::{Case, Figures};
-use crate::label_error::{bias_that_flips_value, labels_needed, tolerable_net_bias};
+use crate::label_error::{
+    USUAL_DISAGREEMENT, bias_that_flips_value, labels_needed, tolerable_net_bias,
+};
 use crate::{Contract, Figure, JudgeError, Measure};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -237,14 +239,15 @@ impl Rule {
         judge: &JudgeError,
         tolerable: Option<f64>,
     ) -> Option<u64> {
-        /// Of a typical judge, until the audit has this many labels.
-        const ASSUMED: (f64, u64) = (0.15, 20);
+        /// Fewer say too little of how often the judge errs.
+        const FEW_LABELS: u64 = 20;
         let uncorrected =
             || self.tolerable_net_bias(case, &case.figures_at(Some(judge.judged_rate)));
-        let seen = judge.disagreement.filter(|_| judge.audited >= ASSUMED.1);
-        let disagreement = seen.map_or(ASSUMED.0, |seen| seen + 2.0 / judge.audited as f64);
+        let seen = judge.disagreement.filter(|_| judge.audited >= FEW_LABELS);
+        let disagreement =
+            seen.map_or(USUAL_DISAGREEMENT, |seen| seen + 2.0 / judge.audited as f64);
         let needed = labels_needed(tolerable.or_else(uncorrected)?, disagreement)?;
-        let at_least = if judge.waiting > 0 { judge.waiting } else { ASSUMED.1 };
+        let at_least = if judge.waiting > 0 { judge.waiting } else { FEW_LABELS };
         // Labelling every judged job settles any term.
         let unlabelled = judge.judged_jobs - judge.audited - judge.volunteered;
         Some(needed.saturating_sub(judge.audited).max(at_least).min(unlabelled))

@@ -80,6 +80,10 @@ impl Exchange<'_> {
             };
             let mut meter =
                 Meter::new(self.asked, call, Arc::clone(&upstream.provider), self.capped_by);
+            if let (Some(judge), Payload::Json(body)) = (&self.itinerary.judge, &payload) {
+                let tap = self.asked.worker.gateway.tap.get();
+                meter.tapped = tap.and_then(|tap| tap.begin(judge, &meter.call, body.bytes()));
+            }
             let pool = &self.asked.worker.pool;
             let attempt = pool.send(&upstream.provider, request, &mut meter.was_sent).await;
             meter.call.status = attempt.as_ref().ok().map(|reply| reply.status().as_u16());

@@ -21,11 +21,13 @@ mod relay;
 mod request;
 mod route;
 mod server;
+mod tap;
 mod upstream;
 
 pub use intake::{TraceReader, Traces};
 pub use listener::{Listener, bind};
 pub use server::{Gateway, Running};
+pub use tap::{JudgeCaller, Tap, Tapped};
 pub use upstream::{FetchError, fetch};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;

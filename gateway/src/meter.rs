@@ -13,6 +13,7 @@ use holdgate_pricing::{Price, Unpriced, Usd};
 pub(crate) use self::reading::{EventKind, Progress, Reading};
 use crate::handler::Asked;
 use crate::server::Worker;
+use crate::tap::Tapped;
 
 pub(crate) struct Meter {
     pub(crate) call: Call,
@@ -20,6 +21,7 @@ pub(crate) struct Meter {
     pub(crate) was_sent: bool,
     pub(crate) provider: Arc<Provider>,
     pub(crate) worker: Arc<Worker>,
+    pub(crate) tapped: Option<Box<dyn Tapped>>,
     settings: Arc<Settings>,
     capped_by: Option<u32>,
     began: Instant,
@@ -37,6 +39,7 @@ impl Meter {
             reading: Reading::new(call.endpoint),
             call,
             was_sent: false,
+            tapped: None,
             provider,
             worker: Arc::clone(asked.worker),
             settings: Arc::clone(&asked.routing.settings),
@@ -104,6 +107,7 @@ impl Meter {
             tally.add_key_spend(key, call.ended(), amount);
         }
         call.agent.iter().for_each(|agent| tally.add_agent_spend(agent, amount));
+        self.tapped.take().into_iter().for_each(|tapped| tapped.end(&call));
         self.recorded = Some(call.cost);
         let ended = call.ended();
         self.worker.record(&self.settings.server, &Event::Call(call), ended);

@@ -38,6 +38,7 @@ pub(crate) struct Metrics {
     families: CallFamilies,
     outcomes: Counter,
     refusals: Family<[(&'static str, &'static str); 1], Counter>,
+    judgements: Family<[(&'static str, String); 2], Counter>,
     connections: Gauge,
     backlog: Gauge,
     is_recording: Gauge,
@@ -103,6 +104,7 @@ impl Metrics {
             },
             outcomes: Counter::default(),
             refusals: Family::default(),
+            judgements: Family::default(),
             connections: Gauge::default(),
             backlog: Gauge::default(),
             is_recording: Gauge::default(),
@@ -127,6 +129,7 @@ impl Metrics {
         );
         registry.register("outcomes", "Outcomes accepted", metrics.outcomes.clone());
         registry.register("refusals", "Requests that holdgate refused", metrics.refusals.clone());
+        registry.register("judgements", "Jobs that a judge took up", metrics.judgements.clone());
         registry.register("open_connections", "Client connections", metrics.connections.clone());
         registry.register(
             "ledger_backlog_bytes",
@@ -167,6 +170,10 @@ impl Metrics {
 
     pub(crate) fn count_refusal(&self, code: &'static str) {
         self.refusals.get_or_create(&[("code", code)]).inc();
+    }
+
+    pub(crate) fn count_judgement(&self, judge: &str, result: &'static str) {
+        self.judgements.get_or_create(&[("judge", judge.into()), ("result", result.into())]).inc();
     }
 
     pub(crate) fn text(&self, connections: usize, ledger: &Ledger) -> String {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use holdgate_config::{Provider, Route, Routing, Settings, Split, Upstream, did_you_mean};
+use holdgate_config::{Judge, Provider, Route, Routing, Settings, Split, Upstream, did_you_mean};
 use holdgate_holdout::Target;
 use holdgate_holdout::plan::Unit;
 use holdgate_ledger::{Assignment, Call};
@@ -20,13 +20,14 @@ pub(crate) struct Itinerary {
     /// The provider that the client's own key is for.
     pub(crate) home: Arc<Provider>,
     pub(crate) arm: Option<HeaderValue>,
+    pub(crate) judge: Option<Arc<Judge>>,
 }
 
 impl Itinerary {
     pub(crate) fn to(provider: &Arc<Provider>, model: &str) -> Self {
         let target = Target::new(&format!("{}/{model}", provider.name));
         let upstream = Arc::new(Upstream::new(Arc::clone(provider), target));
-        Self { upstreams: smallvec![upstream], home: Arc::clone(provider), arm: None }
+        Self { upstreams: smallvec![upstream], home: Arc::clone(provider), arm: None, judge: None }
     }
 
     /// For a model that is no route.
@@ -64,6 +65,7 @@ impl Itinerary {
             upstreams: [first].into_iter().chain(fallbacks).cloned().collect(),
             home: Arc::clone(&route.home.provider),
             arm: header,
+            judge: route.judge.clone(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ use crate::holders::Holders;
 use crate::intake::TraceReader;
 use crate::listener::Listener;
 use crate::metrics::Metrics;
+use crate::tap::Tap;
 use crate::upstream::Pool;
 
 /// What all threads share.
@@ -28,6 +29,7 @@ pub struct Gateway {
     pub(crate) rate_limiters: RateLimiters,
     pub(crate) holders: Holders,
     pub(crate) read_traces: TraceReader,
+    pub(crate) tap: OnceLock<Arc<dyn Tap>>,
     pub(crate) metrics: Metrics,
     pub(crate) stopped: CancellationToken,
 }
@@ -59,6 +61,7 @@ impl Gateway {
             rate_limiters: RateLimiters::default(),
             holders: Holders::new(),
             read_traces,
+            tap: OnceLock::new(),
             metrics,
             stopped: CancellationToken::new(),
         }))

@@ -7,9 +7,11 @@ mod claude;
 mod dates;
 mod files;
 mod json;
+pub mod labels;
 mod number;
 pub mod otlp;
 mod rows;
+pub mod spreadsheet;
 mod table;
 pub mod text;
 

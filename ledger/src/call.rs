@@ -43,6 +43,8 @@ pub struct Call {
 }
 
 impl Call {
+    pub const JUDGES: &str = "judge/";
+
     pub fn ended(&self) -> Micros {
         self.started.saturating_add_unsigned(self.duration)
     }
@@ -60,6 +62,15 @@ impl Call {
 
     pub fn is_proxied(&self) -> bool {
         !matches!(self.endpoint, Endpoint::Reported | Endpoint::Charge)
+    }
+
+    /// The agent and the key that a judge's own calls go under. No client's key has such a name.
+    pub fn account_of_judge(judge: &str) -> CompactString {
+        CompactString::from(Self::JUDGES) + judge
+    }
+
+    pub fn is_by_a_judge(&self) -> bool {
+        self.key.as_ref().is_some_and(|key| key.starts_with(Self::JUDGES))
     }
 
     pub fn is_charge(&self) -> bool {

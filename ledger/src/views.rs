@@ -4,6 +4,7 @@
 //! one is written to sled in bulk, together with the small state that spans runs.
 
 mod agents;
+mod audits;
 mod duplicates;
 mod evidence;
 mod fold;

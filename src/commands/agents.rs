@@ -36,10 +36,11 @@ pub(super) fn describe(all: &Agents) -> String {
         format!("{at_least}{} ({})", Figure::describe(it.spend_usd.map(Into::into)), it.label)
     };
     format!(
-        "{}\n\nSince {}:\n  spend with no contract  {}\n  spend with no agent     {}",
+        "{}\n\nSince {}:\n  spend with no contract  {}\n  spend with no agent     {}\n  spend on judges         {}",
         table(&header, all.agents.iter().map(row)),
         time(all.since),
         apart(&all.no_contract),
         apart(&all.no_agent),
+        apart(&all.judges),
     )
 }

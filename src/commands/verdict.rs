@@ -5,7 +5,9 @@ use holdgate_holdout::Verdict;
 use holdgate_holdout::describe::{count, rate};
 
 use crate::Failure;
-use crate::figures::{ARM_COLUMNS, COMPARISON_COLUMNS, arm_cells, comparison_cells, unbeaten};
+use crate::figures::{
+    ARM_COLUMNS, COMPARISON_COLUMNS, arm_cells, comparison_cells, judge_table, unbeaten,
+};
 use crate::output::{self, table};
 use crate::remote::{Remote, RemoteArgs, path_of};
 
@@ -56,6 +58,7 @@ pub(super) async fn describe(server: &Remote, report: &VerdictReport) -> Result<
         table(&[&["arm", "target"], ARM_COLUMNS].concat(), figures),
         table(&[&health_columns, COMPARISON_COLUMNS].concat(), gates),
     ];
+    parts.extend(judge_table(arms.iter().map(|(name, arm)| (name.as_str(), &arm.figures))));
     parts.extend(unbeaten(arms.len(), &report.frontier));
     parts.extend(left_out(report));
     parts.extend(report.notes.iter().chain(&experiment.warnings).cloned());

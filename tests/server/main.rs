@@ -8,6 +8,7 @@ mod stage;
 
 mod admin_api;
 mod assignment;
+mod audits;
 mod automation;
 mod client_keys;
 mod commands;
@@ -21,6 +22,8 @@ mod full_disk;
 mod grade;
 mod imports;
 mod intake;
+mod judges;
+mod label_error;
 mod life;
 mod limits;
 mod metering;

@@ -20,6 +20,18 @@ impl Change {
                 );
                 return Err(settings.error(&["routes"], message).into());
             }
+            if settings.judged_by(&experiment.plan).ok().as_ref()
+                != Some(&experiment.plan.judged_by)
+            {
+                let frozen = experiment.plan.judged_by.as_ref();
+                let message = format!(
+                    "the judge of experiment `{name}` differs from the one that its plan froze; put \
+                     its model, rubric and coverage back, or run `holdgate stop {name}` first"
+                );
+                return Err(settings
+                    .error(&["judges", frozen.map_or("", |it| &it.name)], message)
+                    .into());
+            }
         }
         for (name, route) in &settings.routes {
             self.follow_model(name, &route.model)?;

@@ -6,7 +6,7 @@ use holdgate_holdout::plan::{Plan, PlanSpec};
 use holdgate_ledger::TrialKind;
 
 use super::Change;
-use crate::decision::{Cause, Decision, State};
+use crate::decision::{Cause, Decision, Label, State};
 use crate::error::{ControlError, Result};
 
 impl Change {
@@ -18,8 +18,9 @@ impl Change {
         })?;
         let state = self.registry.routes.get(&spec.route);
         let control = state.map_or(&declared.model, |state| &state.current.revision.target);
-        let plan = spec.freeze(name, control.clone(), rand::random())?;
+        let mut plan = spec.freeze(name, control.clone(), rand::random())?;
         self.settings.check_arms(spec, &plan)?;
+        plan.judged_by = self.settings.judged_by(&plan)?;
         Ok(plan)
     }
 
@@ -40,7 +41,9 @@ impl Change {
             "Started on route `{route}`, with {}% of units to each candidate.",
             planned_percent(plan.share)
         );
-        self.decide(Decision::Started { plan: plan.into(), label: self.label, at: self.at })?;
+        let is_estimate = plan.trust_judge && self.label != Label::Synthetic;
+        let label = if is_estimate { Label::Estimate } else { self.label };
+        self.decide(Decision::Started { plan: plan.into(), label, at: self.at })?;
         self.record_step(&name, self.step(State::Running, summary))?;
         let experiment = self.experiment(&name)?;
         self.open_phase(&experiment, TrialKind::Test)?;

@@ -135,6 +135,7 @@ impl Transfer {
             &meter.provider,
         );
         self.ready = released.bytes;
+        meter.tapped.iter_mut().for_each(|tapped| tapped.reply(&self.ready));
         let is_stream = matches!(self.format, Format::Events(_));
         if meter.reading.events > 0 || (!is_stream && meter.call.reply_bytes > 0) {
             meter.saw_content();

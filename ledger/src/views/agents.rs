@@ -48,7 +48,7 @@ impl Views {
         let judge = job.outcome_from(Source::Judge);
         let judged =
             judge.filter(|_| job.outcome_from(Source::System).is_none()).map(|it| Judged {
-                passed: Judged::is_pass(it.score),
+                passed: it.score.passes(),
                 key: key.short() as u32,
                 stratum: job.shares.as_ref().and_then(|it| it.stratum.clone()),
             });

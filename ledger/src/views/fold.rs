@@ -214,6 +214,9 @@ impl Views {
             let Some(view) = state.trials.get_mut(&enrolment.trial) else { continue };
             view.mature(at);
             view.update(job, enrolment, rows_before.get(nth).and_then(Option::as_ref));
+            if enrolment.is_drawn && enrolment.arm.is_some() {
+                view.audits.follow(key, job, event);
+            }
             if enrolment.arm.is_some() && view.follow_spend(key, job) {
                 let spent = job.cost + job.estimate;
                 self.tally.change_job_spend(key, Some(enrolment.trial), |known| known.max(spent));

@@ -2,12 +2,15 @@
 
 use compact_str::CompactString;
 use holdgate_economics::Reported;
+use holdgate_holdout::plan::OutcomeSource;
 use holdgate_holdout::{Score, UnitRow};
 use holdgate_pricing::Usd;
 use smallvec::SmallVec;
 
 use super::shares::Shares;
-use crate::{Assignment, Call, Cost, Event, JobKey, Micros, Outcome, Source, Subject, Trial};
+use crate::{
+    Assignment, Call, Cost, Event, JobKey, Micros, Outcome, Source, Subject, Trial, TrialKind,
+};
 
 /// Finds a trial by its id.
 pub(super) type Trials<'a> = &'a dyn Fn(u32) -> Option<&'a Trial>;
@@ -39,6 +42,8 @@ pub(super) struct Enrolment {
     /// The hash of the user's id, where users are the units.
     pub(super) user: u64,
     capped: bool,
+    /// Whether the plan's audit drew it.
+    pub(super) is_drawn: bool,
     /// The outcome it had when its window closed.
     score: Option<Score>,
 }
@@ -80,8 +85,12 @@ impl Job {
                 self.shares.iter_mut().for_each(|it| it.withdraw(call));
             }
             Event::Enrolled(it) => {
-                let unit_id = |trial: &Trial| trial.unit_id(it.user.as_ref(), || it.task.clone());
-                self.begin(it.at, Some(it.assignment), unit_id, trials);
+                self.begin(
+                    it.at,
+                    Some(it.assignment),
+                    (|| it.task.clone(), it.user.as_ref()),
+                    trials,
+                );
             }
             Event::Outcome(outcome) => self.add_outcome(outcome, position, trials),
             Event::Capped(capped) => {
@@ -112,12 +121,17 @@ impl Job {
 
     fn add_call(&mut self, call: &Call, position: u64, trials: Trials<'_>) {
         self.add_cost(call.cost);
-        if call.agent.is_some() || call.stratum.is_some() || call.is_charge() {
+        let is_attributed = call.agent.is_some() || call.stratum.is_some() || call.is_charge();
+        if is_attributed && !call.is_by_a_judge() {
             self.shares.get_or_insert_default().add(call, position);
         }
         if !call.is_charge() {
-            let unit_id = |trial: &Trial| trial.unit_id(call.user.as_ref(), || call.task_id());
-            self.begin(call.started, call.assignment, unit_id, trials);
+            self.begin(
+                call.started,
+                call.assignment,
+                (|| call.task_id(), call.user.as_ref()),
+                trials,
+            );
             self.calls += 1;
             self.fell_back |= call.is_fallback;
         }
@@ -132,7 +146,7 @@ impl Job {
         &mut self,
         at: Micros,
         assignment: Option<Assignment>,
-        unit_id: impl FnOnce(&Trial) -> CompactString,
+        (task, user): (impl Fn() -> CompactString, Option<&CompactString>),
         trials: Trials<'_>,
     ) {
         let is_first = !self.has_begun();
@@ -143,12 +157,17 @@ impl Job {
             && self.enrolment(assignment.trial).is_none()
             && let Some(trial) = trials(assignment.trial)
         {
-            let in_window = self.outcome().filter(|it| it.received <= self.deadline(trial));
+            let in_window = self.outcome_in(trial).filter(|it| it.received <= self.deadline(trial));
             self.enrolments.push(Enrolment {
                 trial: trial.id,
                 arm: assignment.arm.filter(|_| is_first || self.started >= trial.opened),
-                user: if trial.has_user_units() { JobKey::of(&unit_id(trial)).short() } else { 0 },
+                user: if trial.has_user_units() {
+                    JobKey::of(&trial.unit_id(user, &task)).short()
+                } else {
+                    0
+                },
                 capped: false,
+                is_drawn: trial.is_audited() && trial.plan.is_audited(task().as_bytes()),
                 score: in_window.map(|outcome| outcome.score),
             });
         }
@@ -162,11 +181,10 @@ impl Job {
             Some(earlier) => earlier.clone_from(outcome),
             None => latest.push(outcome.clone()),
         }
-        let score = self.outcome().map(|outcome| outcome.score);
         for index in 0..self.enrolments.len() {
             let trial = trials(self.enrolments[index].trial);
-            if trial.is_some_and(|trial| outcome.received <= self.deadline(trial)) {
-                self.enrolments[index].score = score;
+            if let Some(trial) = trial.filter(|trial| outcome.received <= self.deadline(trial)) {
+                self.enrolments[index].score = self.outcome_in(trial).map(|it| it.score);
             }
         }
     }
@@ -197,6 +215,13 @@ impl Job {
         self.reported().next()
     }
 
+    fn outcome_in(&self, trial: &Trial) -> Option<&Outcome> {
+        match trial.plan.outcome_source {
+            OutcomeSource::Reported => self.outcome(),
+            OutcomeSource::Judge => self.outcome_from(Source::Judge),
+        }
+    }
+
     /// Where its first outcome is, while it has outcomes and no call.
     pub(super) fn unmatched_since(&self) -> Option<u64> {
         self.reports.as_ref().filter(|_| !self.has_begun()).map(|reports| reports.first_position)
@@ -207,16 +232,20 @@ impl Job {
         // One cap cuts off more of the dearer arm's jobs, which would flatter a worse candidate.
         let is_excused = enrolment.capped && enrolment.arm == Some(0);
         let score = if is_excused { Some(Score::PASS) } else { enrolment.score };
-        let latest = self.outcome().map(|outcome| outcome.score);
+        let latest = self.outcome_in(trial).map(|outcome| outcome.score);
         // Like any cost, people's time and losses count even when they are reported late.
         let beyond_spend =
             trial.plan.human_hourly_cost.and_then(|it| Some(self.merged()?.cost(it)));
-        UnitRow {
+        let row = UnitRow {
             cost: self.cost + beyond_spend.unwrap_or_default(),
             late: (!is_excused && latest != enrolment.score).into(),
             capped: enrolment.capped.into(),
             ..self.row_scored(score)
-        }
+        };
+        // An audit comes after the fact, so a person's label is never late.
+        let person =
+            if is_excused { score } else { self.outcome_from(Source::Human).map(|it| it.score) };
+        if enrolment.is_drawn { row.with_audit(person) } else { row }
     }
 
     /// The job apart from any plan.
@@ -257,6 +286,10 @@ impl Job {
 }
 
 impl Trial {
+    fn is_audited(&self) -> bool {
+        self.plan.audit_rate > 0.0 && self.kind == TrialKind::Test
+    }
+
     pub(super) fn has_user_units(&self) -> bool {
         self.plan.unit == holdgate_holdout::plan::Unit::User
     }

@@ -92,7 +92,8 @@ impl SeriesTable {
     /// counts once in a group, and totals of adjoining times add up.
     pub(super) fn count(&mut self, call: &Call, seen: &mut SmallVec<[u32; 4]>) -> (u32, u8) {
         let id = self.id(call);
-        let starts_no_job = call.cost == Cost::Unmetered || call.is_charge();
+        let starts_no_job =
+            call.cost == Cost::Unmetered || call.is_charge() || call.is_by_a_judge();
         if starts_no_job || seen.contains(&id) || seen.len() >= MOST_SERIES_PER_JOB {
             return (id, 0);
         }

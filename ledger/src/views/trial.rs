@@ -11,6 +11,7 @@ use holdgate_holdout::{ArmSums, Counts, Harm, Monitor, Score, UnitRow};
 use holdgate_pricing::Usd;
 use serde::{Deserialize, Serialize};
 
+use super::audits::AuditQueue;
 use super::health::{ArmHealth, Failing, Health};
 use super::job::{Enrolment, Job};
 use super::periods::Periods;
@@ -69,6 +70,7 @@ pub(super) struct TrialView {
     harm: Option<Harm>,
     /// Jobs at or over `max_job_cost`, which stay refused after a restart.
     spent_out: HashMap<JobKey, Usd>,
+    pub(super) audits: AuditQueue,
 }
 
 /// Returns whether `cost_max` may now be too high.
@@ -100,12 +102,14 @@ impl TrialView {
             score_carry: [0; 2],
             harm: None,
             spent_out: HashMap::default(),
+            audits: AuditQueue::default(),
         }
     }
 
     pub(super) fn close(&mut self, position: u64) {
         self.positions.end = position;
         self.spent_out = HashMap::default();
+        self.audits = AuditQueue::default();
     }
 
     fn bucket_start(&self, at: Micros) -> Micros {

@@ -114,6 +114,14 @@ impl Card<'_> {
                 total(|arm| arm.estimated_calls),
                 "Of those, calls that the saving includes by estimate",
             ),
+            (
+                total(|arm| arm.judge.map_or(0, |judge| judge.audited)),
+                "Success rates are a judge's, corrected by people's labels on this many jobs",
+            ),
+            (
+                if self.record.plan.trust_judge { total(|arm| arm.outcomes) } else { 0 },
+                "Outcomes that are a judge's unchecked word, which makes this an estimate",
+            ),
             (total(|arm| arm.jobs - arm.outcomes), "Jobs with no outcome in time"),
             (
                 total(|arm| arm.capped),

@@ -1,0 +1,154 @@
+//! Each sampled job's latest exchange, held until the job goes quiet.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+
+use compact_str::CompactString;
+use dashmap::DashMap;
+use holdgate_config::Judge;
+use holdgate_gateway::{Tap, Tapped};
+use holdgate_ledger::{Call, Ending, Endpoint, Micros};
+
+/// What an exchange costs to hold beside its text.
+const OVERHEAD: usize = 1024;
+
+#[derive(Clone, Default)]
+pub(crate) struct Queue(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    jobs: DashMap<CompactString, Job>,
+    /// By the judge's name, so that a reload keeps it.
+    usage: DashMap<String, Arc<Usage>>,
+}
+
+#[derive(Default)]
+struct Usage {
+    bytes: AtomicUsize,
+    /// Calls that did not fit, since the grader last asked.
+    overflows: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Job {
+    open_calls: u32,
+    last: Option<(Instant, Exchange)>,
+}
+
+pub(crate) struct Exchange {
+    pub(crate) judge: Arc<Judge>,
+    pub(crate) request: Vec<u8>,
+    pub(crate) reply: Vec<u8>,
+    pub(crate) ending: Ending,
+    pub(crate) ended: Micros,
+    /// The model's names, which the judge must not see.
+    pub(crate) models: Vec<CompactString>,
+    usage: Arc<Usage>,
+    held: usize,
+}
+
+impl Exchange {
+    /// Whether the judge's memory has room for more.
+    fn hold(&mut self, bytes: usize) -> bool {
+        let fits = |used: usize| Some(used + bytes).filter(|it| *it <= self.judge.queue_bytes);
+        let has_room =
+            self.usage.bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, fits).is_ok();
+        match has_room {
+            true => self.held += bytes,
+            false => _ = self.usage.overflows.fetch_add(1, Ordering::Relaxed),
+        }
+        has_room
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.usage.bytes.fetch_sub(self.held, Ordering::Relaxed);
+    }
+}
+
+struct OpenCall {
+    queue: Queue,
+    task: CompactString,
+    /// `None` once it did not fit.
+    exchange: Option<Exchange>,
+}
+
+impl Tap for Queue {
+    fn begin(&self, judge: &Arc<Judge>, call: &Call, request: &[u8]) -> Option<Box<dyn Tapped>> {
+        let task = call.task_id();
+        if matches!(call.endpoint, Endpoint::Embeddings | Endpoint::Other) || !judge.samples(&task)
+        {
+            return None;
+        }
+        let known = self.0.usage.get(&judge.name).map(|it| Arc::clone(&it));
+        let usage =
+            known.unwrap_or_else(|| self.0.usage.entry(judge.name.clone()).or_default().clone());
+        let mut job = self.0.jobs.entry(task.clone()).or_default();
+        // The job has gone on, so its earlier exchange is not the one to grade.
+        (job.open_calls, job.last) = (job.open_calls + 1, None);
+        drop(job);
+        let mut exchange = Exchange {
+            judge: Arc::clone(judge),
+            request: Vec::new(),
+            reply: Vec::new(),
+            ending: Ending::Complete,
+            ended: 0,
+            models: Vec::new(),
+            usage,
+            held: 0,
+        };
+        let exchange = exchange.hold(OVERHEAD + request.len()).then(|| {
+            exchange.request = request.into();
+            exchange
+        });
+        Some(Box::new(OpenCall { queue: self.clone(), task, exchange }))
+    }
+}
+
+impl Tapped for OpenCall {
+    fn reply(&mut self, bytes: &[u8]) {
+        self.exchange.take_if(|exchange| !exchange.hold(bytes.len()));
+        self.exchange.iter_mut().for_each(|exchange| exchange.reply.extend_from_slice(bytes));
+    }
+
+    fn end(self: Box<Self>, call: &Call) {
+        let Self { queue, task, exchange } = *self;
+        // A client that left says nothing of the answer.
+        let mut last =
+            exchange.filter(|_| call.ending != Ending::ClientLeft).map(|mut exchange| {
+                let sent = call.target.split_once('/').map(|(_, model)| model.into());
+                exchange.models = call.reply_model.iter().cloned().chain(sent).collect();
+                (exchange.ending, exchange.ended) = (call.ending, call.ended());
+                exchange.reply.shrink_to_fit();
+                (Instant::now() + exchange.judge.quiet, exchange)
+            });
+        queue.0.jobs.remove_if_mut(&task, |_, job| {
+            (job.open_calls, job.last) = (job.open_calls - 1, last.take());
+            job.open_calls == 0 && job.last.is_none()
+        });
+    }
+}
+
+impl Queue {
+    /// The jobs that have gone quiet. Each keeps its memory until it is dropped.
+    pub(crate) fn take_due(&self, now: Instant) -> Vec<(CompactString, Exchange)> {
+        let mut due = Vec::new();
+        self.0.jobs.retain(|task, job| {
+            let quiet = job.last.take_if(|(at, _)| job.open_calls == 0 && *at <= now);
+            due.extend(quiet.map(|(_, exchange)| (task.clone(), exchange)));
+            job.open_calls > 0 || job.last.is_some()
+        });
+        due
+    }
+
+    /// By judge, since the last time.
+    pub(crate) fn take_overflows(&self) -> Vec<(String, usize)> {
+        self.0
+            .usage
+            .iter()
+            .map(|it| (it.key().clone(), it.overflows.swap(0, Ordering::Relaxed)))
+            .collect()
+    }
+}

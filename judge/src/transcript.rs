@@ -1,0 +1,166 @@
+//! An exchange in any protocol as plain turns. Ids, parameters and reasoning are left out, since
+//! their shapes would tell which model answered.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct Turn {
+    pub(crate) role: &'static str,
+    pub(crate) text: String,
+}
+
+fn lines(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn tool_call(name: &Value, arguments: &Value) -> String {
+    let parsed = arguments.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
+    format!(
+        "[calls {} with {}]",
+        name.as_str().unwrap_or_default(),
+        parsed.as_ref().unwrap_or(arguments)
+    )
+}
+
+/// Of a message, a part of one, or a list of either.
+fn text_of(value: &Value) -> String {
+    match (value, value["type"].as_str()) {
+        (Value::String(text), _) => text.clone(),
+        (Value::Array(parts), _) => lines(parts.iter().map(text_of)),
+        (_, Some("thinking" | "redacted_thinking" | "reasoning")) => String::new(),
+        (_, Some("tool_use")) => tool_call(&value["name"], &value["input"]),
+        (_, Some("function_call")) => tool_call(&value["name"], &value["arguments"]),
+        (_, Some(kind))
+            if ["image", "audio", "file", "document"].iter().any(|it| kind.contains(it)) =>
+        {
+            "[an attachment]".into()
+        }
+        (Value::Object(_), _) if value["function"].is_object() => {
+            tool_call(&value["function"]["name"], &value["function"]["arguments"])
+        }
+        (Value::Object(_), _) => lines(
+            ["text", "content", "refusal", "output", "tool_calls"].map(|key| text_of(&value[key])),
+        ),
+        _ => String::new(),
+    }
+}
+
+pub(crate) fn conversation(request: &[u8]) -> Vec<Turn> {
+    let request: Value = serde_json::from_slice(request).unwrap_or_default();
+    let system =
+        ["system", "instructions"].map(|key| Turn { role: "system", text: text_of(&request[key]) });
+    let messages =
+        ["messages", "input", "prompt"].into_iter().flat_map(|key| match &request[key] {
+            Value::Array(messages) => &messages[..],
+            single => std::slice::from_ref(single),
+        });
+    let turns = messages.map(|message| {
+        let role = match message["role"].as_str().or(message["type"].as_str()) {
+            Some("system" | "developer") => "system",
+            Some("assistant" | "function_call") => "assistant",
+            Some("tool" | "function" | "function_call_output") => "tool",
+            _ => "user",
+        };
+        Turn { role, text: text_of(message) }
+    });
+    system.into_iter().chain(turns).filter(|turn| !turn.text.is_empty()).collect()
+}
+
+/// Of a whole reply, streamed or not.
+pub(crate) fn answer(reply: &[u8]) -> String {
+    let Ok(reply) = serde_json::from_slice::<Value>(reply) else { return streamed_answer(reply) };
+    let choice = &reply["choices"][0];
+    lines([&choice["message"], &choice["text"], &reply["content"], &reply["output"]].map(text_of))
+}
+
+fn streamed_answer(stream: &[u8]) -> String {
+    let (mut text, mut tools) = (String::new(), Vec::<(Value, String)>::new());
+    let data =
+        stream.split(|byte| b"\r\n".contains(byte)).filter_map(|it| it.strip_prefix(b"data:"));
+    for event in data.filter_map(|data| serde_json::from_slice::<Value>(data).ok()) {
+        if matches!(event["type"].as_str(), Some("response.completed" | "response.incomplete")) {
+            return text_of(&event["response"]["output"]);
+        }
+        let (choice, block) = (&event["choices"][0], &event["content_block"]);
+        if choice["index"].as_u64().is_some_and(|index| index > 0) {
+            continue;
+        }
+        let delta = if choice.is_null() { &event["delta"] } else { &choice["delta"] };
+        let pieces = [&delta["content"], &delta["refusal"], &delta["text"], &choice["text"]];
+        text.extend(pieces.into_iter().filter_map(Value::as_str));
+        let calls = delta["tool_calls"].as_array().into_iter().flatten();
+        let calls = calls.map(|call| (&call["function"]["name"], &call["function"]["arguments"]));
+        for (name, arguments) in calls.chain([(&block["name"], &delta["partial_json"])]) {
+            if name.as_str().is_some_and(|name| !name.is_empty()) {
+                tools.push((name.clone(), String::new()));
+            }
+            tools.last_mut().into_iter().for_each(|tool| tool.1.extend(arguments.as_str()));
+        }
+    }
+    lines([text].into_iter().chain(tools.iter().map(|(name, it)| tool_call(name, &json!(it)))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stream(events: &[Value]) -> String {
+        events.iter().map(|event| format!("event: x\r\ndata: {event}\r\n\r\n")).collect()
+    }
+
+    #[test]
+    fn one_answer_reads_the_same_in_every_protocol() {
+        let chat = |delta: Value| json!({"model": "m", "choices": [{"index": 0, "delta": delta}]});
+        let function = json!({"name": "find", "arguments": "{\"q\": 1}"});
+        let output = json!([
+            {"type": "reasoning", "content": [{"text": "hm"}]},
+            {"type": "message", "content": [{"type": "output_text", "text": "Hello"}]},
+            {"type": "function_call", "call_id": "call_1", "name": "find", "arguments": "{\"q\":1}"},
+        ]);
+        let message = json!({"content": "Hello", "reasoning_content": "hm", "tool_calls": [{"id": "call_1", "type": "function", "function": function}]});
+        let blocks = json!([
+            {"type": "thinking", "thinking": "hm"},
+            {"type": "text", "text": "Hello"},
+            {"type": "tool_use", "id": "toolu_1", "name": "find", "input": {"q": 1}},
+        ]);
+        for reply in [
+            json!({"choices": [{"message": message}]}).to_string(),
+            json!({"content": blocks}).to_string(),
+            json!({"output": output}).to_string(),
+            stream(&[
+                json!({"delta": "Hel"}),
+                json!({"type": "response.completed", "response": {"output": output}}),
+            ]),
+            stream(&[
+                chat(json!({"content": "Hel"})),
+                chat(
+                    json!({"content": "lo", "tool_calls": [{"function": {"name": "find", "arguments": "{\"q\""}}]}),
+                ),
+                chat(json!({"tool_calls": [{"function": {"arguments": ":1}"}}]})),
+            ]),
+            stream(&[
+                json!({"delta": {"thinking": "hm"}}),
+                json!({"delta": {"text": "Hello"}}),
+                json!({"content_block": {"type": "tool_use", "name": "find"}}),
+                json!({"delta": {"partial_json": "{\"q\": 1}"}}),
+            ]),
+        ] {
+            assert_eq!(answer(reply.as_bytes()), "Hello\n[calls find with {\"q\":1}]", "{reply}");
+        }
+    }
+
+    #[test]
+    fn one_question_reads_the_same_in_every_protocol() {
+        let parts = json!([{"type": "text", "text": "Hi"}, {"type": "image_url", "image_url": {"url": "x"}}]);
+        let user = json!({"role": "user", "content": parts});
+        for request in [
+            json!({"model": "m", "messages": [{"role": "developer", "content": "Be kind"}, user]}),
+            json!({"system": [{"type": "text", "text": "Be kind"}], "messages": [user]}),
+            json!({"instructions": "Be kind", "input": "Hi\n[an attachment]"}),
+        ] {
+            let expected = json!([{"role": "system", "text": "Be kind"}, {"role": "user", "text": "Hi\n[an attachment]"}]);
+            assert_eq!(json!(conversation(request.to_string().as_bytes())), expected);
+        }
+    }
+}
