@@ -64,9 +64,11 @@ pub(crate) struct RawServer {
     task_url: Option<String>,
     log_format: LogFormat,
     max_body_mib: Option<usize>,
+    request_buffer_mib: Option<usize>,
     max_nesting: Option<usize>,
     max_connections: Option<usize>,
     header_timeout: Option<Span>,
+    send_timeout: Option<Span>,
     drain_timeout: Option<Span>,
 }
 
@@ -87,10 +89,14 @@ pub struct Server {
     pub task_url: Option<String>,
     pub log_format: LogFormat,
     pub max_body_bytes: usize,
+    /// For the bodies of all open requests together.
+    pub request_buffer_bytes: usize,
     pub max_nesting: usize,
     pub max_connections: usize,
     /// For an idle connection, a request's headers, and each pause in its body.
     pub header_timeout: Duration,
+    /// For a client that takes none of its reply.
+    pub send_timeout: Duration,
     pub drain_timeout: Duration,
 }
 
@@ -160,6 +166,16 @@ impl RawServer {
         };
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let data_dir = self.data_dir.as_deref().unwrap_or(Path::new("holdgate-data"));
+        let max_body_mib = count("max_body_mib", self.max_body_mib, 64, 2047)?;
+        let request_buffer_mib =
+            count("request_buffer_mib", self.request_buffer_mib, max_body_mib.max(512), 1 << 20)?;
+        if request_buffer_mib < max_body_mib {
+            let message = format!(
+                "`request_buffer_mib` must hold one request of `max_body_mib`, {max_body_mib}; \
+                 raise the first or lower the second"
+            );
+            return Err(source.error(&["server", "request_buffer_mib"], message));
+        }
         let server = Server {
             listen: address(source, "listen", self.listen.as_deref().unwrap_or("127.0.0.1:4000"))?,
             admin: self.admin_address(source)?,
@@ -175,7 +191,8 @@ impl RawServer {
             admin_tls: tls("admin_tls", &self.admin_tls)?,
             task_url: self.task_url.clone(),
             log_format: self.log_format,
-            max_body_bytes: count("max_body_mib", self.max_body_mib, 64, 2047)? << 20,
+            max_body_bytes: max_body_mib << 20,
+            request_buffer_bytes: request_buffer_mib.saturating_mul(1 << 20),
             max_nesting: count("max_nesting", self.max_nesting, 128, 10_000)?,
             max_connections: count("max_connections", self.max_connections, 10_000, 1_000_000)?,
             header_timeout: timeout(
@@ -184,6 +201,7 @@ impl RawServer {
                 self.header_timeout,
                 75,
             )?,
+            send_timeout: timeout(source, &["server", "send_timeout"], self.send_timeout, 300)?,
             drain_timeout: timeout(source, &["server", "drain_timeout"], self.drain_timeout, 300)?,
         };
         let listeners = [

@@ -61,7 +61,10 @@ fn an_empty_file_is_a_loopback_proxy_for_openai() {
         [server.max_body_bytes, server.max_nesting, server.max_connections],
         [64 << 20, 128, 10_000]
     );
-    assert_eq!([server.header_timeout, server.drain_timeout], [75, 300].map(Duration::from_secs));
+    assert_eq!(server.request_buffer_bytes, 512 << 20);
+    assert_eq!(load("server.max_body_mib = 600").server.request_buffer_bytes, 600 << 20);
+    let timeouts = [server.header_timeout, server.send_timeout, server.drain_timeout];
+    assert_eq!(timeouts, [75, 300, 300].map(Duration::from_secs));
     let provider = default_provider.unwrap();
     assert_eq!(provider.base_url(), "https://api.openai.com/v1");
     assert_eq!((provider.credential.is_none(), provider.retries), (true, 0));

@@ -71,7 +71,8 @@ impl Asked<'_> {
 
     async fn call(&self, endpoint: Endpoint, body: Incoming) -> Result<Reply, Refusal> {
         let (server, headers) = (&self.routing.settings.server, &self.head.headers);
-        let bytes = read_body(headers, body, server.max_body_bytes, server).await?;
+        let mut share = self.worker.gateway.request_buffer.share();
+        let bytes = read_body(headers, body, server.max_body_bytes, server, &mut share).await?;
         let body = JsonBody::parse(bytes, server.max_nesting)?;
         // A slow upload must not outlast a rollback.
         let routing = self.worker.gateway.routing.load_full();

@@ -102,10 +102,13 @@ fn read_all<T: DeserializeOwned>(
 impl Asked<'_> {
     pub(crate) async fn take(&self, intake: Intake, body: Incoming) -> Result<Reply, Refusal> {
         let server = &self.routing.settings.server;
+        let share = &mut self.worker.gateway.request_buffer.share();
         let body = match intake {
             // The trace reader undoes gzip itself.
-            Intake::Traces => read_body(&HeaderMap::new(), body, MOST_TRACE_BYTES, server).await?,
-            _ => read_body(&self.head.headers, body, MOST_BYTES, server).await?,
+            Intake::Traces => {
+                read_body(&HeaderMap::new(), body, MOST_TRACE_BYTES, server, share).await?
+            }
+            _ => read_body(&self.head.headers, body, MOST_BYTES, server, share).await?,
         };
         match intake {
             Intake::Outcomes => self.take_outcomes(&body, now()).await,

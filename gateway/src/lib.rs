@@ -19,6 +19,7 @@ mod recording;
 mod refusal;
 mod relay;
 mod request;
+mod request_buffer;
 mod route;
 mod server;
 mod tap;

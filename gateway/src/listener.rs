@@ -1,8 +1,11 @@
 //! Accepts connections and serves HTTP on them, within the limits and until a drain.
 
 mod connection;
+mod http2;
+mod socket;
 
 use std::convert::Infallible;
+use std::future::ready;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -10,8 +13,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use holdgate_config::{Routing, Server};
-use http::header::CONNECTION;
-use http::{HeaderValue, Request, Response};
+use http::{Request, Response};
 use http_body::Body;
 use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
@@ -95,6 +97,9 @@ impl Listener {
             let connection = Connection {
                 tls: (self.tls)(server),
                 header_timeout: server.header_timeout,
+                send_timeout: server.send_timeout,
+                max_connections: server.max_connections,
+                all: self.connections.clone(),
                 // A token of its own, so that connections share no lock.
                 draining: self.draining.child_token(),
             };
@@ -102,16 +107,14 @@ impl Listener {
                 let (runtime, service) = place();
                 self.connections.spawn_on(connection.serve(stream, service), &runtime);
             } else if turned_away.len() < MOST_TURNED_AWAY {
-                let refusing = connection.serve(stream, service_fn(turn_away));
+                let service = service_fn(|request| ready(Ok(turn_away(&request))));
+                let refusing = connection.serve(stream, service);
                 turned_away.spawn(timeout(TIME_TO_TURN_AWAY, refusing));
             }
         }
     }
 }
 
-async fn turn_away(request: Request<Incoming>) -> Result<crate::Reply, Infallible> {
-    let dialect = Dialect::of(request.uri().path(), request.headers());
-    let mut reply = Refusal::TooManyConnections.reply(dialect);
-    reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-    Ok(reply)
+fn turn_away(request: &Request<Incoming>) -> crate::Reply {
+    Refusal::TooManyConnections.reply(Dialect::of(request.uri().path(), request.headers()))
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use holdgate_pricing::Usd;
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, StatusCode};
 use http_body_util::{Either, Full};
 use serde_json::{Value, json};
@@ -65,6 +65,8 @@ pub(crate) enum Refusal {
     Unrecorded,
     #[error("holdgate has `server.max_connections` open; try again shortly")]
     TooManyConnections,
+    #[error("open requests fill holdgate's `server.request_buffer_mib`; try again shortly")]
+    RequestBufferFull,
 }
 
 pub(crate) fn json_reply(status: StatusCode, body: &Value) -> Reply {
@@ -98,6 +100,7 @@ impl Refusal {
             Self::Provider { .. } => (502, "provider_failed"),
             Self::Unrecorded => (503, "ledger_unavailable"),
             Self::TooManyConnections => (503, "too_many_connections"),
+            Self::RequestBufferFull => (503, "request_buffer_full"),
             Self::Timeout { .. } => (504, "provider_timeout"),
         }
     }
@@ -129,6 +132,10 @@ impl Refusal {
             let millis = wait.as_millis() as u64 + 1;
             headers.insert(RETRY_AFTER, millis.div_ceil(1000).into());
             headers.insert("retry-after-ms", millis.into());
+        } else if matches!(self, Self::TooManyConnections | Self::RequestBufferFull) {
+            headers.insert(RETRY_AFTER, 1.into());
+            // The body may be unread, so the connection is not fit for another request.
+            headers.insert(CONNECTION, HeaderValue::from_static("close"));
         } else if !matches!(status, 408 | 502..=504) {
             headers.insert("x-should-retry", HeaderValue::from_static("false"));
         }

@@ -20,6 +20,7 @@ use tokio::time::timeout;
 
 pub(crate) use self::rewrite::Pieces;
 use crate::refusal::Refusal;
+use crate::request_buffer::Share;
 
 const MAX_FIELDS: usize = 1000;
 /// Only fields this short are ever parsed, so a tree stays small.
@@ -32,10 +33,12 @@ pub(crate) async fn read_body(
     mut body: Incoming,
     most_bytes: usize,
     server: &Server,
+    share: &mut Share<'_>,
 ) -> Result<Bytes, Refusal> {
     if headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
         return Err(Refusal::Compressed);
     }
+    let most_bytes = most_bytes.min(server.request_buffer_bytes);
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     if declared > most_bytes {
         return Err(Refusal::TooLarge(most_bytes));
@@ -50,6 +53,7 @@ pub(crate) async fn read_body(
         if whole.len() + data.len() > most_bytes {
             return Err(Refusal::TooLarge(most_bytes));
         }
+        share.grow(data.len(), declared, server.request_buffer_bytes)?;
         if whole.is_empty() {
             if body.is_end_stream() {
                 return Ok(data);

@@ -18,6 +18,7 @@ use crate::holders::Holders;
 use crate::intake::TraceReader;
 use crate::listener::Listener;
 use crate::metrics::Metrics;
+use crate::request_buffer::RequestBuffer;
 use crate::tap::Tap;
 use crate::upstream::Pool;
 
@@ -27,6 +28,7 @@ pub struct Gateway {
     pub(crate) ledger: Ledger,
     pub(crate) listener: Listener,
     pub(crate) rate_limiters: RateLimiters,
+    pub(crate) request_buffer: RequestBuffer,
     pub(crate) holders: Holders,
     pub(crate) read_traces: TraceReader,
     pub(crate) tap: OnceLock<Arc<dyn Tap>>,
@@ -59,6 +61,7 @@ impl Gateway {
             routing,
             ledger,
             rate_limiters: RateLimiters::default(),
+            request_buffer: RequestBuffer::default(),
             holders: Holders::new(),
             read_traces,
             tap: OnceLock::new(),

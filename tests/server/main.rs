@@ -29,6 +29,7 @@ mod limits;
 mod metering;
 mod monitoring;
 mod outcomes;
+mod overload;
 mod passthrough;
 mod prices;
 mod routing;

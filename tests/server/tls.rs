@@ -81,7 +81,7 @@ async fn secure_provider(mut tls: ServerConfig, protocol: &str) -> (String, Log<
     (address.await, log)
 }
 
-async fn connect(holdgate: &Holdgate, protocol: &str) -> TlsStream<TcpStream> {
+pub(crate) async fn connect(holdgate: &Holdgate, protocol: &str) -> TlsStream<TcpStream> {
     let mut trust = holdgate_config::client_tls(Some(&holdgate.path("cert.pem"))).unwrap();
     trust.alpn_protocols = vec![protocol.into()];
     let (name, socket) = ("127.0.0.1".try_into().unwrap(), holdgate.connect("").await);
@@ -154,7 +154,7 @@ async fn https_proxy_carries_calls_in_a_tunnel_unless_no_proxy_says_otherwise() 
     }
 }
 
-async fn secure_holdgate(provider: &ScriptedProvider, more: &str) -> (Holdgate, String) {
+pub(crate) async fn secure_holdgate(provider: &ScriptedProvider, more: &str) -> (Holdgate, String) {
     let config = format!(
         "server.tls = {TLS_FILES}
          server.admin_tls = {TLS_FILES}

@@ -8,56 +8,35 @@ use std::time::Duration;
 use http::{Request, Response};
 use http_body::Body;
 use hyper::body::Incoming;
-use hyper::rt::Executor;
 use hyper::server::conn::{http1, http2};
 use hyper::service::Service;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rustls::ServerConfig;
 use tokio::net::TcpStream;
-use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
+use super::http2::OpenRequests;
+use super::socket::Socket;
 use crate::BoxError;
 
 /// How long a client may go on sending a request that has been refused.
 const LINGER: Duration = Duration::from_secs(5);
 
-type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+type Stream = Either<Socket, Box<TlsStream<Socket>>>;
 
 pub(super) struct Connection {
     pub(super) tls: Option<Arc<ServerConfig>>,
     pub(super) header_timeout: Duration,
+    pub(super) send_timeout: Duration,
+    pub(super) max_connections: usize,
+    /// What counts towards `max_connections`.
+    pub(super) all: TaskTracker,
     pub(super) draining: CancellationToken,
-}
-
-/// Runs and counts an HTTP/2 connection's requests, as hyper has no timeout for an idle one.
-#[derive(Clone, Default)]
-struct OpenRequests(watch::Sender<usize>);
-
-impl<F: Future<Output = ()> + Send + 'static> Executor<F> for OpenRequests {
-    fn execute(&self, request: F) {
-        let count = self.0.clone();
-        count.send_modify(|count| *count += 1);
-        tokio::spawn(async move {
-            request.await;
-            count.send_modify(|count| *count -= 1);
-        });
-    }
-}
-
-impl OpenRequests {
-    async fn none_for(&self, span: Duration) {
-        let mut count = self.0.subscribe();
-        while count.wait_for(|count| *count == 0).await.is_ok() {
-            if timeout(span, count.changed()).await.is_err() {
-                return;
-            }
-        }
-    }
 }
 
 impl Connection {
@@ -69,6 +48,7 @@ impl Connection {
     {
         let stream = TcpStream::from_std(stream).ok()?;
         _ = stream.set_nodelay(true);
+        let stream = Socket::new(stream, self.send_timeout);
         let stream = match self.tls.clone() {
             None => Either::Left(stream),
             Some(tls) => {
@@ -112,7 +92,8 @@ impl Connection {
         S::Future: Send,
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
-        let requests = OpenRequests::default();
+        let requests = OpenRequests::new(self);
+        let service = requests.within_limits(service);
         let mut builder = http2::Builder::new(requests.clone());
         builder.timer(TokioTimer::new()).keep_alive_interval(self.header_timeout);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
