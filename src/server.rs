@@ -48,11 +48,12 @@ impl Server {
         chores.spawn(control.clone().keep_reading_budgets());
         chores.spawn(control.clone().keep_grading());
         chores.spawn(control.clone().keep_announcing(send_webhook));
+        let gateway_url = format!("{origin}/v1");
         Ok(Self {
             judging: holdgate_judge::start(Arc::clone(&gateway), control.ledger().clone())?,
             gateway: gateway.start(socket)?,
-            admin: holdgate_admin::start(admin_socket, control.clone(), gateway),
-            gateway_url: format!("{origin}/v1"),
+            admin: holdgate_admin::start(admin_socket, control.clone(), gateway, &gateway_url),
+            gateway_url,
             admin_url,
             control,
             chores,

@@ -17,8 +17,8 @@ use crate::input::Name;
 #[derive(Serialize, ToSchema)]
 pub(crate) struct CallView {
     id: String,
-    task: String,
-    agent: Option<String>,
+    pub(crate) task: String,
+    pub(crate) agent: Option<String>,
     user: Option<String>,
     stratum: Option<String>,
     /// The client key's name.
@@ -26,31 +26,31 @@ pub(crate) struct CallView {
     route: Option<String>,
     experiment: Option<String>,
     arm: Option<String>,
-    target: String,
-    fallback: bool,
+    pub(crate) target: String,
+    pub(crate) fallback: bool,
     /// `reported` for a call that did not pass the gateway.
     #[schema(value_type = String)]
     endpoint: Endpoint,
     streamed: bool,
     /// The provider's HTTP status; null if no reply began.
-    status: Option<u16>,
+    pub(crate) status: Option<u16>,
     /// `complete`, `failed`, `interrupted`, `client_left`, `timeout` or `unreachable`.
     #[schema(value_type = String)]
-    ending: Ending,
+    pub(crate) ending: Ending,
     reply_model: Option<String>,
     response_id: Option<String>,
     service_tier: Option<String>,
     /// Cache reads and writes included.
-    input_tokens: Option<u64>,
+    pub(crate) input_tokens: Option<u64>,
     cache_read_tokens: Option<u64>,
     cache_write_tokens: Option<u64>,
     input_audio_tokens: Option<u64>,
     /// Reasoning included.
-    output_tokens: Option<u64>,
+    pub(crate) output_tokens: Option<u64>,
     output_audio_tokens: Option<u64>,
     reasoning_tokens: Option<u64>,
     #[schema(value_type = Option<String>)]
-    cost_usd: Option<Usd>,
+    pub(crate) cost_usd: Option<Usd>,
     /// `price`, `provider` or `unbilled`.
     cost_source: Option<&'static str>,
     #[schema(value_type = Option<String>)]
@@ -58,37 +58,37 @@ pub(crate) struct CallView {
     /// For a call that was cut off; never part of `cost_usd`.
     #[schema(value_type = Option<String>)]
     estimate_usd: Option<Usd>,
-    started_at: Timestamp,
+    pub(crate) started_at: Timestamp,
     first_byte_ms: Option<f64>,
-    duration_ms: f64,
+    pub(crate) duration_ms: f64,
 }
 
 #[derive(Serialize, ToSchema)]
 pub(crate) struct JobView {
-    task: String,
+    pub(crate) task: String,
     /// The first 10,000.
-    calls: Vec<CallView>,
+    pub(crate) calls: Vec<CallView>,
     /// Tool calls and other charges; the 10,000 include them.
-    charges: Vec<ChargeView>,
+    pub(crate) charges: Vec<ChargeView>,
     /// Known cost only; null if no call has one.
     #[schema(value_type = Option<String>)]
-    cost_usd: Option<Usd>,
-    unpriced_calls: u64,
+    pub(crate) cost_usd: Option<Usd>,
+    pub(crate) unpriced_calls: u64,
     #[schema(value_type = String)]
     estimate_usd: Usd,
     /// A person's, else a system's.
-    outcome: Option<OutcomeView>,
+    pub(crate) outcome: Option<OutcomeView>,
     /// The latest from each source.
-    outcomes: Vec<OutcomeView>,
-    arms: Vec<Enrolment>,
+    pub(crate) outcomes: Vec<OutcomeView>,
+    pub(crate) arms: Vec<Enrolment>,
 }
 
 #[derive(Serialize, ToSchema)]
 pub(crate) struct ChargeView {
-    name: String,
-    at: Timestamp,
+    pub(crate) name: String,
+    pub(crate) at: Timestamp,
     #[schema(value_type = Option<String>)]
-    cost_usd: Option<Usd>,
+    pub(crate) cost_usd: Option<Usd>,
 }
 
 impl From<Call> for ChargeView {
@@ -101,21 +101,21 @@ impl From<Call> for ChargeView {
 #[derive(Serialize, ToSchema)]
 pub(crate) struct OutcomeView {
     /// Null for a score between 0 and 1.
-    success: Option<bool>,
-    score: f64,
+    pub(crate) success: Option<bool>,
+    pub(crate) score: f64,
     #[schema(value_type = String)]
-    source: Source,
-    at: Timestamp,
+    pub(crate) source: Source,
+    pub(crate) at: Timestamp,
     received_at: Timestamp,
-    error_flagged: Option<bool>,
-    confirmed: Option<bool>,
+    pub(crate) error_flagged: Option<bool>,
+    pub(crate) confirmed: Option<bool>,
     #[schema(value_type = Option<String>)]
-    value_usd: Option<Usd>,
-    human_minutes: Option<f64>,
+    pub(crate) value_usd: Option<Usd>,
+    pub(crate) human_minutes: Option<f64>,
     #[schema(value_type = Option<String>)]
-    remediation_usd: Option<Usd>,
+    pub(crate) remediation_usd: Option<Usd>,
     #[schema(value_type = Option<String>)]
-    incident_usd: Option<Usd>,
+    pub(crate) incident_usd: Option<Usd>,
 }
 
 impl CallView {
@@ -203,13 +203,18 @@ pub(crate) async fn call(State(admin): State<Admin>, Name(text): Name) -> Answer
     params(("task" = String, Path, description = "Its `x-holdgate-task`, percent-encoded")),
     responses((status = 200, body = JobView), (status = 404, body = ErrorBody)))]
 pub(crate) async fn job(State(admin): State<Admin>, Name(task): Name) -> Answer<JobView> {
-    let (control, wanted) = (&admin.control, task.clone());
+    let job = find_job(&admin.control, task.clone()).await?;
+    job.map(Json).ok_or_else(|| ApiError::not_found(format!("there is no job `{task}`")))
+}
+
+pub(crate) async fn find_job(control: &Control, task: String) -> Result<Option<JobView>, ApiError> {
+    let wanted = task.clone();
     let job = control.ledger().read(move |views| views.job(&wanted)).await?;
-    let job = job.ok_or_else(|| ApiError::not_found(format!("there is no job `{task}`")))?;
+    let Some(job) = job else { return Ok(None) };
     let is_priced = job.cost > Usd::ZERO
         || job.calls.iter().any(|call| !call.is_charge() && call.cost.known().is_some());
     let (charges, calls): (Vec<_>, Vec<_>) = job.calls.into_iter().partition(Call::is_charge);
-    Ok(Json(JobView {
+    Ok(Some(JobView {
         task,
         charges: charges.into_iter().map(Into::into).collect(),
         calls: calls.into_iter().map(|call| CallView::new(call, control)).collect(),

@@ -1,9 +1,9 @@
 //! The one shape of every error.
 
-use axum::Json;
 use axum::http::header::WWW_AUTHENTICATE;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use holdgate_control::ControlError;
 use holdgate_ledger::LedgerError;
 use serde::{Deserialize, Serialize};
@@ -23,14 +23,23 @@ pub struct Problem {
 #[derive(Debug)]
 pub(crate) struct ApiError {
     status: StatusCode,
+    code: Option<&'static str>,
     message: String,
 }
+
+/// Goes with an error's response, so that a page can show it in place of the JSON.
+#[derive(Clone)]
+pub(crate) struct Explanation(pub(crate) String);
 
 pub(crate) type Answer<T> = Result<Json<T>, ApiError>;
 
 impl ApiError {
     pub(crate) fn new(status: StatusCode, message: impl ToString) -> Self {
-        Self { status, message: message.to_string() }
+        Self { status, code: None, message: message.to_string() }
+    }
+
+    pub(crate) fn forbidden(code: &'static str, message: &str) -> Self {
+        Self { code: Some(code), ..Self::new(StatusCode::FORBIDDEN, message) }
     }
 
     pub(crate) fn bad_value(message: impl ToString) -> Self {
@@ -42,9 +51,11 @@ impl ApiError {
     }
 
     fn code(&self) -> &'static str {
+        if let Some(code) = self.code {
+            return code;
+        }
         match self.status {
             StatusCode::UNAUTHORIZED => "invalid_token",
-            StatusCode::FORBIDDEN => "foreign_origin",
             StatusCode::NOT_FOUND => "not_found",
             StatusCode::METHOD_NOT_ALLOWED => "method_not_allowed",
             StatusCode::REQUEST_TIMEOUT => "request_timeout",
@@ -59,8 +70,9 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
+        let explanation = Extension(Explanation(self.message.clone()));
         let error = Problem { code: self.code().into(), message: self.message };
-        let mut response = (self.status, Json(ErrorBody { error })).into_response();
+        let mut response = (self.status, explanation, Json(ErrorBody { error })).into_response();
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use holdgate_control::{ExperimentView, Forecast, Promotion, Question, VerdictReport};
+use holdgate_control::{ExperimentView, Forecast, Progress, Promotion, Question, VerdictReport};
 use holdgate_holdout::plan::PlanSpec;
 use holdgate_holdout::record::Record;
 use serde::Deserialize;
@@ -64,6 +64,13 @@ pub(crate) async fn show(State(admin): State<Admin>, Name(name): Name) -> Answer
     responses((status = 200, body = VerdictReport), (status = 404, body = ErrorBody)))]
 pub(crate) async fn verdict(State(admin): State<Admin>, Name(name): Name) -> Answer<VerdictReport> {
     Ok(Json(admin.control.verdict(&name).await?))
+}
+
+/// Each candidate's units, time left, and gates at earlier sizes.
+#[utoipa::path(get, path = "/api/experiments/{name}/progress", params(("name" = String, Path)),
+    responses((status = 200, body = Progress), (status = 404, body = ErrorBody)))]
+pub(crate) async fn progress(State(admin): State<Admin>, Name(name): Name) -> Answer<Progress> {
+    Ok(Json(admin.control.progress(&name).await?))
 }
 
 /// The decision record, which `holdgate verify` replays.

@@ -1,35 +1,110 @@
-//! Who may use the admin API.
+//! Who may use the admin listener, and for what.
 
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
-use holdgate_config::{KeyDigest, comes_from_a_web_page};
+use holdgate_config::{KeyDigest, Server, comes_from_a_web_page, names_another_machine};
+use jiff::Timestamp;
 
 use crate::Admin;
 use crate::error::ApiError;
+use crate::session::Session;
+
+const CSRF_HEADER: &str = "x-holdgate-csrf";
+
+#[derive(Clone, Copy)]
+pub(crate) struct Visitor {
+    pub(crate) may_change: bool,
+    /// Set where a cookie let them in.
+    pub(crate) session: Option<Session>,
+}
+
+impl Visitor {
+    /// Everyone, where no token is set.
+    const ANYONE: Self = Self { may_change: true, session: None };
+
+    pub(crate) fn with_token(presented: KeyDigest, server: &Server) -> Option<Self> {
+        let (_, may_change) = tokens(server).find(|(token, _)| *token == presented)?;
+        Some(Self { may_change, session: None })
+    }
+
+    fn identify(head: &Parts, server: &Server) -> Result<Self, ApiError> {
+        let presented = head.headers.get(AUTHORIZATION);
+        let by_header =
+            presented.and_then(|it| Self::with_token(KeyDigest::presented(it.as_bytes()), server));
+        let by_cookie = || {
+            tokens(server).find_map(|(token, may_change)| {
+                let session = Session::resume(&head.headers, token, Timestamp::now())?;
+                Some(Self { may_change, session: Some(session) })
+            })
+        };
+        by_header.or_else(by_cookie).ok_or_else(|| {
+            ApiError::new(
+                StatusCode::UNAUTHORIZED,
+                "the admin token is missing or wrong; send it as `Authorization: Bearer TOKEN`",
+            )
+        })
+    }
+
+    /// Pages change nothing, so a link from another site may open one.
+    pub(crate) fn of_page(head: &Parts, server: &Server) -> Result<Self, ApiError> {
+        match server.admin_token {
+            Some(_) => Self::identify(head, server),
+            None if server.admin.ip().is_loopback() && names_another_machine(head) => {
+                Err(foreign_origin())
+            }
+            None => Ok(Self::ANYONE),
+        }
+    }
+
+    fn of_api(head: &Parts, server: &Server) -> Result<Self, ApiError> {
+        match server.admin_token {
+            Some(_) => Self::identify(head, server),
+            None if comes_from_a_web_page(head, server.admin.ip().is_loopback()) => {
+                Err(foreign_origin())
+            }
+            None => Ok(Self::ANYONE),
+        }
+    }
+
+    fn check_change(self, head: &Parts) -> Result<(), ApiError> {
+        let csrf_token = head.headers.get(CSRF_HEADER).map_or(&[][..], |it| it.as_bytes());
+        if !self.may_change {
+            Err(ApiError::forbidden("read_only", "this token only reads; use the admin token"))
+        } else if self.session.is_some_and(|session| !session.has_csrf_token(csrf_token)) {
+            let message = "this change did not come from a page of this login; reload and retry";
+            Err(ApiError::forbidden("invalid_csrf_token", message))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// Each with whether it may change anything.
+fn tokens(server: &Server) -> impl Iterator<Item = (KeyDigest, bool)> {
+    let both = [(server.admin_token, true), (server.viewer_token, false)];
+    both.into_iter().filter_map(|(token, may_change)| Some((token?, may_change)))
+}
+
+fn foreign_origin() -> ApiError {
+    ApiError::forbidden(
+        "foreign_origin",
+        "this request names another site as its `Origin` or `Host`; set an admin token to allow that",
+    )
+}
 
 pub(crate) async fn admit(
     State(admin): State<Admin>,
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    let ((head, body), settings) = (request.into_parts(), admin.control.settings());
-    let server = &settings.server;
-    let presented = head.headers.get(AUTHORIZATION).map(|it| KeyDigest::presented(it.as_bytes()));
-    match server.admin_token {
-        Some(token) if presented != Some(token) => Err(ApiError::new(
-            StatusCode::UNAUTHORIZED,
-            "the admin token is missing or wrong; send it as `Authorization: Bearer TOKEN`",
-        )),
-        None if comes_from_a_web_page(&head, server.admin.ip().is_loopback()) => {
-            Err(ApiError::new(
-                StatusCode::FORBIDDEN,
-                "this request names another site as its `Origin` or `Host`; set an admin token to \
-             allow that",
-            ))
-        }
-        _ => Ok(next.run(Request::from_parts(head, body)).await),
+    let (head, body) = request.into_parts();
+    let visitor = Visitor::of_api(&head, &admin.control.settings().server)?;
+    if !head.method.is_safe() {
+        visitor.check_change(&head)?;
     }
+    Ok(next.run(Request::from_parts(head, body)).await)
 }

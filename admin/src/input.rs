@@ -37,7 +37,8 @@ impl<T: DeserializeOwned> FromRequestParts<Admin> for Params<T> {
 
     async fn from_request_parts(parts: &mut Parts, _: &Admin) -> Result<Self, ApiError> {
         let pairs = parts.uri.query().unwrap_or_default().split('&');
-        let given: Vec<_> = pairs.filter(|pair| !pair.ends_with('=')).collect();
+        let given: Vec<_> =
+            pairs.filter(|pair| !matches!(pair.split_once('='), Some((_, "")))).collect();
         let uri = Uri::try_from(format!("/?{}", given.join("&"))).map_err(ApiError::bad_value)?;
         let query = Query::try_from_uri(&uri).map_err(|it| ApiError::bad_value(it.body_text()))?;
         Ok(Self(query.0))
@@ -72,12 +73,16 @@ impl<T: DeserializeOwned> FromRequest<Admin> for List<T> {
     }
 }
 
-async fn json(request: Request, admin: &Admin) -> Result<Value, ApiError> {
+pub(crate) async fn whole_body(request: Request, admin: &Admin) -> Result<Bytes, ApiError> {
     let patience = admin.control.settings().server.header_timeout;
-    let bytes = tokio::time::timeout(patience, Bytes::from_request(request, admin))
+    tokio::time::timeout(patience, Bytes::from_request(request, admin))
         .await
         .map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive"))?
-        .map_err(|it| ApiError::new(it.status(), it.body_text()))?;
+        .map_err(|it| ApiError::new(it.status(), it.body_text()))
+}
+
+async fn json(request: Request, admin: &Admin) -> Result<Value, ApiError> {
+    let bytes = whole_body(request, admin).await?;
     let text = if bytes.trim_ascii().is_empty() { &b"{}"[..] } else { &bytes };
     serde_json::from_slice(text)
         .map_err(|it| ApiError::new(StatusCode::BAD_REQUEST, format!("the body is not JSON: {it}")))

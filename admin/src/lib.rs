@@ -1,8 +1,11 @@
-//! The admin listener: spend, calls, experiments and routes over HTTP, with its OpenAPI document.
+//! The admin listener: spend, calls, experiments and routes over HTTP, with its OpenAPI document
+//! and the dashboard.
 
 mod agents;
+mod attention;
 mod audits;
 mod calls;
+mod dashboard;
 mod error;
 mod experiments;
 mod export;
@@ -11,6 +14,7 @@ mod health;
 mod import;
 mod input;
 mod routes;
+mod session;
 mod spend;
 
 use std::sync::Arc;
@@ -38,20 +42,31 @@ const MAX_BODY_BYTES: usize = 256 << 10;
 struct Admin {
     control: Control,
     gateway: Arc<Gateway>,
+    /// Ends in `/v1`.
+    gateway_url: Arc<str>,
 }
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "holdgate admin API"),
     security(("token" = [])),
-    components(schemas(holdgate_ledger::GroupBy, holdgate_holdout::MissingOutcome))
+    components(schemas(holdgate_control::TimeStep, holdgate_ledger::GroupBy, holdgate_holdout::MissingOutcome))
 )]
 struct Document;
 
 /// Serves on the current runtime until the returned listener is drained.
-pub fn start(socket: std::net::TcpListener, control: Control, gateway: Arc<Gateway>) -> Listener {
+pub fn start(
+    socket: std::net::TcpListener,
+    control: Control,
+    gateway: Arc<Gateway>,
+    gateway_url: &str,
+) -> Listener {
     let listener = Listener::new(Arc::clone(control.routing()), |server| server.admin_tls.clone());
-    let service = TowerToHyperService::new(router(Admin { control, gateway }));
+    let service = TowerToHyperService::new(router(Admin {
+        control,
+        gateway,
+        gateway_url: gateway_url.into(),
+    }));
     tokio::spawn(listener.clone().accept(socket, move || (Handle::current(), service.clone())));
     listener
 }
@@ -60,6 +75,9 @@ fn router(admin: Admin) -> Router {
     let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(health::metrics))
         .routes(routes!(spend::spend))
+        .routes(routes!(spend::series))
+        .routes(routes!(spend::costliest_jobs))
+        .routes(routes!(attention::list))
         .routes(routes!(spend::reprice))
         .routes(routes!(export::spend))
         .routes(routes!(import::import).layer(DefaultBodyLimit::max(import::MAX_BODY_BYTES)))
@@ -75,6 +93,7 @@ fn router(admin: Admin) -> Router {
         .routes(routes!(experiments::list, experiments::start))
         .routes(routes!(experiments::show))
         .routes(routes!(experiments::verdict))
+        .routes(routes!(experiments::progress))
         .routes(routes!(experiments::record))
         .routes(routes!(experiments::promote))
         .routes(routes!(experiments::stop))
@@ -82,6 +101,7 @@ fn router(admin: Admin) -> Router {
         .routes(routes!(routes::show))
         .routes(routes!(routes::rollback))
         .routes(routes!(routes::savings))
+        .routes(routes!(routes::total_savings))
         .layer(middleware::from_fn_with_state(admin.clone(), guard::admit))
         .routes(routes!(health::alive))
         .routes(routes!(health::ready))
@@ -90,6 +110,7 @@ fn router(admin: Admin) -> Router {
     document.components.get_or_insert_default().add_security_scheme("token", token);
     router
         .route("/api/openapi.json", get(async move || Json(document)))
+        .merge(dashboard::router(&admin))
         .fallback(error::unknown_path)
         .method_not_allowed_fallback(error::wrong_method)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))

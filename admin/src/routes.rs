@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
-use holdgate_control::{Rollback, RolledBack, RouteView, Savings};
+use holdgate_control::{Rollback, RolledBack, RouteView, Savings, TotalSavings};
 
 use crate::Admin;
 use crate::error::{Answer, ErrorBody};
@@ -45,4 +45,14 @@ pub(crate) async fn savings(
     interval: Interval,
 ) -> Answer<Savings> {
     Ok(Json(admin.control.savings(&name, interval.micros()).await?))
+}
+
+/// The dollars that all routes' experiments saved.
+#[utoipa::path(get, path = "/api/savings", params(IntervalQuery),
+    responses((status = 200, body = TotalSavings), (status = 422, body = ErrorBody)))]
+pub(crate) async fn total_savings(
+    State(admin): State<Admin>,
+    interval: Interval,
+) -> Answer<TotalSavings> {
+    Ok(Json(admin.control.total_savings(interval.micros()).await?))
 }

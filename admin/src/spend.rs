@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use axum::Json;
 use axum::extract::State;
-use holdgate_control::{Reprice, Repricing};
-use holdgate_ledger::{Gap, GroupBy, Totals, timestamp};
+use holdgate_control::{CostliestJobs, Reprice, Repricing, SeriesQuery, SpendSeries};
+use holdgate_ledger::{CostlyJob, Gap, GroupBy, Totals, timestamp};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -94,6 +94,34 @@ pub(crate) async fn spend(
         incomplete: was_behind || ledger.backlog() > 0 || !gaps.is_empty(),
         gaps: gaps.into_iter().map(Into::into).collect(),
     }))
+}
+
+/// Spend in each of the latest days or hours, by group.
+#[utoipa::path(get, path = "/api/spend/series", operation_id = "spend_series", params(SeriesQuery),
+    responses((status = 200, body = SpendSeries), (status = 422, body = ErrorBody)))]
+pub(crate) async fn series(
+    State(admin): State<Admin>,
+    Params(query): Params<SeriesQuery>,
+) -> Answer<SpendSeries> {
+    Ok(Json(admin.control.spend_series(query).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct CostliestQuery {
+    /// In UTC, today included: 1 to 30, which is the default.
+    days: Option<u32>,
+}
+
+/// The 25 dearest jobs that began in the latest days.
+#[utoipa::path(get, path = "/api/spend/jobs", params(CostliestQuery),
+    responses((status = 200, body = CostliestJobs), (status = 422, body = ErrorBody)))]
+pub(crate) async fn costliest_jobs(
+    State(admin): State<Admin>,
+    Params(CostliestQuery { days }): Params<CostliestQuery>,
+) -> Answer<CostliestJobs> {
+    Ok(Json(admin.control.costliest_jobs(days.unwrap_or(CostlyJob::DAYS)).await?))
 }
 
 /// Prices a target's recorded calls again, after a wrong price was corrected.

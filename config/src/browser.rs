@@ -2,20 +2,35 @@
 
 use std::net::IpAddr;
 
-use http::header::{HOST, ORIGIN};
+use http::header::{HOST, HeaderName, ORIGIN};
 use http::request::Parts;
+
+/// Holds the dashboard's login.
+pub const SESSION_COOKIE: &str = "holdgate_session";
 
 /// Whether a browser sent this for a page of another site. With `is_loopback`, so does a `Host`
 /// that is no name for this machine, as a page can point its own name at 127.0.0.1.
 pub fn comes_from_a_web_page(request: &Parts, is_loopback: bool) -> bool {
-    let header = |name| request.headers.get(name).map(|value| value.to_str().unwrap_or("?"));
-    let host = header(HOST).or(request.uri.authority().map(|authority| authority.as_str()));
+    let host = host_of(request);
     let is_foreign = |origin: &str| origin.split_once("://").map(|(_, rest)| rest) != host;
     let is_cross_site =
         request.headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site");
     is_cross_site
-        || header(ORIGIN).is_some_and(is_foreign)
-        || (is_loopback && host.is_some_and(|host| !names_this_machine(host)))
+        || header(request, ORIGIN).is_some_and(is_foreign)
+        || (is_loopback && names_another_machine(request))
+}
+
+pub fn names_another_machine(request: &Parts) -> bool {
+    host_of(request).is_some_and(|host| !names_this_machine(host))
+}
+
+/// With its port.
+pub fn host_of(request: &Parts) -> Option<&str> {
+    header(request, HOST).or(request.uri.authority().map(|authority| authority.as_str()))
+}
+
+fn header(request: &Parts, name: HeaderName) -> Option<&str> {
+    request.headers.get(name).map(|value| value.to_str().unwrap_or("?"))
 }
 
 fn names_this_machine(authority: &str) -> bool {

@@ -20,6 +20,11 @@ impl KeyDigest {
         Self(Sha256::digest(key).into())
     }
 
+    /// As secret as the key, wherever it signs something.
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
     /// Of a header's value, less any `Bearer` in front.
     pub fn presented(header: &[u8]) -> Self {
         match header.split_at_checked(7) {

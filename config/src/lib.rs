@@ -23,7 +23,7 @@ mod source;
 mod tls;
 mod webhook;
 
-pub use browser::comes_from_a_web_page;
+pub use browser::{SESSION_COOKIE, comes_from_a_web_page, host_of, names_another_machine};
 pub use file::{AdminAccess, ConfigFile};
 pub use judge::Judge;
 pub use key::{ClientKey, KeyDigest, RateLimit, SpendLimit};

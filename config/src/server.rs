@@ -17,6 +17,7 @@ use crate::source::{ConfigError, Env, Source};
 use crate::tls::TlsFiles;
 
 const DEFAULT_TOKEN_VARIABLE: &str = "HOLDGATE_ADMIN_TOKEN";
+const DEFAULT_VIEWER_VARIABLE: &str = "HOLDGATE_VIEWER_TOKEN";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -58,6 +59,7 @@ pub(crate) struct RawServer {
     when_ledger_full: WhenLedgerFull,
     ledger_buffer_mib: Option<usize>,
     admin_token_env: Option<String>,
+    viewer_token_env: Option<String>,
     allow_anonymous: bool,
     tls: Option<TlsFiles>,
     admin_tls: Option<TlsFiles>,
@@ -82,6 +84,8 @@ pub struct Server {
     pub when_ledger_full: WhenLedgerFull,
     pub ledger_buffer_bytes: usize,
     pub admin_token: Option<KeyDigest>,
+    /// Reads all that the admin token reads, and changes nothing.
+    pub viewer_token: Option<KeyDigest>,
     pub allow_anonymous: bool,
     pub tls: Option<Arc<rustls::ServerConfig>>,
     pub admin_tls: Option<Arc<rustls::ServerConfig>>,
@@ -120,16 +124,40 @@ fn address(source: &Source, key: &str, text: &str) -> Result<SocketAddr, ConfigE
     })
 }
 
+/// The variable that the file names, or else the usual one where that is set.
+fn variable_of<'a>(env: Env<'_>, named: &'a Option<String>, usual: &'a str) -> Option<&'a str> {
+    named.as_deref().or(env(usual).filter(|token| !token.trim().is_empty()).map(|_| usual))
+}
+
 impl RawServer {
     fn admin_address(&self, source: &Source) -> Result<SocketAddr, ConfigError> {
         address(source, "admin", self.admin.as_deref().unwrap_or("127.0.0.1:4001"))
     }
 
     fn token(&self, source: &Source, env: Env<'_>) -> Result<Option<SecretString>, ConfigError> {
-        let by_default = env(DEFAULT_TOKEN_VARIABLE).filter(|token| !token.trim().is_empty());
-        let variable = self.admin_token_env.as_deref();
-        let variable = variable.or(by_default.map(|_| DEFAULT_TOKEN_VARIABLE));
+        let variable = variable_of(env, &self.admin_token_env, DEFAULT_TOKEN_VARIABLE);
         variable.map(|name| source.secret(env, &["server", "admin_token_env"], name)).transpose()
+    }
+
+    fn viewer_token(
+        &self,
+        source: &Source,
+        env: Env<'_>,
+    ) -> Result<Option<KeyDigest>, ConfigError> {
+        let keys = &["server", "viewer_token_env"];
+        let Some(name) = variable_of(env, &self.viewer_token_env, DEFAULT_VIEWER_VARIABLE) else {
+            return Ok(None);
+        };
+        let digest = |token: SecretString| KeyDigest::of(token.expose_secret());
+        let viewer = digest(source.secret(env, keys, name)?);
+        let problem = match self.token(source, env)?.map(digest) {
+            None => {
+                "without an admin token anyone may change anything; export HOLDGATE_ADMIN_TOKEN"
+            }
+            Some(admin) if admin == viewer => "it equals the admin token; choose another",
+            Some(_) => return Ok(Some(viewer)),
+        };
+        Err(source.error(keys, format!("${name} holds a read-only token, but {problem}")))
     }
 
     pub(crate) fn admin_access(
@@ -186,6 +214,7 @@ impl RawServer {
             ledger_buffer_bytes: count("ledger_buffer_mib", self.ledger_buffer_mib, 64, 2047)?
                 << 20,
             admin_token: self.token(source, env)?.map(|it| KeyDigest::of(it.expose_secret())),
+            viewer_token: self.viewer_token(source, env)?,
             allow_anonymous: self.allow_anonymous,
             tls: tls("tls", &self.tls)?,
             admin_tls: tls("admin_tls", &self.admin_tls)?,

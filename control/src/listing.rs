@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::Control;
+use crate::change::{Change, Rollback};
 use crate::decision::{EndReason, Label, Revision, Stage, State, Step};
 use crate::error::Result;
 use crate::judgement::conclusion;
@@ -100,6 +101,13 @@ impl Control {
 
     pub fn route(&self, name: &str) -> Result<RouteView> {
         RouteView::new(&self.registry(), name)
+    }
+
+    /// Where a plain rollback would lead, if it would change anything.
+    pub fn rollback_target(&self, route: &str) -> Result<Option<Target>> {
+        let mut draft = Change::new(self.registry(), self.settings(), self.label);
+        let changes = draft.roll_back(route, Rollback::default(), None)?;
+        Ok(changes.then_some(RouteView::new(&draft.registry, route)?.target))
     }
 
     /// Oldest first.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use holdgate_holdout::describe::dollars;
 use holdgate_holdout::plan::{CostBasis, Unit};
 use holdgate_holdout::{CostMoments, Saved, savings_per_job};
 use holdgate_ledger::{CostSums, Micros, Period, TrialKind, timestamp};
@@ -30,6 +31,18 @@ pub struct Savings {
     /// Jobs in periods with too few units or prices. The sum leaves them out.
     pub unmeasured_jobs: u64,
     pub periods: Vec<SavingsPeriod>,
+}
+
+/// Over all routes, added up as one route's periods are.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct TotalSavings {
+    #[serde(flatten)]
+    pub amounts: Amounts,
+    pub label: Option<Label>,
+    pub jobs: u64,
+    pub unmeasured_jobs: u64,
+    /// Those on which a job went to a candidate.
+    pub routes: Vec<Savings>,
 }
 
 /// One candidate in one stage of an experiment.
@@ -67,8 +80,64 @@ impl From<Option<Saved>> for Amounts {
     }
 }
 
+impl Amounts {
+    /// The saving and its two bounds, for people.
+    pub fn in_dollars(&self) -> Option<[String; 3]> {
+        let signed = |amount: &Option<String>| {
+            amount.as_deref().map(|amount| match amount.strip_prefix('-') {
+                Some(loss) => format!("-{}", dollars(loss.parse().ok())),
+                None => dollars(amount.parse().ok()),
+            })
+        };
+        Some([signed(&self.saved_usd)?, signed(&self.lower_usd)?, signed(&self.upper_usd)?])
+    }
+
+    /// Such as `$7.41 [$6.90, $7.92]`.
+    pub fn describe(&self) -> String {
+        let described = |[saved, lower, upper]: [String; 3]| format!("{saved} [{lower}, {upper}]");
+        self.in_dollars().map_or("unknown".into(), described)
+    }
+}
+
+fn sum(parts: impl Iterator<Item = Saved>) -> Option<Saved> {
+    parts.reduce(|sum, more| Saved {
+        saved: sum.saved + more.saved,
+        lower: sum.lower + more.lower,
+        upper: sum.upper + more.upper,
+    })
+}
+
+fn weakest(labels: impl Iterator<Item = Option<Label>> + Clone) -> Option<Label> {
+    let order = [Label::Synthetic, Label::Estimate, Label::Verified];
+    order.into_iter().find(|label| labels.clone().any(|it| it == Some(*label)))
+}
+
 impl Control {
+    pub async fn total_savings(&self, times: Range<Micros>) -> Result<TotalSavings> {
+        let (mut routes, mut totals) = (Vec::new(), Vec::new());
+        for route in self.registry().routes.keys() {
+            let (savings, total) = self.saved_on(route, times.clone()).await?;
+            routes.extend(Some(savings).filter(|it| !it.periods.is_empty()));
+            totals.extend(total);
+        }
+        Ok(TotalSavings {
+            amounts: sum(totals.into_iter()).into(),
+            label: weakest(routes.iter().map(|it| it.label)),
+            jobs: routes.iter().map(|it| it.jobs).sum(),
+            unmeasured_jobs: routes.iter().map(|it| it.unmeasured_jobs).sum(),
+            routes,
+        })
+    }
+
     pub async fn savings(&self, route: &str, times: Range<Micros>) -> Result<Savings> {
+        Ok(self.saved_on(route, times).await?.0)
+    }
+
+    async fn saved_on(
+        &self,
+        route: &str,
+        times: Range<Micros>,
+    ) -> Result<(Savings, Option<Saved>)> {
         let registry = self.registry();
         registry.route(route)?;
         let mut measured = Vec::new();
@@ -80,26 +149,20 @@ impl Control {
             }
         }
         measured.sort_by_key(|(period, _)| period.first_job_at);
-        let total = measured.iter().filter_map(|(_, saved)| *saved).reduce(|sum, more| Saved {
-            saved: sum.saved + more.saved,
-            lower: sum.lower + more.lower,
-            upper: sum.upper + more.upper,
-        });
+        let total = sum(measured.iter().filter_map(|(_, saved)| *saved));
         let periods: Vec<_> = measured.into_iter().map(|(period, _)| period).collect();
         let jobs = |has_figures| {
             periods.iter().filter(|it| it.label.is_some() == has_figures).map(|it| it.jobs).sum()
         };
-        let weakest = [Label::Synthetic, Label::Estimate, Label::Verified]
-            .into_iter()
-            .find(|label| periods.iter().any(|period| period.label == Some(*label)));
-        Ok(Savings {
+        let savings = Savings {
             route: route.into(),
             amounts: total.into(),
-            label: weakest,
+            label: weakest(periods.iter().map(|it| it.label)),
             jobs: jobs(true),
             unmeasured_jobs: jobs(false),
             periods,
-        })
+        };
+        Ok((savings, total))
     }
 
     async fn saved_by(

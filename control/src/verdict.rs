@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use holdgate_holdout::describe::count;
 use holdgate_holdout::plan::{CONTROL, CostBasis, Unit};
 use holdgate_holdout::{ArmFigures, Comparison, Conclusion, Target, frontier};
 use holdgate_ledger::{ArmHealth, Look, timestamp};
@@ -75,6 +76,22 @@ impl Control {
 }
 
 impl VerdictReport {
+    /// What the figures do not count, as a sentence.
+    pub fn left_out(&self) -> Option<String> {
+        let total = |of: fn(&ArmReport) -> u64| self.arms.values().map(of).sum();
+        let counts = [
+            (total(|arm| arm.pending), "units still inside the outcome window"),
+            (self.unenrolled, "jobs with no id, of other agents or begun earlier"),
+            (total(|arm| arm.figures.late), "late outcomes"),
+            (self.unmatched_outcomes, "outcomes with no job"),
+            (self.unrecorded_calls, "calls served while the ledger was full"),
+        ];
+        let present = counts.into_iter().filter(|(number, _)| *number > 0);
+        let listed: Vec<_> =
+            present.map(|(number, what)| format!("{what} ({})", count(number))).collect();
+        (!listed.is_empty()).then(|| format!("Not counted: {}.", listed.join("; ")))
+    }
+
     fn new(experiment: &Experiment, look: &Look) -> Self {
         let (plan, judgements) = (&experiment.plan, experiment.judgements_at(look));
         let rules = plan.rules();

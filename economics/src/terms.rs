@@ -26,6 +26,25 @@ pub enum Term {
     Budget,
 }
 
+impl Term {
+    /// The figure that it limits. A budget limits spend over a period of its own.
+    pub fn measure(self) -> Measure {
+        match self {
+            Self::MinSuccessRate => Measure::SuccessRate,
+            Self::MaxErrorRate => Measure::ErrorRate,
+            Self::MinConfirmedRate => Measure::ConfirmedRate,
+            Self::MaxCostPerOutcome => Measure::CostPerOutcomeUsd,
+            Self::MaxCostPerSuccess => Measure::CostPerSuccessUsd,
+            Self::MaxP95JobCost => Measure::P95JobCostUsd,
+            Self::MinNetValue => Measure::NetValueUsd,
+            Self::MinGainOverBaseline => Measure::GainOverBaselineUsd,
+            Self::MaxJobSpend => Measure::MaxJobSpendUsd,
+            Self::MaxJobCalls => Measure::MaxJobCalls,
+            Self::Budget => Measure::SpendUsd,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Grade {
@@ -78,19 +97,19 @@ fn rules(contract: &Contract) -> impl Iterator<Item = Rule> {
     let (rate, money, balance) = (Figure::Rate, Figure::from, Figure::Money);
     #[rustfmt::skip]
     let all = [
-        (Term::MinSuccessRate, contract.min_success_rate.map(rate), Measure::SuccessRate, Cost::None, Successes),
-        (Term::MaxErrorRate, contract.max_error_rate.map(rate), Measure::ErrorRate, Cost::None, Flags("error_flagged")),
-        (Term::MinConfirmedRate, contract.min_confirmed_rate.map(rate), Measure::ConfirmedRate, Cost::None, Flags("confirmed")),
-        (Term::MaxCostPerOutcome, contract.max_cost_per_outcome.map(money), Measure::CostPerOutcomeUsd, Cost::Spend, Counted),
-        (Term::MaxCostPerSuccess, contract.max_cost_per_success.map(money), Measure::CostPerSuccessUsd, Cost::Effective, Successes),
-        (Term::MaxP95JobCost, contract.max_p95_job_cost.map(money), Measure::P95JobCostUsd, Cost::Effective, Unused),
-        (Term::MinNetValue, contract.min_net_value.map(balance), Measure::NetValueUsd, Cost::Effective, Successes),
-        (Term::MinGainOverBaseline, contract.min_gain_over_baseline.map(balance), Measure::GainOverBaselineUsd, Cost::Effective, Successes),
-        (Term::MaxJobSpend, contract.max_job_spend.map(money), Measure::MaxJobSpendUsd, Cost::Spend, Unused),
-        (Term::MaxJobCalls, contract.max_job_calls.map(Figure::Count), Measure::MaxJobCalls, Cost::None, Unused),
+        (Term::MinSuccessRate, contract.min_success_rate.map(rate), Cost::None, Successes),
+        (Term::MaxErrorRate, contract.max_error_rate.map(rate), Cost::None, Flags("error_flagged")),
+        (Term::MinConfirmedRate, contract.min_confirmed_rate.map(rate), Cost::None, Flags("confirmed")),
+        (Term::MaxCostPerOutcome, contract.max_cost_per_outcome.map(money), Cost::Spend, Counted),
+        (Term::MaxCostPerSuccess, contract.max_cost_per_success.map(money), Cost::Effective, Successes),
+        (Term::MaxP95JobCost, contract.max_p95_job_cost.map(money), Cost::Effective, Unused),
+        (Term::MinNetValue, contract.min_net_value.map(balance), Cost::Effective, Successes),
+        (Term::MinGainOverBaseline, contract.min_gain_over_baseline.map(balance), Cost::Effective, Successes),
+        (Term::MaxJobSpend, contract.max_job_spend.map(money), Cost::Spend, Unused),
+        (Term::MaxJobCalls, contract.max_job_calls.map(Figure::Count), Cost::None, Unused),
     ];
-    all.into_iter().filter_map(|(term, limit, measure, cost, outcomes)| {
-        Some(Rule { term, limit: limit?, measure, cost, outcomes })
+    all.into_iter().filter_map(|(term, limit, cost, outcomes)| {
+        Some(Rule { term, limit: limit?, measure: term.measure(), cost, outcomes })
     })
 }
 

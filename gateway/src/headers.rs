@@ -1,6 +1,6 @@
 //! Which headers cross the gateway, in each direction.
 
-use holdgate_config::{KeyDigest, Provider, Settings};
+use holdgate_config::{KeyDigest, Provider, SESSION_COOKIE, Settings};
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONNECTION};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use smallvec::SmallVec;
@@ -44,6 +44,10 @@ impl Trust<'_> {
     /// Whether a header or query parameter holds a credential that is not for this provider.
     pub(crate) fn withholds(self, name: &str, value: &[u8]) -> bool {
         let is_ours = || self.settings.keys.contains_key(&KeyDigest::presented(value));
+        // Browsers send a host's cookies to all of its ports, the dashboard's login among them.
+        if name == "cookie" && memchr::memmem::find(value, SESSION_COOKIE.as_bytes()).is_some() {
+            return true;
+        }
         match self.is_home {
             true => self.has_gateway_key && names_a_secret(name) && is_ours(),
             false => {

@@ -5,8 +5,22 @@ use holdgate_pricing::Usd;
 use crate::cost::CostGate;
 use crate::quality::QualityGate;
 use crate::rules::Rules;
+use crate::verdict::Verdict;
 
 const MOST_DECIMALS: usize = 9;
+
+impl Verdict {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Adopt => "Adopt",
+            Self::RejectQuality => "Do not adopt: quality is worse",
+            Self::RejectCost => "Do not adopt: the saving is too small",
+            Self::Inconclusive => "Ended without a decision",
+            Self::InsufficientEvidence => "Not enough evidence",
+            Self::Incomplete => "The data is incomplete",
+        }
+    }
+}
 
 impl QualityGate {
     /// Such as `-1.2 points [-17.9, +13.7]`.

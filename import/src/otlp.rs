@@ -113,6 +113,6 @@ pub(crate) fn read_file(
 ) -> Result<(), String> {
     let mut exports = Vec::new();
     json::each(text, |value| json::object(value).map(|export| exports.push(export)))?;
-    let calls = spans::calls(&exports, agent, now).into_iter();
-    calls.map(|call| call.map(|call| sink(Report::Call(call.into())))).collect()
+    let calls = spans::calls(&exports, agent, now);
+    calls.into_iter().try_for_each(|call| call.map(|call| sink(Report::Call(call.into()))))
 }

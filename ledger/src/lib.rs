@@ -31,8 +31,8 @@ pub use outcome::{Outcome, Source, Subject};
 pub use report::{CallReport, MAX_ID_BYTES, OutcomeReport, Reports};
 pub use tally::{JobSpend, Tally};
 pub use views::{
-    AgentJob, AgentJobs, ArmHealth, CallScan, CostSums, Evidence, Failing, GroupBy, JobDetail,
-    Look, Period, Spend, SpendLine, Totals, Unsettled, Views,
+    AgentJob, AgentJobs, ArmHealth, CallScan, CostSums, CostlyJob, Evidence, Failing, GroupBy,
+    JobDetail, Look, Milestone, Period, Spend, SpendLine, Totals, Unsettled, Views,
 };
 
 /// Microseconds since the Unix epoch.

@@ -5,6 +5,7 @@
 
 mod agents;
 mod audits;
+mod costliest;
 mod duplicates;
 mod evidence;
 mod fold;
@@ -13,6 +14,7 @@ mod health;
 mod index;
 mod job;
 mod lookup;
+mod milestones;
 mod periods;
 mod settle;
 mod shares;
@@ -29,12 +31,15 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 pub use self::agents::{AgentJob, AgentJobs};
+use self::costliest::Costliest;
+pub use self::costliest::CostlyJob;
 pub use self::evidence::Evidence;
 use self::gaps::Gaps;
 pub use self::health::{ArmHealth, Failing};
 use self::index::Index;
 use self::job::Job;
 pub use self::lookup::JobDetail;
+pub use self::milestones::Milestone;
 pub use self::periods::{CostSums, Period};
 pub use self::settle::{CallScan, Unsettled};
 pub use self::spend::{GroupBy, Spend, SpendLine, Totals};
@@ -62,6 +67,7 @@ struct State {
     gaps: Gaps,
     trials: BTreeMap<u32, TrialView>,
     series: SeriesTable,
+    costliest: Costliest,
     keys: HashMap<CompactString, Trailing>,
     calibrations: HashMap<CompactString, Calibration>,
     unsettled: BTreeMap<CompactString, Unsettled>,

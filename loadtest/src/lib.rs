@@ -29,4 +29,4 @@ mod traffic;
 pub use client::{Answer, Client, ClientError, StreamedAnswer};
 pub use mock::{Behaviour, MockProvider, ModelTotals};
 pub use scripted::{Received, Reply, ScriptedProvider};
-pub use traffic::{Traffic, TrafficError, TrafficTotals};
+pub use traffic::{FinishedJob, Traffic, TrafficError, TrafficTotals};

@@ -1,5 +1,7 @@
 //! `holdgate demo`: a real server on a temporary folder, in front of a mock provider.
 
+mod judge;
+mod past;
 mod story;
 
 use std::net::Ipv4Addr;
@@ -40,7 +42,7 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     let server = Server::start(settings.map_err(Failure::input)?, Label::Synthetic).await?;
     output::print(format_args!(
         "Everything here is synthetic: made-up jobs go through a real gateway to a mock provider.\n\
-         Four routes try a cheaper model. Each may lose 5 points of quality, and must save 20%.\n\n{}",
+         Six routes try cheaper models. Each may lose a few points of quality, and must save 20%.\n\n{}",
         server.addresses()
     ));
     let admin = Remote::new(&server.admin_url, None, None);
@@ -56,13 +58,14 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
 async fn tell(story: &Story, server: &Server, exits: bool) -> Result<(), Failure> {
     story.tell().await?;
     if exits {
-        output::print("\nFor your own traffic, start with `holdgate init`.");
+        output::print(
+            "\nFor your own traffic, start with `holdgate init`.\nWithout --exit, the demo stays up and serves its dashboard.",
+        );
         return Ok(());
     }
     output::print(format_args!(
-        "\nThe demo stays up until Ctrl-C, and then deletes its data. Try:\n\n  \
-         holdgate experiments --admin {0}\n  curl {0}/api/spend?by=route\n\n\
-         For your own traffic, start with `holdgate init`.",
+        "\nFor your own traffic, start with `holdgate init`. The demo stays up until Ctrl-C, and \
+         then\ndeletes its data. Try `holdgate experiments --admin {0}`, or open the dashboard:\n\n  {0}",
         server.admin_url
     ));
     std::future::pending().await

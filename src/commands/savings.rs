@@ -1,7 +1,7 @@
 //! `holdgate savings`.
 
-use holdgate_control::{Amounts, Savings};
-use holdgate_holdout::describe::{count, dollars};
+use holdgate_control::Savings;
+use holdgate_holdout::describe::count;
 
 use super::spend::Interval;
 use crate::Failure;
@@ -29,7 +29,7 @@ pub(super) fn describe(savings: &Savings) -> String {
     }
     let headline = match savings.label {
         Some(label) => {
-            let (amount, jobs) = (with_interval(&savings.amounts), count(savings.jobs));
+            let (amount, jobs) = (savings.amounts.describe(), count(savings.jobs));
             format!("Route `{route}` saved {amount} on {jobs} jobs (95% interval; {label}).")
         }
         None => format!("Route `{route}` has too few priced jobs to say what it saved."),
@@ -41,23 +41,10 @@ pub(super) fn describe(savings: &Savings) -> String {
             it.stage.to_string(),
             time(it.first_job_at),
             count(it.jobs),
-            with_interval(&it.amounts),
+            it.amounts.describe(),
             it.label.map_or("-".into(), |label| label.to_string()),
         ]
     });
     let header = ["experiment", "arm", "stage", "from", "jobs", "saved", "label"];
     format!("{headline}\n\n{}", table(&header, rows))
-}
-
-fn with_interval(Amounts { saved_usd, lower_usd, upper_usd }: &Amounts) -> String {
-    let signed = |amount: &String| match amount.strip_prefix('-') {
-        Some(loss) => format!("-{}", dollars(loss.parse().ok())),
-        None => dollars(amount.parse().ok()),
-    };
-    match (saved_usd, lower_usd, upper_usd) {
-        (Some(saved), Some(lower), Some(upper)) => {
-            format!("{} [{}, {}]", signed(saved), signed(lower), signed(upper))
-        }
-        _ => "unknown".into(),
-    }
 }

@@ -2,7 +2,7 @@
 
 use holdgate_control::{ArmReport, ExperimentView, VerdictReport};
 use holdgate_holdout::Verdict;
-use holdgate_holdout::describe::{count, rate};
+use holdgate_holdout::describe::rate;
 
 use crate::Failure;
 use crate::figures::{
@@ -60,7 +60,7 @@ pub(super) async fn describe(server: &Remote, report: &VerdictReport) -> Result<
     ];
     parts.extend(judge_table(arms.iter().map(|(name, arm)| (name.as_str(), &arm.figures))));
     parts.extend(unbeaten(arms.len(), &report.frontier));
-    parts.extend(left_out(report));
+    parts.extend(report.left_out());
     parts.extend(report.notes.iter().chain(&experiment.warnings).cloned());
     Ok(parts.join("\n\n"))
 }
@@ -70,19 +70,4 @@ fn health_cells(ArmReport { health, .. }: &ArmReport) -> Vec<String> {
     let errors = health.error_rate.map_or("-".into(), |share| rate(Some(share)));
     let latencies = [health.latency_median_ms, health.latency_p95_ms, health.first_token_ms];
     [errors].into_iter().chain(latencies.map(millis)).collect()
-}
-
-fn left_out(report: &VerdictReport) -> Option<String> {
-    let total = |of: fn(&ArmReport) -> u64| report.arms.values().map(of).sum();
-    let counts = [
-        (total(|arm| arm.pending), "units still inside the outcome window"),
-        (report.unenrolled, "jobs with no id, of other agents or begun earlier"),
-        (total(|arm| arm.figures.late), "late outcomes"),
-        (report.unmatched_outcomes, "outcomes with no job"),
-        (report.unrecorded_calls, "calls served while the ledger was full"),
-    ];
-    let present = counts.into_iter().filter(|(number, _)| *number > 0);
-    let listed: Vec<_> =
-        present.map(|(number, what)| format!("{what} ({})", count(number))).collect();
-    (!listed.is_empty()).then(|| format!("Not counted: {}.", listed.join("; ")))
 }

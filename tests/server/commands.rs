@@ -19,11 +19,17 @@ async fn the_demo_shows_each_verdict_and_leaves_nothing_behind() {
         ": reject_quality (final; ended; synthetic)",
         ": reject_cost (final; ended; synthetic)",
         ": insufficient_evidence (so far; running; synthetic)",
+        "Adopt `small`",
+        "summaries-glib: reject_quality",
+        "judge's bias",
         "is promoted",
         "Rolled back",
     ] {
         shown =
             shown.split_off(shown.find(expected).unwrap_or_else(|| panic!("{expected}: {shown}")));
+    }
+    for decision in ["SCALE", "ASSIST", "STOP", "INCOMPLETE"] {
+        assert!(shown.contains(decision), "{decision}: {shown}");
     }
     assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);
     assert_eq!(fs::read_dir(holdgate.path("")).unwrap().count(), 1);

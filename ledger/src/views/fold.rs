@@ -205,6 +205,7 @@ impl Views {
             .collect();
         let was_unmatched = job.unmatched_since();
         job.apply(event, position, &|id| state.trials.get(&id).map(|view| &view.trial));
+        state.costliest.note(key, job, event);
         match (was_unmatched, job.unmatched_since()) {
             (None, Some(since)) => state.count_unmatched(since, 1),
             (Some(since), None) => state.count_unmatched(since, -1),

@@ -11,7 +11,7 @@ use crate::LedgerError;
 use crate::error::{At, Result};
 
 /// Of everything under `views/`. A mismatch rebuilds them, so this is no released format.
-pub(super) const VERSION: u32 = 4;
+pub(super) const VERSION: u32 = 5;
 const PAGE_BYTES: usize = 3600;
 const CACHE_BYTES: u64 = 4 << 20;
 const HEAD: &[u8] = b"head";

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::audits::AuditQueue;
 use super::health::{ArmHealth, Failing, Health};
 use super::job::{Enrolment, Job};
+use super::milestones::Milestones;
 use super::periods::Periods;
 use crate::{Call, JobKey, Micros, Trial, TrialKind};
 
@@ -56,6 +57,7 @@ pub(super) struct TrialView {
     pub(super) sums: Vec<ArmSums>,
     pub(super) has_stale_max: bool,
     pub(super) periods: Periods,
+    pub(super) milestones: Milestones,
     buckets: BTreeMap<Micros, Bucket>,
     /// Each user's mature jobs.
     users: HashMap<(u8, u64), UnitRow>,
@@ -91,6 +93,7 @@ impl TrialView {
             sums: vec![ArmSums::default(); arms],
             has_stale_max: false,
             periods: Periods::default(),
+            milestones: Milestones::default(),
             buckets: BTreeMap::new(),
             users: HashMap::default(),
             enrolled: vec![0; arms],
@@ -198,7 +201,7 @@ impl TrialView {
         let bound = self.bucket_start(now.saturating_sub(self.trial.plan.outcome_window.micros()));
         self.mature_before = self.mature_before.max(bound);
         while let Some(entry) = self.buckets.first_entry().filter(|it| *it.key() < bound) {
-            let bucket = entry.remove();
+            let (start, bucket) = entry.remove_entry();
             for (sums, more) in self.sums.iter_mut().zip(&bucket.jobs) {
                 self.has_stale_max |= bucket.has_stale_max && more.cost_max > sums.cost_max;
                 sums.merge(more);
@@ -213,7 +216,10 @@ impl TrialView {
                 }
             }
             self.watch(&watched);
+            let matured = start.saturating_add(self.trial.plan.outcome_window.micros());
+            self.milestones.note(&self.trial, matured, &self.sums);
         }
+        self.milestones.note(&self.trial, now, &self.sums);
     }
 
     fn watch(&mut self, matured: &[UnitRow]) {

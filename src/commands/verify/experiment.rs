@@ -4,7 +4,7 @@ use askama::Template;
 use holdgate_holdout::describe::{count, dollars, planned_percent, rate};
 use holdgate_holdout::plan::{CONTROL, CostBasis, Unit};
 use holdgate_holdout::record::{Differences, NOTICE, Record, Verified};
-use holdgate_holdout::{ArmFigures, CostMetric, Rules, Target, Verdict};
+use holdgate_holdout::{ArmFigures, CostMetric, Rules, Target};
 use serde_json::json;
 
 use super::Held;
@@ -71,7 +71,7 @@ impl Card<'_> {
         let conclusion = &self.record.conclusion;
         match self.arms.iter().find(|arm| Some(arm.name) == conclusion.winner.as_deref()) {
             Some(winner) => format!("Adopt {}", winner.target.model),
-            None => in_words(&conclusion.verdict).into(),
+            None => conclusion.verdict.in_words().into(),
         }
     }
 
@@ -130,16 +130,5 @@ impl Card<'_> {
         ];
         let present = counted.into_iter().filter(|(number, _)| *number > 0);
         present.map(|(number, what)| format!("{what}: {}.", count(number))).collect()
-    }
-}
-
-fn in_words(verdict: &Verdict) -> &'static str {
-    match verdict {
-        Verdict::Adopt => "Adopt",
-        Verdict::RejectQuality => "Do not adopt: quality is worse",
-        Verdict::RejectCost => "Do not adopt: the saving is too small",
-        Verdict::Inconclusive => "Ended without a decision",
-        Verdict::InsufficientEvidence => "Not enough evidence",
-        Verdict::Incomplete => "The data is incomplete",
     }
 }

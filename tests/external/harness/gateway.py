@@ -96,6 +96,7 @@ def start_gateway(
     hosts = {urlsplit(it.get("base_url", "")).hostname for it in config["providers"].values()}
     assert hosts == {"127.0.0.1"}, "a test may call only the servers that it started"
     server_table = {"listen": "127.0.0.1:0", "admin": "127.0.0.1:0", "data_dir": "data"}
+    server_table |= config.get("server", {})
     (folder / "holdgate.toml").write_text(tomli_w.dumps({**config, "server": server_table}))
     keys = {**ENVIRONMENT, **(env or {})}
     command: list[str | Path] = [required_path("HOLDGATE_BIN"), "serve"]

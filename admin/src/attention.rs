@@ -1,0 +1,15 @@
+//! What waits for a person.
+
+use axum::Json;
+use axum::extract::State;
+use holdgate_control::Concern;
+
+use crate::Admin;
+use crate::error::Answer;
+
+/// Decisions to take, missed terms and gaps in the data, most pressing first.
+#[utoipa::path(get, path = "/api/attention", operation_id = "attention",
+    responses((status = 200, body = Vec<Concern>)))]
+pub(crate) async fn list(State(admin): State<Admin>) -> Answer<Vec<Concern>> {
+    Ok(Json(admin.control.attention().await?))
+}

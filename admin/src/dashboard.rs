@@ -1,0 +1,44 @@
+//! Pages for people. They only read: each button posts to the API, as any other client would.
+
+mod action;
+mod agent;
+mod agents;
+mod assets;
+mod audit;
+mod charts;
+mod experiment;
+mod experiments;
+mod frame;
+mod inline;
+mod job;
+mod jobs;
+mod login;
+mod new_experiment;
+mod overview;
+mod routes;
+mod table;
+
+use axum::routing::{get, post};
+use axum::{Router, middleware};
+
+use crate::Admin;
+
+pub(crate) fn router(admin: &Admin) -> Router<Admin> {
+    Router::new()
+        .route("/", get(overview::show))
+        .route("/experiments", get(experiments::show))
+        .route("/experiments/{name}", get(experiment::show))
+        .route("/new-experiment", get(new_experiment::show))
+        .route("/new-experiment/forecast", get(new_experiment::forecast))
+        .route("/routes", get(routes::list))
+        .route("/routes/{name}", get(routes::show))
+        .route("/agents", get(agents::show))
+        .route("/agents/{name}", get(agent::show))
+        .route("/jobs", get(jobs::show))
+        .route("/audit", get(audit::show))
+        .route_layer(middleware::from_fn_with_state(admin.clone(), frame::surround))
+        .route("/login", get(login::show).post(login::enter))
+        .route("/logout", post(login::leave))
+        .route("/assets/{name}", get(assets::file))
+        .route_layer(middleware::map_response(frame::protect))
+}

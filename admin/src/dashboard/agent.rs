@@ -1,0 +1,147 @@
+//! One agent's scorecard, with its contract's history.
+
+use askama::Template;
+use axum::extract::State;
+use holdgate_control::{Standing, Tenure, Window};
+use holdgate_economics::{Decision, Figure, Graded, Label, Scorecard, Sweep, Term};
+
+use super::frame::{Page, Shown};
+use super::inline::{Inline, Tone, capitalised, encoded, words as in_words};
+use super::table::{Keys, Table, number, words};
+use crate::Admin;
+use crate::input::Name;
+
+const MOST_DECISIONS: usize = 20;
+
+#[derive(Template)]
+#[template(path = "agent.html")]
+struct Agent<'a> {
+    card: &'a Scorecard,
+    api_path: String,
+    since: Inline,
+    tone: Tone,
+    advice: &'static str,
+    reason: Inline,
+    notes: Vec<Inline>,
+    terms: Table,
+    budget: Option<Budget>,
+    figures: Table,
+    measured: Inline,
+    estimate: Inline,
+    stability: Option<String>,
+    sweeps: Table,
+    judge: Vec<String>,
+    versions: Vec<Version>,
+    decisions: Vec<[Inline; 3]>,
+}
+
+struct Budget {
+    grade: Inline,
+    standing: String,
+    /// `None` while the spend is unknown.
+    used: Option<f64>,
+    is_enforced: bool,
+}
+
+struct Version {
+    number: u32,
+    at: Inline,
+    is_in_force: bool,
+    digest: String,
+    terms: Keys,
+}
+
+pub(super) async fn show(State(admin): State<Admin>, Name(name): Name) -> Shown {
+    let card = admin.control.scorecard(&name, Window::default()).await?;
+    let history = admin.control.contracts(&name).await?;
+    let label = |label: Label| Inline::Label(label.or_synthetic(admin.control.is_synthetic()));
+    let is_enforced = history
+        .versions
+        .last()
+        .and_then(|it| it.version.contract.budget)
+        .is_some_and(|it| it.enforce);
+    let figures = card.rows().map(|(title, value, label)| {
+        [Inline::Text(title), Inline::figure(value), Inline::Label(label)]
+    });
+    let page = Agent {
+        api_path: format!("/api/agents/{}", encoded(&name)),
+        since: Inline::Time(card.since),
+        tone: card.decision.into(),
+        advice: match card.decision {
+            Decision::Scale => "give it more work",
+            Decision::Assist => "keep it, with people beside it",
+            Decision::Stop => "it does not earn its place",
+            Decision::Incomplete => "no decision can be given",
+        },
+        reason: Inline::Prose(card.reason.clone()),
+        notes: card.notes.iter().cloned().map(Inline::Prose).collect(),
+        terms: Table::new(
+            "Terms of the contract",
+            [words("Term"), words("Grade"), words("Why"), words("Label")],
+            card.terms.iter().map(|it| term(it, &card)),
+        ),
+        budget: card.terms.iter().find(|it| it.term == Term::Budget).map(|it| Budget {
+            grade: it.grade.into(),
+            standing: capitalised(&it.reason),
+            used: it.value.map(|spent| spent.as_f64() / it.limit.as_f64().max(f64::MIN_POSITIVE)),
+            is_enforced,
+        }),
+        figures: Table::new(
+            "Figures of the agent",
+            [words("Figure"), number("Value"), words("Label")],
+            figures,
+        ),
+        measured: label(Label::Measured),
+        estimate: label(Label::Estimate),
+        stability: card.sensitivity.sentences().into_iter().next(),
+        sweeps: Table::new(
+            "Assumptions",
+            [words("Assumption"), number("Declared"), words("The decision")],
+            card.sensitivity.assumptions.iter().map(sweep),
+        ),
+        judge: card.judge.iter().flat_map(|it| it.sentences()).collect(),
+        versions: history.versions.iter().rev().map(version).collect(),
+        decisions: history.decisions.iter().rev().take(MOST_DECISIONS).map(standing).collect(),
+        card: &card,
+    };
+    Page::live(&name, &page)
+}
+
+fn term(graded: &Graded, card: &Scorecard) -> [Inline; 4] {
+    let bias = graded
+        .tolerable_net_bias
+        .map(|it| Inline::Note(format!("Tolerates {:.1} points of the judge's bias", 100.0 * it)));
+    [
+        Inline::Code(graded.term.to_string()),
+        graded.grade.into(),
+        Inline::Prose(graded.reason.clone()).and(bias.into()),
+        card.labels.get(&graded.term.measure()).copied().map(Inline::Label).into(),
+    ]
+}
+
+fn sweep(sweep: &Sweep) -> [Inline; 3] {
+    let flips = sweep
+        .flips
+        .iter()
+        .map(|it| format!("becomes {} at {}", it.decision, Figure::describe(Some(it.at))));
+    let flips = flips.collect::<Vec<_>>().join("; ");
+    [
+        Inline::Text(capitalised(&in_words(sweep.assumption))),
+        Inline::Text(Figure::describe(Some(sweep.declared))),
+        Inline::text(if flips.is_empty() { "holds" } else { &flips }),
+    ]
+}
+
+fn version(Tenure { version, until }: &Tenure) -> Version {
+    Version {
+        number: version.version,
+        at: Inline::Time(version.at),
+        is_in_force: until.is_none(),
+        digest: version.digest.clone(),
+        terms: Keys::of(&version.contract),
+    }
+}
+
+fn standing(standing: &Standing) -> [Inline; 3] {
+    [Inline::Time(standing.at), standing.decision.into(), Inline::Prose(standing.reason.clone())]
+}

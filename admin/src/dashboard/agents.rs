@@ -1,0 +1,66 @@
+//! All agents, each with its decision.
+
+use askama::Template;
+use axum::extract::State;
+use holdgate_control::{AgentLine, SpendApart, Window};
+use holdgate_economics::{Figure, Measure};
+
+use super::frame::{Page, Shown};
+use super::inline::Inline;
+use super::table::{Table, number, words};
+use crate::Admin;
+
+#[derive(Template)]
+#[template(path = "agents.html")]
+struct Agents {
+    table: Table,
+    apart: Table,
+}
+
+pub(super) async fn show(State(admin): State<Admin>) -> Shown {
+    let all = admin.control.agents(Window::default()).await?;
+    let columns = [
+        words("Agent"),
+        words("Decision"),
+        number("Spend"),
+        number("Success rate"),
+        number("Cost per success"),
+        number("Profit or loss"),
+    ];
+    let apart = |(title, it): (&str, &SpendApart)| {
+        let spend = Inline::cost(it.spend_usd, it.unpriced_calls);
+        [Inline::text(title), Inline::count(it.calls), spend.and(Inline::Label(it.label))]
+    };
+    let unaccounted = [
+        ("Agents with no contract", &all.no_contract),
+        ("Calls with no agent", &all.no_agent),
+        ("Built-in judges", &all.judges),
+    ];
+    let page = Agents {
+        table: Table::new("Agents", columns, all.agents.iter().map(row)),
+        apart: Table::new(
+            "Spend outside contracts",
+            [words("Last 30 days"), number("Calls"), number("Spend")],
+            unaccounted.map(apart),
+        ),
+    };
+    Page::live("Agents", &page)
+}
+
+fn row(line: &AgentLine) -> [Inline; 6] {
+    let figure = |measure| line.figures.get(&measure).copied().flatten();
+    let unpriced = figure(Measure::UnpricedCalls).map_or(0.0, Figure::as_f64) as u64;
+    let cell = |measure: Measure, unpriced| {
+        let value = Inline::figure(measure.describe(figure(measure))).at_least(unpriced);
+        let label = line.labels.get(&measure).filter(|_| figure(measure).is_some());
+        value.and(label.copied().map(Inline::Label).into())
+    };
+    [
+        Inline::link("agents", &line.agent),
+        Inline::from(line.decision).and(Inline::Note(line.reason.replace('`', ""))),
+        cell(Measure::SpendUsd, unpriced),
+        cell(Measure::SuccessRate, 0),
+        cell(Measure::CostPerSuccessUsd, unpriced),
+        cell(Measure::ProfitUsd, 0),
+    ]
+}

@@ -1,0 +1,28 @@
+//! The style sheet, the script and the icon, compiled into the executable.
+
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+
+use crate::error::ApiError;
+use crate::input::Name;
+
+const STYLE: &str = concat!(
+    include_str!("../../assets/style/theme.css"),
+    include_str!("../../assets/style/frame.css"),
+    include_str!("../../assets/style/content.css"),
+    include_str!("../../assets/style/tables.css"),
+    include_str!("../../assets/style/controls.css"),
+    include_str!("../../assets/style/charts.css"),
+    include_str!("../../assets/style/narrow.css"),
+);
+const FILES: [(&str, &str, &str); 3] = [
+    ("dashboard.css", "text/css; charset=utf-8", STYLE),
+    ("dashboard.js", "text/javascript; charset=utf-8", include_str!("../../assets/dashboard.js")),
+    ("icon.svg", "image/svg+xml", include_str!("../../assets/icon.svg")),
+];
+
+pub(super) async fn file(Name(name): Name) -> Result<impl IntoResponse, ApiError> {
+    let found = FILES.into_iter().find(|(known, ..)| *known == name);
+    let (_, kind, text) = found.ok_or_else(|| ApiError::not_found("there is no such file"))?;
+    Ok(([(CONTENT_TYPE, kind)], text))
+}

@@ -1,0 +1,174 @@
+//! One experiment: its verdict first, and then the evidence for it.
+
+mod actions;
+mod arms;
+
+use askama::Template;
+use axum::Extension;
+use axum::extract::State;
+use holdgate_control::{CandidateProgress, ExperimentView, Progress, Step, VerdictReport};
+use holdgate_economics::Label;
+use holdgate_holdout::describe::{count, planned_percent};
+use holdgate_holdout::{CostMetric, Rules};
+
+use super::action::Action;
+use super::charts::{Frontier, Gate, Intervals, Narrowing};
+use super::frame::{Page, Shown};
+use super::inline::{Inline, Tone, counted, duration};
+use super::table::{Keys, Table};
+use crate::Admin;
+use crate::guard::Visitor;
+use crate::input::Name;
+
+#[derive(Template)]
+#[template(path = "experiment.html")]
+struct Experiment<'a> {
+    view: &'a ExperimentView,
+    state: Inline,
+    route: Inline,
+    started: Inline,
+    label: Inline,
+    tone: Tone,
+    headline: String,
+    summary: Inline,
+    is_final: bool,
+    as_of: Inline,
+    notes: Vec<Inline>,
+    actions: Vec<Action>,
+    outlooks: Vec<Outlook>,
+    gates: [GatePanel; 2],
+    arms: Table,
+    left_out: Option<String>,
+    judge: Option<Table>,
+    frontier: Option<Frontier>,
+    history: Vec<[Inline; 3]>,
+    plan: Keys,
+}
+
+struct GatePanel {
+    title: &'static str,
+    rule: String,
+    intervals: Intervals,
+    narrowing: Vec<Narrowing>,
+}
+
+/// How far an undecided candidate has come.
+struct Outlook {
+    name: Option<String>,
+    units: u64,
+    needed: u64,
+    standing: String,
+    time_left: Inline,
+    limit: String,
+}
+
+pub(super) async fn show(
+    State(admin): State<Admin>,
+    Extension(visitor): Extension<Visitor>,
+    Name(name): Name,
+) -> Shown {
+    let control = &admin.control;
+    let (report, progress) = (control.verdict(&name).await?, control.progress(&name).await?);
+    let view = control.experiment(&name).await?;
+    let (conclusion, rules) = (&report.conclusion, view.plan.rules());
+    let winner = conclusion.winner.as_ref().and_then(|it| view.plan.candidates.get(it));
+    let page = Experiment {
+        state: view.state.into(),
+        route: Inline::link("routes", &view.route),
+        started: Inline::Time(view.started_at),
+        label: Inline::Label(report.label),
+        tone: conclusion.verdict.into(),
+        headline: winner
+            .map_or(conclusion.verdict.in_words().into(), |it| format!("Adopt {}", it.model)),
+        summary: Inline::Prose(conclusion.summary.clone()),
+        is_final: report.is_final,
+        as_of: Inline::Time(report.as_of),
+        notes: report.notes.iter().chain(&view.warnings).cloned().map(Inline::Prose).collect(),
+        actions: if visitor.may_change { actions::open_to(control, &view)? } else { Vec::new() },
+        outlooks: outlooks(&report, &progress),
+        gates: [Gate::Quality, Gate::Cost]
+            .map(|gate| GatePanel::new(gate, &rules, &report, &progress)),
+        arms: arms::side_by_side(&report),
+        left_out: report.left_out(),
+        judge: arms::judged(&report),
+        frontier: Frontier::new(&report),
+        history: view.history.iter().rev().map(step).collect(),
+        plan: Keys::of(&view.plan),
+        view: &view,
+    };
+    Page::live(&name, &page)
+}
+
+fn step(step: &Step) -> [Inline; 3] {
+    let reason = step.reason.iter().map(|it| Inline::Note(format!("Reason given: {it}")));
+    let told = [Inline::Prose(step.summary.clone())].into_iter().chain(reason);
+    [Inline::Time(step.at), step.state.into(), Inline::Several(told.collect())]
+}
+
+impl GatePanel {
+    fn new(gate: Gate, rules: &Rules, report: &VerdictReport, progress: &Progress) -> Self {
+        let candidates = progress.candidates.iter().map(|(name, it)| (name.as_str(), &it.looks));
+        let latest: Vec<_> =
+            candidates.clone().filter_map(|(name, looks)| Some((name, looks.last()?))).collect();
+        let per = if rules.cost_metric == CostMetric::PerJob { "job" } else { "success" };
+        let (title, rule) = match gate {
+            Gate::Quality => (
+                "Quality",
+                format!(
+                    "The success rate may drop by at most {} points.",
+                    planned_percent(rules.margin)
+                ),
+            ),
+            Gate::Cost => (
+                "Cost",
+                format!(
+                    "Cost per {per} must fall by more than {}%.",
+                    planned_percent(rules.min_saving)
+                ),
+            ),
+        };
+        // Once there is a winner, the others' paths no longer bear on anything.
+        let followed = candidates
+            .filter(|(name, _)| report.conclusion.winner.as_ref().is_none_or(|it| it == name));
+        let narrowing = followed.filter_map(|(name, looks)| {
+            Narrowing::new(gate, rules, (latest.len() > 1).then_some(name), looks)
+        });
+        Self {
+            title,
+            rule,
+            intervals: Intervals::new(gate, rules, &latest),
+            narrowing: narrowing.collect(),
+        }
+    }
+}
+
+fn outlooks(report: &VerdictReport, progress: &Progress) -> Vec<Outlook> {
+    let is_open = |name: &String| {
+        let comparison = report.arms.get(name).and_then(|it| it.comparison.as_ref());
+        !report.is_final && comparison.is_some_and(|it| !it.verdict.is_final())
+    };
+    let estimate = Inline::Label(Label::Estimate.or_synthetic(report.label == Label::Synthetic));
+    let outlook = |(name, it): (&String, &CandidateProgress)| {
+        let needed = it.more_units.map(|more| it.units + more);
+        let waiting = (it.pending > 0)
+            .then(|| format!("; {} more inside the outcome window", count(it.pending)));
+        let of = needed.map_or(counted(it.units, "unit"), |needed| {
+            format!("{} of about {} units", count(it.units), count(needed))
+        });
+        Outlook {
+            name: (progress.candidates.len() > 1).then(|| name.clone()),
+            units: it.units,
+            needed: needed.unwrap_or(it.max_units),
+            standing: of + &waiting.unwrap_or_default(),
+            time_left: match it.seconds_left {
+                Some(seconds) => {
+                    Inline::Text(format!("About {} left at this pace", duration(seconds)))
+                        .and(estimate.clone())
+                }
+                None => Inline::absent("time left unknown"),
+            },
+            limit: counted(it.max_units, "unit"),
+        }
+    };
+    progress.candidates.iter().filter(|(name, _)| is_open(name)).map(outlook).collect()
+}

@@ -1,0 +1,74 @@
+//! An experiment's arms, a column each.
+
+use holdgate_control::{ArmReport, VerdictReport};
+use holdgate_holdout::JudgeFigures;
+use holdgate_holdout::describe::{points, rate};
+
+use crate::dashboard::inline::Inline;
+use crate::dashboard::table::{Table, number, words};
+
+type Row = (&'static str, fn(&ArmReport) -> Inline);
+
+const FIGURES: [Row; 13] = [
+    ("Model", |arm| Inline::target(&arm.target)),
+    ("Success rate", |arm| Inline::figure(rate(arm.figures.success_rate))),
+    ("Cost per success", |arm| {
+        Inline::cost(arm.figures.cost_per_success_usd, arm.figures.unpriced_calls)
+    }),
+    ("Cost per job", |arm| Inline::cost(arm.figures.cost_per_job_usd, arm.figures.unpriced_calls)),
+    ("Cost", |arm| {
+        Inline::cost(
+            arm.figures.cost_per_job_usd.map(|_| arm.figures.cost_usd),
+            arm.figures.unpriced_calls,
+        )
+    }),
+    ("Units", |arm| Inline::count(arm.figures.units)),
+    ("Outcomes", |arm| Inline::count(arm.figures.outcomes)),
+    ("Calls", |arm| Inline::count(arm.figures.calls)),
+    ("Calls of unknown cost", |arm| Inline::count(arm.figures.unpriced_calls)),
+    ("Failed calls", |arm| Inline::figure(rate(arm.health.error_rate))),
+    ("Median latency", |arm| millis(arm.health.latency_median_ms)),
+    ("95th percentile latency", |arm| millis(arm.health.latency_p95_ms)),
+    ("First token", |arm| millis(arm.health.first_token_ms)),
+];
+
+const AUDIT: [Row; 7] = [
+    ("The judge passed", |arm| of_judge(arm, |it| Inline::figure(rate(it.judged_rate)))),
+    ("Corrected by the audit", |arm| Inline::figure(rate(arm.figures.success_rate))),
+    ("Net bias", |arm| of_judge(arm, |it| Inline::figure(points(it.net_bias)))),
+    ("Wrongly passed", |arm| of_judge(arm, |it| Inline::count(it.false_accepts))),
+    ("Wrongly failed", |arm| of_judge(arm, |it| Inline::count(it.false_rejects))),
+    ("Audited", |arm| of_judge(arm, |it| Inline::count(it.audited))),
+    ("Waiting for a label", |arm| of_judge(arm, |it| Inline::count(it.waiting))),
+];
+
+fn millis(value: Option<f64>) -> Inline {
+    value.map_or(Inline::absent("unknown"), |ms| Inline::Text(format!("{ms:.0} ms")))
+}
+
+fn of_judge(arm: &ArmReport, cell: fn(JudgeFigures) -> Inline) -> Inline {
+    arm.figures.judge.map_or(Inline::absent("unknown"), cell)
+}
+
+fn table(name: &'static str, report: &VerdictReport, rows: &[Row]) -> Table {
+    let mut arms: Vec<_> = report.arms.iter().collect();
+    arms.sort_by_key(|(name, _)| **name != report.control);
+    let columns = [words("Arm")].into_iter().chain(arms.iter().map(|(name, _)| number(name)));
+    let rows = rows.iter().map(|(title, cell)| {
+        [Inline::text(title)]
+            .into_iter()
+            .chain(arms.iter().map(|it| cell(it.1)))
+            .collect::<Vec<_>>()
+    });
+    Table::new(name, columns, rows).side_by_side()
+}
+
+pub(super) fn side_by_side(report: &VerdictReport) -> Table {
+    table("Figures of each arm", report, &FIGURES)
+}
+
+/// `None` without an audited judge.
+pub(super) fn judged(report: &VerdictReport) -> Option<Table> {
+    let has_judge = report.arms.values().any(|arm| arm.figures.judge.is_some());
+    has_judge.then(|| table("The judge in each arm", report, &AUDIT))
+}

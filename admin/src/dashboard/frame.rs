@@ -1,0 +1,131 @@
+//! What surrounds every page: the login check, the navigation and the security headers.
+
+use askama::Template;
+use axum::Extension;
+use axum::extract::{Request, State};
+use axum::http::header::{
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+};
+use axum::http::{StatusCode, Uri};
+use axum::middleware::Next;
+use axum::response::{Html, IntoResponse, Redirect, Response};
+
+use super::inline::{Inline, encoded};
+use crate::Admin;
+use crate::error::{ApiError, Explanation};
+use crate::guard::Visitor;
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; \
+                      connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const SECTIONS: [(&str, &str); 6] = [
+    ("/", "Overview"),
+    ("/experiments", "Experiments"),
+    ("/routes", "Routes"),
+    ("/agents", "Agents"),
+    ("/jobs", "Jobs"),
+    ("/audit", "Audit"),
+];
+
+/// A page's own part, which [`surround`] puts into the frame.
+#[derive(Clone)]
+pub(super) struct Page {
+    title: String,
+    html: String,
+    is_live: bool,
+}
+
+pub(super) type Shown = Result<Page, ApiError>;
+
+impl Page {
+    /// One that the script keeps up to date.
+    pub(super) fn live(title: &str, content: &impl Template) -> Shown {
+        Ok(Self { is_live: true, ..Self::still(title, content)? })
+    }
+
+    pub(super) fn still(title: &str, content: &impl Template) -> Shown {
+        Ok(Self { title: title.into(), html: render(content)?, is_live: false })
+    }
+}
+
+impl IntoResponse for Page {
+    fn into_response(self) -> Response {
+        Extension(self).into_response()
+    }
+}
+
+pub(super) fn render(content: &impl Template) -> Result<String, ApiError> {
+    content.render().map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error))
+}
+
+#[derive(Template)]
+#[template(path = "frame.html")]
+pub(super) struct Frame<'a> {
+    page: Page,
+    section: &'a str,
+    is_synthetic: bool,
+    /// `None` before the login.
+    visitor: Option<Visitor>,
+}
+
+#[derive(Template)]
+#[template(path = "problem.html")]
+struct Problem {
+    heading: &'static str,
+    explanation: Inline,
+}
+
+impl Frame<'_> {
+    pub(super) fn for_strangers(page: Page, admin: &Admin) -> Self {
+        Self { page, section: "", is_synthetic: admin.control.is_synthetic(), visitor: None }
+    }
+
+    pub(super) fn answer(&self, status: StatusCode) -> Result<Response, ApiError> {
+        Ok((status, Html(render(self)?)).into_response())
+    }
+}
+
+fn section_of(uri: &Uri) -> &'static str {
+    let path = uri.path().replace("/new-experiment", "/experiments");
+    SECTIONS.into_iter().map(|it| it.0).rfind(|start| path.starts_with(start)).unwrap_or_default()
+}
+
+pub(super) async fn surround(
+    State(admin): State<Admin>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    let ((mut head, body), settings) = (request.into_parts(), admin.control.settings());
+    let visitor = match Visitor::of_page(&head, &settings.server) {
+        Err(_) if settings.server.admin_token.is_some() => {
+            let wanted = head.uri.path_and_query().map_or("/", |it| it.as_str());
+            return Ok(Redirect::to(&format!("/login?next={}", encoded(wanted))).into_response());
+        }
+        other => other?,
+    };
+    let section = section_of(&head.uri);
+    head.extensions.insert(visitor);
+    let mut response = next.run(Request::from_parts(head, body)).await;
+    let (status, carried) = (response.status(), response.extensions_mut());
+    let page = match (carried.remove::<Page>(), carried.remove::<Explanation>()) {
+        (Some(page), _) => page,
+        (None, Some(Explanation(explanation))) => {
+            let heading = match status {
+                StatusCode::NOT_FOUND => "Not found",
+                _ => "This page cannot be shown",
+            };
+            Page::still(heading, &Problem { heading, explanation: Inline::sentence(&explanation) })?
+        }
+        (None, None) => return Ok(response),
+    };
+    Frame { section, visitor: Some(visitor), ..Frame::for_strangers(page, &admin) }.answer(status)
+}
+
+pub(super) async fn protect(response: Response) -> impl IntoResponse {
+    let headers = [
+        (CONTENT_SECURITY_POLICY, POLICY),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (REFERRER_POLICY, "same-origin"),
+        (CACHE_CONTROL, "no-store"),
+    ];
+    (headers, response)
+}

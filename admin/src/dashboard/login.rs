@@ -1,0 +1,86 @@
+//! Trades a token for a cookie, and gives the cookie up.
+
+use askama::Template;
+use axum::extract::{Request, State};
+use axum::http::header::{ORIGIN, SET_COOKIE};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Redirect, Response};
+use holdgate_config::KeyDigest;
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::frame::{Frame, Page};
+use crate::Admin;
+use crate::error::ApiError;
+use crate::guard::Visitor;
+use crate::input::{Params, whole_body};
+use crate::session::Session;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Fields {
+    token: String,
+    next: String,
+}
+
+#[derive(Template)]
+#[template(path = "login.html")]
+struct Login<'a> {
+    next: &'a str,
+    was_refused: bool,
+}
+
+impl Fields {
+    /// Only a path of this listener: a browser reads `//host` and `/\host` as another site.
+    fn destination(&self) -> &str {
+        let is_plain = self.next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+        let is_local = is_plain && self.next.starts_with('/') && !self.next.starts_with("//");
+        if is_local { &self.next } else { "/" }
+    }
+
+    fn form(&self, admin: &Admin, status: StatusCode) -> Result<Response, ApiError> {
+        if admin.control.settings().server.admin_token.is_none() {
+            return Ok(Redirect::to(self.destination()).into_response());
+        }
+        let login = Login { next: self.destination(), was_refused: !status.is_success() };
+        Frame::for_strangers(Page::still("Log in", &login)?, admin).answer(status)
+    }
+}
+
+fn check_origin(headers: &HeaderMap) -> Result<(), ApiError> {
+    match headers.get("sec-fetch-site").is_none_or(|site| site == "same-origin") {
+        true => Ok(()),
+        false => Err(ApiError::forbidden("foreign_origin", "this form was sent by another site")),
+    }
+}
+
+pub(super) async fn show(
+    State(admin): State<Admin>,
+    Params(fields): Params<Fields>,
+) -> Result<Response, ApiError> {
+    fields.form(&admin, StatusCode::OK)
+}
+
+pub(super) async fn enter(
+    State(admin): State<Admin>,
+    request: Request,
+) -> Result<Response, ApiError> {
+    check_origin(request.headers())?;
+    let server = &admin.control.settings().server;
+    // Behind a proxy that ends TLS, only the browser knows the scheme.
+    let origin = request.headers().get(ORIGIN).map_or(&[][..], |it| it.as_bytes());
+    let is_https = server.admin_tls.is_some() || origin.starts_with(b"https://");
+    let body = whole_body(request, &admin).await?;
+    let fields: Fields = serde_urlencoded::from_bytes(&body).map_err(ApiError::bad_value)?;
+    let token = KeyDigest::of(fields.token.trim());
+    if Visitor::with_token(token, server).is_none() {
+        return fields.form(&admin, StatusCode::UNAUTHORIZED);
+    }
+    let cookie = Session::begin(token, Timestamp::now()).cookie(is_https);
+    Ok(([(SET_COOKIE, cookie)], Redirect::to(fields.destination())).into_response())
+}
+
+pub(super) async fn leave(headers: HeaderMap) -> Result<impl IntoResponse, ApiError> {
+    check_origin(&headers)?;
+    Ok(([(SET_COOKIE, Session::ending_cookie())], Redirect::to("/login")))
+}

@@ -1,0 +1,213 @@
+//! The first page: spend, savings, experiments, and what waits for a person.
+
+use askama::Template;
+use axum::extract::State;
+use axum::http::request::Parts;
+use axum::http::uri::Authority;
+use holdgate_config::host_of;
+use holdgate_control::{
+    self as control, Concern, ConcernKind, ExperimentView, SeriesQuery, TimeStep, TotalSavings,
+};
+use holdgate_ledger::{GroupBy, Micros};
+use serde::{Deserialize, Serialize};
+
+use super::charts::SpendChart;
+use super::experiments;
+use super::frame::{Page, Shown};
+use super::inline::{Inline, Tone, counted, words};
+use super::table::Table;
+use crate::Admin;
+use crate::input::Params;
+
+const MOST_EXPERIMENTS: usize = 8;
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+enum Period {
+    #[serde(rename = "24h")]
+    Day,
+    #[serde(rename = "7d")]
+    Week,
+    #[default]
+    #[serde(rename = "30d")]
+    Month,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Grouping {
+    #[default]
+    Agent,
+    Model,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Choice {
+    period: Period,
+    by: Grouping,
+}
+
+struct Tab {
+    href: String,
+    text: &'static str,
+    is_current: bool,
+}
+
+struct Tile {
+    title: &'static str,
+    value: Inline,
+    label: Option<Inline>,
+    detail: String,
+}
+
+#[derive(Template)]
+#[template(path = "overview.html")]
+struct Overview {
+    periods: [Tab; 3],
+    groupings: [Tab; 2],
+    tiles: [Tile; 3],
+    concerns: Vec<[Inline; 3]>,
+    experiments: Table,
+    has_more_experiments: bool,
+    label: Inline,
+    chart: Option<SpendChart>,
+}
+
+#[derive(Template)]
+#[template(path = "welcome.html")]
+struct Welcome {
+    base_url: String,
+    model: String,
+    needs_a_key: bool,
+    concerns: Vec<[Inline; 3]>,
+}
+
+impl Choice {
+    fn query(self) -> SeriesQuery {
+        let (step, steps) = match self.period {
+            Period::Day => (TimeStep::Hour, 24),
+            Period::Week => (TimeStep::Day, 7),
+            Period::Month => (TimeStep::Day, 30),
+        };
+        let by = if self.by == Grouping::Agent { GroupBy::Agent } else { GroupBy::Model };
+        SeriesQuery { by, step, steps, ..SeriesQuery::default() }
+    }
+
+    fn tab(self, text: &'static str, to: Self, anchor: &str) -> Tab {
+        let query = serde_urlencoded::to_string(to).unwrap_or_default();
+        Tab { href: format!("/?{query}{anchor}"), text, is_current: to == self }
+    }
+}
+
+pub(super) async fn show(
+    State(admin): State<Admin>,
+    Params(choice): Params<Choice>,
+    head: Parts,
+) -> Shown {
+    let (control, query) = (&admin.control, choice.query());
+    let concerns = control.attention().await?.into_iter().map(concern).collect();
+    let series = control.spend_series(query).await?;
+    let has_spend = !series.groups.is_empty();
+    let is_unused = async || {
+        let all_time = control.ledger().read(|views| views.spend(0..Micros::MAX, None)).await;
+        all_time.map(|spend| spend.totals.calls + spend.totals.charges == 0)
+    };
+    if !has_spend && is_unused().await? {
+        return Page::live("Overview", &Welcome::new(&admin, &head, concerns));
+    }
+    let savings = control.total_savings(query.step.latest(query.steps)).await?;
+    let all = control.experiments().await?;
+    let spend = Tile {
+        title: "Spend",
+        value: Inline::cost(series.all.cost_usd, series.all.unpriced_calls),
+        label: Some(Inline::Label(series.label)),
+        detail: format!(
+            "{} in {}",
+            counted(series.all.calls, "call"),
+            counted(series.all.jobs, "job")
+        ),
+    };
+    let periods = [("24 hours", Period::Day), ("7 days", Period::Week), ("30 days", Period::Month)];
+    let groupings = [("By agent", Grouping::Agent), ("By model", Grouping::Model)];
+    let overview = Overview {
+        periods: periods.map(|(text, period)| choice.tab(text, Choice { period, ..choice }, "")),
+        groupings: groupings.map(|(text, by)| choice.tab(text, Choice { by, ..choice }, "#spend")),
+        tiles: [spend, saved(&savings), by_state(&all)],
+        concerns,
+        has_more_experiments: all.len() > MOST_EXPERIMENTS,
+        experiments: experiments::table(control, all, MOST_EXPERIMENTS).await?,
+        label: Inline::Label(series.label),
+        chart: has_spend.then(|| SpendChart::new(&series)),
+    };
+    Page::live("Overview", &overview)
+}
+
+fn saved(savings: &TotalSavings) -> Tile {
+    let (value, detail) = match savings.amounts.in_dollars() {
+        Some([saved, lower, upper]) => {
+            let jobs = counted(savings.jobs, "job");
+            (Inline::Text(saved), format!("{lower} to {upper} (95%), on {jobs}"))
+        }
+        None if savings.routes.is_empty() => {
+            (Inline::absent("not measured"), "No job went to a candidate".into())
+        }
+        None => (Inline::absent("unknown"), "Too few priced jobs to tell".into()),
+    };
+    Tile { title: "Saved", value, label: savings.label.map(Inline::Label), detail }
+}
+
+fn by_state(experiments: &[ExperimentView]) -> Tile {
+    use control::State::{Adopted, Ended, Promoted, RolledBack, Running};
+    let present = [Running, Adopted, Promoted, RolledBack, Ended].into_iter().filter_map(|state| {
+        let number = experiments.iter().filter(|it| it.state == state).count();
+        (number > 0).then(|| format!("{number} {}", words(state)).replace(' ', "\u{a0}"))
+    });
+    let detail = match experiments {
+        [] => "None has started".into(),
+        _ => present.collect::<Vec<_>>().join(", "),
+    };
+    Tile {
+        title: "Experiments",
+        value: Inline::count(experiments.len() as u64),
+        label: None,
+        detail,
+    }
+}
+
+fn concern(Concern { kind, subject, summary, .. }: Concern) -> [Inline; 3] {
+    let (tone, title, section) = match kind {
+        ConcernKind::LedgerFault => (Tone::Bad, "Ledger fault", None),
+        ConcernKind::ReadyToPromote => (Tone::Good, "Ready to promote", Some("experiments")),
+        ConcernKind::IncompleteExperiment => {
+            (Tone::Warning, "Incomplete data", Some("experiments"))
+        }
+        ConcernKind::MissedTerms => (Tone::Bad, "Missed terms", Some("agents")),
+        ConcernKind::AuditsWaiting => (Tone::Open, "Labels wanted", None),
+        ConcernKind::UnpricedModel => (Tone::Warning, "Unpriced model", None),
+        ConcernKind::SlowExperiment => (Tone::Warning, "Slow test", Some("experiments")),
+        ConcernKind::UnmatchedOutcomes => (Tone::Warning, "Unmatched outcomes", None),
+        ConcernKind::LedgerGaps => (Tone::Warning, "Gaps in the ledger", None),
+    };
+    let subject = subject.map(|name| match section {
+        Some(section) => Inline::link(section, &name),
+        None => Inline::Code(name),
+    });
+    let audit = || Inline::Link { href: "/audit".into(), text: "Audit".into() };
+    let subject = subject.or((kind == ConcernKind::AuditsWaiting).then(audit));
+    [Inline::Badge(tone, title.into()), subject.into(), Inline::Prose(summary)]
+}
+
+impl Welcome {
+    fn new(admin: &Admin, head: &Parts, concerns: Vec<[Inline; 3]>) -> Self {
+        let settings = admin.control.settings();
+        let authority = host_of(head).and_then(|it| it.parse::<Authority>().ok());
+        // A listener on every address is reached by the name that reached this one.
+        let host = format!("//{}:", authority.as_ref().map_or("127.0.0.1", |it| it.host()));
+        Self {
+            base_url: admin.gateway_url.replace("//0.0.0.0:", &host).replace("//[::]:", &host),
+            model: settings.routes.keys().next().map_or("gpt-4.1-mini", String::as_str).into(),
+            needs_a_key: !settings.keys.is_empty(),
+            concerns,
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Routes: where each points, why, and the way back.
+
+use askama::Template;
+use axum::Extension;
+use axum::extract::State;
+use holdgate_control::{Cause, Revision, RouteView, Savings, SavingsPeriod};
+use holdgate_ledger::Micros;
+
+use super::action::Action;
+use super::frame::{Page, Shown};
+use super::inline::{Inline, words as in_words};
+use super::table::{Table, number, words};
+use crate::Admin;
+use crate::guard::Visitor;
+use crate::input::Name;
+
+#[derive(Template)]
+#[template(path = "routes.html")]
+struct Routes {
+    table: Table,
+}
+
+#[derive(Template)]
+#[template(path = "route.html")]
+struct Route<'a> {
+    route: &'a RouteView,
+    target: Inline,
+    experiment: Option<Inline>,
+    rollback: Option<Action>,
+    revisions: Vec<Entry>,
+    saved: Inline,
+    periods: Table,
+}
+
+struct Entry {
+    number: u32,
+    at: Inline,
+    why: Inline,
+    target: Inline,
+    action: Option<Action>,
+}
+
+fn why(revision: &Revision) -> Inline {
+    let cause = Inline::text(match revision.cause {
+        Cause::File => "Set in the configuration file",
+        Cause::ExperimentStarted => "Split for the start of",
+        Cause::CandidateDropped => "A candidate lost its traffic in",
+        Cause::ExperimentEnded => "Back on control at the end of",
+        Cause::Promotion => "Promoted from",
+        Cause::RetainEnded => "Ended the retained share of",
+        Cause::Rollback if revision.experiment.is_some() => "Rolled back from",
+        Cause::Rollback => "Rolled back",
+    });
+    let experiment = revision.experiment.iter().map(|it| Inline::link("experiments", it));
+    Inline::Several([cause].into_iter().chain(experiment).collect())
+}
+
+fn saved(savings: &Savings) -> Inline {
+    match savings.label {
+        Some(label) => Inline::Text(savings.amounts.describe()).and(Inline::Label(label)),
+        None => Inline::absent(if savings.periods.is_empty() { "not measured" } else { "unknown" }),
+    }
+}
+
+pub(super) async fn list(State(admin): State<Admin>) -> Shown {
+    let mut rows = Vec::new();
+    for route in admin.control.routes() {
+        let latest = route
+            .history
+            .last()
+            .map(|it| why(it).and(Inline::Note(format!("Revision {}", it.revision))));
+        rows.push([
+            Inline::link("routes", &route.name),
+            Inline::target(&route.target),
+            latest.into(),
+            saved(&admin.control.savings(&route.name, 0..Micros::MAX).await?),
+        ]);
+    }
+    let columns =
+        [words("Route"), words("Target"), words("Latest change"), number("Saved [95% interval]")];
+    Page::live("Routes", &Routes { table: Table::new("Routes", columns, rows) })
+}
+
+pub(super) async fn show(
+    State(admin): State<Admin>,
+    Extension(visitor): Extension<Visitor>,
+    Name(name): Name,
+) -> Shown {
+    let (route, back) = (admin.control.route(&name)?, admin.control.rollback_target(&name)?);
+    let savings = admin.control.savings(&name, 0..Micros::MAX).await?;
+    let entry = |revision: &Revision| {
+        // One button for each other target, at its latest revision.
+        let latest = route.history.iter().rfind(|it| it.target == revision.target);
+        let is_offered = revision.target != route.target
+            && latest.is_some_and(|it| it.revision == revision.revision);
+        Entry {
+            number: revision.revision,
+            at: Inline::Time(revision.at),
+            why: why(revision),
+            target: Inline::target(&revision.target),
+            action: (is_offered && visitor.may_change)
+                .then(|| Action::rollback(&route, &revision.target, Some(revision.revision))),
+        }
+    };
+    let period = |it: &SavingsPeriod| {
+        [
+            Inline::link("experiments", &it.experiment),
+            Inline::text(&it.arm),
+            Inline::Text(in_words(it.stage)),
+            Inline::count(it.jobs),
+            Inline::figure(it.amounts.describe()).and(it.label.map(Inline::Label).into()),
+        ]
+    };
+    let columns = [
+        words("Experiment"),
+        words("Arm"),
+        words("Stage"),
+        number("Jobs"),
+        number("Saved [95% interval]"),
+    ];
+    let page = Route {
+        target: Inline::target(&route.target),
+        experiment: route.experiment.as_ref().map(|it| Inline::link("experiments", it)),
+        rollback: back.filter(|_| visitor.may_change).map(|it| Action::rollback(&route, &it, None)),
+        revisions: route.history.iter().rev().map(entry).collect(),
+        saved: saved(&savings),
+        periods: Table::new("Savings by period", columns, savings.periods.iter().map(period)),
+        route: &route,
+    };
+    Page::live(&name, &page)
+}

@@ -1,0 +1,84 @@
+//! Rows under a header. On a phone, a wide table becomes a list of cards.
+
+use askama::Template;
+use askama::filters::HtmlSafe;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::inline::Inline;
+
+const MOST_COLUMNS_ON_A_PHONE: usize = 3;
+
+pub(super) struct Column {
+    title: String,
+    is_numeric: bool,
+}
+
+pub(super) fn words(title: &str) -> Column {
+    Column { title: title.into(), is_numeric: false }
+}
+
+pub(super) fn number(title: &str) -> Column {
+    Column { title: title.into(), is_numeric: true }
+}
+
+/// Each row's first cell names it.
+#[derive(Template)]
+#[template(path = "parts/table.html")]
+pub(super) struct Table {
+    name: &'static str,
+    columns: Vec<Column>,
+    rows: Vec<Vec<Inline>>,
+    stacks: bool,
+}
+
+impl HtmlSafe for Table {}
+
+impl Table {
+    pub(super) fn new<Row: Into<Vec<Inline>>>(
+        name: &'static str,
+        columns: impl IntoIterator<Item = Column>,
+        rows: impl IntoIterator<Item = Row>,
+    ) -> Self {
+        let columns: Vec<_> = columns.into_iter().collect();
+        let stacks = columns.len() > MOST_COLUMNS_ON_A_PHONE;
+        Self { name, columns, rows: rows.into_iter().map(Into::into).collect(), stacks }
+    }
+
+    /// For columns that are read across, which scroll on a phone.
+    pub(super) fn side_by_side(self) -> Self {
+        Self { stacks: false, ..self }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+}
+
+/// The keys of a plan or a contract that are set.
+#[derive(Template)]
+#[template(path = "parts/keys.html")]
+pub(super) struct Keys(Vec<(String, String)>);
+
+impl HtmlSafe for Keys {}
+
+impl Keys {
+    pub(super) fn of(document: &impl Serialize) -> Self {
+        let mut keys = Self(Vec::new());
+        keys.add("", &serde_json::json!(document));
+        keys
+    }
+
+    /// Inner keys are joined with dots, as in TOML.
+    fn add(&mut self, path: &str, value: &Value) {
+        let name = || path.trim_start_matches('.').to_owned();
+        match value {
+            Value::Null => {}
+            Value::Object(inner) => {
+                inner.iter().for_each(|(key, it)| self.add(&format!("{path}.{key}"), it))
+            }
+            Value::String(text) => self.0.push((name(), text.clone())),
+            other => self.0.push((name(), other.to_string())),
+        }
+    }
+}

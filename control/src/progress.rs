@@ -1,0 +1,120 @@
+//! How far a test has come, how long it has left, and how its gates narrowed on the way.
+
+use std::collections::BTreeMap;
+
+use holdgate_holdout::{ArmSums, Comparison, CostGate, QualityGate, compare};
+use holdgate_ledger::{Micros, Milestone, timestamp};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::Control;
+use crate::decision::Label;
+use crate::error::Result;
+use crate::judgement::Judgement;
+use crate::registry::Experiment;
+
+const SECOND: f64 = 1e6;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Progress {
+    pub experiment: String,
+    pub label: Label,
+    pub candidates: BTreeMap<String, CandidateProgress>,
+}
+
+/// Units and labels are those of control and this candidate together.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct CandidateProgress {
+    pub units: u64,
+    pub pending: u64,
+    pub more_units: Option<u64>,
+    pub max_units: u64,
+    /// An estimate, at the pace since the start. Null once decided, or while that is unknown.
+    pub seconds_left: Option<u64>,
+    /// Oldest first. The last holds the verdict's own figures.
+    pub looks: Vec<GatesAt>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct GatesAt {
+    pub at: Timestamp,
+    pub units: u64,
+    /// People's labels on jobs drawn for audit.
+    pub labels: u64,
+    pub quality: Option<QualityGate>,
+    pub cost: Option<CostGate>,
+}
+
+impl GatesAt {
+    fn new(at: Micros, arms: [&ArmSums; 2], comparison: &Comparison) -> Self {
+        Self {
+            at: timestamp(at),
+            units: arms.iter().map(|arm| arm.units).sum(),
+            labels: arms.iter().map(|arm| arm.total.audit.audited()).sum(),
+            quality: comparison.quality,
+            cost: comparison.cost,
+        }
+    }
+}
+
+impl Control {
+    pub async fn progress(&self, name: &str) -> Result<Progress> {
+        let (registry, look) = self.review(name).await?;
+        let experiment = registry.experiment(name)?;
+        let trial = experiment.test_trial();
+        let milestones = self.ledger().read(move |views| views.milestones(trial)).await?;
+        let judgements = experiment.judgements_at(&look);
+        let candidates = (1..).zip(experiment.plan.candidates.keys()).filter_map(|(place, arm)| {
+            let of_arm = |it| CandidateProgress::new(experiment, (place, arm), it, &milestones);
+            Some((arm.clone(), judgements.iter().find_map(of_arm)?))
+        });
+        Ok(Progress {
+            experiment: name.into(),
+            label: experiment.label,
+            candidates: candidates.collect(),
+        })
+    }
+}
+
+impl CandidateProgress {
+    /// `None` if the judgement is of other candidates.
+    fn new(
+        experiment: &Experiment,
+        (place, name): (usize, &str),
+        judgement: &Judgement,
+        milestones: &[Milestone],
+    ) -> Option<Self> {
+        let (control, candidate) = (&judgement.control, judgement.candidates.get(name)?);
+        let (rules, comparison) = (experiment.plan.rules(), &candidate.comparison);
+        let latest = GatesAt::new(judgement.at, [&control.sums, &candidate.arm.sums], comparison);
+        let earlier = milestones.iter().filter_map(|it| {
+            let arms = [it.sums.first()?, it.sums.get(place)?];
+            Some(GatesAt::new(it.at, arms, &compare(&rules, arms[0], arms[1], true)))
+        });
+        let size = |it: &GatesAt| (it.units, it.labels);
+        let mut looks: Vec<_> = earlier.take_while(|it| size(it) < size(&latest)).collect();
+        let (units, pending) = (latest.units, control.pending + candidate.arm.pending);
+        looks.push(latest);
+        let more_units = comparison.more_units.filter(|_| experiment.result(name).is_none());
+        Some(Self {
+            units,
+            pending,
+            more_units,
+            max_units: comparison.max_units,
+            seconds_left: more_units.and_then(|more| {
+                seconds_left(experiment, judgement.at, units + pending, units + more)
+            }),
+            looks,
+        })
+    }
+}
+
+/// Until `needed` units have begun and matured, and `min_duration` has passed.
+fn seconds_left(experiment: &Experiment, at: Micros, begun: u64, needed: u64) -> Option<u64> {
+    let (plan, age) = (&experiment.plan, (at - experiment.started.as_microsecond()) as f64);
+    let last_begins = (begun > 0).then(|| age * needed as f64 / begun as f64)?;
+    let least = plan.min_duration.map_or(0, |it| it.micros()) as f64;
+    let end = (last_begins + plan.outcome_window.micros() as f64).max(least);
+    Some(((end - age) / SECOND).ceil() as u64)
+}

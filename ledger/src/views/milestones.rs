@@ -1,0 +1,47 @@
+//! A test's sums at earlier sizes, from which its gates can be drawn over time.
+
+use holdgate_holdout::ArmSums;
+use serde::{Deserialize, Serialize};
+
+use super::Views;
+use crate::error::Result;
+use crate::{Micros, Trial, TrialKind};
+
+/// Each milestone holds a seventh more evidence than the last, so a billion units need 130.
+const GROWTH_DIVISOR: u64 = 7;
+const LEAST_STEP: u64 = 10;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Milestone {
+    pub at: Micros,
+    /// By the arm's place in the plan.
+    pub sums: Vec<ArmSums>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Milestones {
+    passed: Vec<Milestone>,
+    last_size: u64,
+}
+
+impl Milestones {
+    pub(super) fn note(&mut self, trial: &Trial, at: Micros, sums: &[ArmSums]) {
+        // Under a judge the gates narrow with people's labels, which come after the units.
+        let is_audited = trial.plan.audit_rate > 0.0;
+        let size_of =
+            |arm: &ArmSums| if is_audited { arm.total.audit.audited() } else { arm.units };
+        let size: u64 = sums.iter().map(size_of).sum();
+        let step = (self.last_size / GROWTH_DIVISOR).max(LEAST_STEP);
+        if size >= self.last_size + step && trial.kind == TrialKind::Test {
+            self.last_size = size;
+            self.passed.push(Milestone { at, sums: sums.into() });
+        }
+    }
+}
+
+impl Views {
+    /// Oldest first, up to the latest look.
+    pub fn milestones(&mut self, trial: u32) -> Result<Vec<Milestone>> {
+        Ok(self.trial_mut(trial)?.milestones.passed.clone())
+    }
+}
