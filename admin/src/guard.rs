@@ -92,7 +92,8 @@ fn tokens(server: &Server) -> impl Iterator<Item = (KeyDigest, bool)> {
 fn foreign_origin() -> ApiError {
     ApiError::forbidden(
         "foreign_origin",
-        "this request names another site as its `Origin` or `Host`; set an admin token to allow that",
+        "this request names another site as its `Origin` or `Host`; set an admin token to allow \
+         that",
     )
 }
 

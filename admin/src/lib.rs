@@ -22,7 +22,7 @@ use std::sync::Arc;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
-use holdgate_control::Control;
+use holdgate_control::{Control, TimeStep};
 use holdgate_gateway::{Gateway, Listener};
 use hyper_util::service::TowerToHyperService;
 use tokio::runtime::Handle;
@@ -50,7 +50,7 @@ struct Admin {
 #[openapi(
     info(title = "holdgate admin API"),
     security(("token" = [])),
-    components(schemas(holdgate_control::TimeStep, holdgate_ledger::GroupBy, holdgate_holdout::MissingOutcome))
+    components(schemas(TimeStep, holdgate_ledger::GroupBy, holdgate_holdout::MissingOutcome))
 )]
 struct Document;
 

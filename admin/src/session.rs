@@ -1,4 +1,4 @@
-//! A browser's login: a cookie that the token signs, so any replica can check it and none stores it.
+//! A browser's login: a cookie that the token signs, so that no replica has to store it.
 
 use axum::http::HeaderMap;
 use axum::http::header::COOKIE;

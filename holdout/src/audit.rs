@@ -46,7 +46,7 @@ impl Audit {
     }
 
     /// People may put off the hard cases, so a sample with over 1% missing is no longer random.
-    pub(crate) fn is_unfinished(&self) -> bool {
+    pub fn is_unfinished(&self) -> bool {
         100 * self.waiting() > self.drawn.into()
     }
 

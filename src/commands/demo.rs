@@ -42,7 +42,8 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     let server = Server::start(settings.map_err(Failure::input)?, Label::Synthetic).await?;
     output::print(format_args!(
         "Everything here is synthetic: made-up jobs go through a real gateway to a mock provider.\n\
-         Six routes try cheaper models. Each may lose a few points of quality, and must save 20%.\n\n{}",
+         Six routes try cheaper models. Each may lose a few points of quality, and must save \
+         20%.\n\n{}",
         server.addresses()
     ));
     let admin = Remote::new(&server.admin_url, None, None);
@@ -59,13 +60,15 @@ async fn tell(story: &Story, server: &Server, exits: bool) -> Result<(), Failure
     story.tell().await?;
     if exits {
         output::print(
-            "\nFor your own traffic, start with `holdgate init`.\nWithout --exit, the demo stays up and serves its dashboard.",
+            "\nFor your own traffic, start with `holdgate init`.\n\
+             Without --exit, the demo stays up and serves its dashboard.",
         );
         return Ok(());
     }
     output::print(format_args!(
         "\nFor your own traffic, start with `holdgate init`. The demo stays up until Ctrl-C, and \
-         then\ndeletes its data. Try `holdgate experiments --admin {0}`, or open the dashboard:\n\n  {0}",
+         then\ndeletes its data. Try `holdgate experiments --admin {0}`, or open the \
+         dashboard:\n\n  {0}",
         server.admin_url
     ));
     std::future::pending().await

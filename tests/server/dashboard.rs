@@ -79,6 +79,7 @@ async fn pages_show_the_figures_of_the_api_and_offer_what_the_state_allows() {
     offers(&["roll-back"]).await;
     scene.roll_back(json!({})).await;
     offers(&[]).await;
+    assert!(page(&scene, "/experiments/trial").await.contains("adopted, then rolled back"));
 }
 
 #[tokio::test]
@@ -98,7 +99,12 @@ async fn names_and_task_ids_stay_text() {
     let name = "\"'><i>`&/?#%=";
     let scene =
         Scene::start(&format!("{PLAN}\n[routes.{}]\nmodel = 'mock/large'", json!(name))).await;
-    let call = |id: &str, model: &str| json!({"id": id, "task": name, "agent": name, "model": model, "input_tokens": 9, "output_tokens": 9});
+    let call = |id: &str, model: &str| {
+        json!({
+            "id": id, "task": name, "agent": name, "model": model, "input_tokens": 9,
+            "output_tokens": 9,
+        })
+    };
     let calls = [call("a", "mock/large"), call("b", &format!("mock/{name}"))];
     scene.post("/api/import", json!({"calls": calls})).await;
     scene.post("/api/experiments/trial/promote", json!({"force": true, "reason": name})).await;

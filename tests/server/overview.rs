@@ -37,7 +37,8 @@ async fn time_left_is_unknown_without_jobs_and_waits_for_min_duration() {
     let scene = Scene::start("").await;
     scene.plan(json!({"margin": 0.05, "min_duration": "7d"})).await;
     let left = async || {
-        scene.get("/api/experiments/trial/progress").await["candidates"]["candidate"]["seconds_left"].take()
+        let mut progress = scene.get("/api/experiments/trial/progress").await;
+        progress["candidates"]["candidate"]["seconds_left"].take()
     };
     assert_eq!(left().await, Value::Null);
     scene.work(0..80).await;
@@ -50,7 +51,10 @@ async fn a_series_puts_each_call_in_its_step_and_group() {
     let scene = Scene::start("").await;
     let call = |agent: &str, days_ago: i64, cost: u32| {
         let at = Timestamp::now() - SignedDuration::from_hours(24 * days_ago);
-        json!({"id": format!("{agent}{days_ago}"), "agent": agent, "model": "mock/large", "at": at, "cost_usd": cost})
+        json!({
+            "id": format!("{agent}{days_ago}"), "agent": agent, "model": "mock/large", "at": at,
+            "cost_usd": cost,
+        })
     };
     let calls =
         [call("a", 1, 1), call("a", 3, 2), call("b", 3, 4), call("c", 1, 8), call("d", 40, 16)];
@@ -72,11 +76,18 @@ async fn a_series_puts_each_call_in_its_step_and_group() {
 #[tokio::test]
 async fn the_costliest_jobs_follow_later_calls_and_new_prices() {
     let mut scene = Scene::start("").await;
-    let call = |id: &str, task: &str, cost: u32| json!({"id": id, "task": task, "model": "mock/large", "cost_usd": cost});
+    let call = |id: &str, task: &str, cost: u32| {
+        json!({
+            "id": id, "task": task, "model": "mock/large", "cost_usd": cost,
+        })
+    };
     let mut calls: Vec<_> =
         (1..=200).map(|nth| call("first", &format!("job-{nth}"), nth)).collect();
     calls.push(call("second", "job-1", 300));
-    calls.push(json!({"id": "first", "task": "listed", "model": "mock/huge", "input_tokens": 100_000_000, "output_tokens": 0}));
+    calls.push(json!({
+        "id": "first", "task": "listed", "model": "mock/huge", "input_tokens": 100_000_000,
+        "output_tokens": 0,
+    }));
     scene.post("/api/import", json!({"calls": calls})).await;
     let dearest = async |scene: &Scene| {
         let list = scene.get("/api/spend/jobs").await;
@@ -132,4 +143,32 @@ async fn attention_lists_each_concern_until_it_is_dealt_with() {
         (scene.get("/api/savings").await, scene.get("/api/routes/support/savings").await);
     assert!(number(&total["saved_usd"]) > 0.0);
     assert_eq!((&total["saved_usd"], &total["routes"]), (&own["saved_usd"], &json!([own])));
+}
+
+#[tokio::test]
+async fn under_a_judge_the_history_holds_each_finished_audit() {
+    let scene = Scene::start("").await;
+    scene.plan(json!({"margin": 0.01, "outcome_source": "judge", "audit_rate": 1})).await;
+    for batch in [0..60, 60..120] {
+        let tasks: Vec<_> = batch.map(|nth| format!("job-{nth}")).collect();
+        let labels = |source| {
+            tasks
+                .iter()
+                .map(|task| json!({"task": task, "success": true, "source": source}))
+                .collect()
+        };
+        // Before their jobs, so that none can be late.
+        scene.report(labels("judge")).await;
+        for task in &tasks {
+            scene.chat("support", task).await;
+        }
+        scene.ripe_verdict().await;
+        scene.report(labels("human")).await;
+        scene.verdict().await;
+    }
+    let progress = scene.get("/api/experiments/trial/progress").await;
+    let looks = items(&progress["candidates"]["candidate"]["looks"]).iter();
+    let judged: Vec<_> =
+        looks.map(|it| (number(&it["labels"]), it["quality"].is_object())).collect();
+    assert_eq!(judged, [(60.0, true), (120.0, true)], "{progress}");
 }

@@ -4,6 +4,7 @@ use askama::Template;
 use axum::extract::State;
 use holdgate_control::{AgentLine, SpendApart, Window};
 use holdgate_economics::{Figure, Measure};
+use holdgate_pricing::Usd;
 
 use super::frame::{Page, Shown};
 use super::inline::Inline;
@@ -41,7 +42,10 @@ pub(super) async fn show(State(admin): State<Admin>) -> Shown {
         apart: Table::new(
             "Spend outside contracts",
             [words("Last 30 days"), number("Calls"), number("Spend")],
-            unaccounted.map(apart),
+            unaccounted
+                .into_iter()
+                .filter(|(_, it)| it.calls > 0 || it.spend_usd != Some(Usd::ZERO))
+                .map(apart),
         ),
     };
     Page::live("Agents", &page)

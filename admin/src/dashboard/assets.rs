@@ -13,7 +13,7 @@ const STYLE: &str = concat!(
     include_str!("../../assets/style/tables.css"),
     include_str!("../../assets/style/controls.css"),
     include_str!("../../assets/style/charts.css"),
-    include_str!("../../assets/style/narrow.css"),
+    include_str!("../../assets/style/widths.css"),
 );
 const FILES: [(&str, &str, &str); 3] = [
     ("dashboard.css", "text/css; charset=utf-8", STYLE),

@@ -11,7 +11,7 @@ pub(super) use self::frontier::Frontier;
 pub(super) use self::gate::{Gate, Intervals, Narrowing};
 pub(super) use self::spend::SpendChart;
 
-const ABOUT_THIS_MANY_TICKS: f64 = 4.0;
+const ABOUT_THIS_MANY_TICKS: f64 = 5.0;
 
 #[derive(Clone, Copy)]
 struct Scale {

@@ -9,7 +9,7 @@ use axum::extract::State;
 use holdgate_control::{CandidateProgress, ExperimentView, Progress, Step, VerdictReport};
 use holdgate_economics::Label;
 use holdgate_holdout::describe::{count, planned_percent};
-use holdgate_holdout::{CostMetric, Rules};
+use holdgate_holdout::{CostMetric, Rules, Target};
 
 use super::action::Action;
 use super::charts::{Frontier, Gate, Intervals, Narrowing};
@@ -68,18 +68,18 @@ pub(super) async fn show(
     Name(name): Name,
 ) -> Shown {
     let control = &admin.control;
-    let (report, progress) = (control.verdict(&name).await?, control.progress(&name).await?);
+    // First, so that the headline is never ahead of the figures under it.
     let view = control.experiment(&name).await?;
+    let (report, progress) = (control.verdict(&name).await?, control.progress(&name).await?);
     let (conclusion, rules) = (&report.conclusion, view.plan.rules());
-    let winner = conclusion.winner.as_ref().and_then(|it| view.plan.candidates.get(it));
+    let (tone, headline) = headline(&view);
     let page = Experiment {
         state: view.state.into(),
         route: Inline::link("routes", &view.route),
         started: Inline::Time(view.started_at),
         label: Inline::Label(report.label),
-        tone: conclusion.verdict.into(),
-        headline: winner
-            .map_or(conclusion.verdict.in_words().into(), |it| format!("Adopt {}", it.model)),
+        tone,
+        headline,
         summary: Inline::Prose(conclusion.summary.clone()),
         is_final: report.is_final,
         as_of: Inline::Time(report.as_of),
@@ -99,6 +99,25 @@ pub(super) async fn show(
     Page::live(&name, &page)
 }
 
+/// The verdict, unless events have overtaken an adoption.
+fn headline(view: &ExperimentView) -> (Tone, String) {
+    use holdgate_control::State::{Ended, Promoted, RolledBack};
+    let winner = view.winner.as_ref().and_then(|it| view.plan.candidates.get(it));
+    let Some(Target { model, .. }) = winner else {
+        return (view.verdict.into(), view.verdict.in_words().into());
+    };
+    let promotion = view.history.iter().find(|step| step.state == Promoted);
+    match view.state {
+        _ if promotion.is_some_and(|it| it.arm != view.winner) => {
+            (Tone::Warning, format!("{model} won, but another candidate was promoted"))
+        }
+        Promoted => (Tone::Good, format!("{model} was adopted and promoted")),
+        RolledBack => (Tone::Warning, format!("{model} was adopted, then rolled back")),
+        Ended => (Tone::Plain, format!("{model} was adopted, but never promoted")),
+        _ => (Tone::Good, format!("Adopt {model}")),
+    }
+}
+
 fn step(step: &Step) -> [Inline; 3] {
     let reason = step.reason.iter().map(|it| Inline::Note(format!("Reason given: {it}")));
     let told = [Inline::Prose(step.summary.clone())].into_iter().chain(reason);
@@ -115,14 +134,17 @@ impl GatePanel {
             Gate::Quality => (
                 "Quality",
                 format!(
-                    "The success rate may drop by at most {} points.",
+                    "The success rate may drop by at most {} points. An interval that is wholly \
+                     right of the dashed line passes. One that is wholly below 0, with its dot \
+                     left of the line, fails.",
                     planned_percent(rules.margin)
                 ),
             ),
             Gate::Cost => (
                 "Cost",
                 format!(
-                    "Cost per {per} must fall by more than {}%.",
+                    "Cost per {per} must fall by more than {}%. An interval that is wholly right \
+                     of the dashed line passes, and one that is wholly left of it fails.",
                     planned_percent(rules.min_saving)
                 ),
             ),

@@ -16,7 +16,8 @@ use crate::error::{ApiError, Explanation};
 use crate::guard::Visitor;
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; \
-                      connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+                      connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors \
+                      'none'";
 const SECTIONS: [(&str, &str); 6] = [
     ("/", "Overview"),
     ("/experiments", "Experiments"),

@@ -32,11 +32,17 @@ impl Milestones {
             |arm: &ArmSums| if is_audited { arm.total.audit.audited() } else { arm.units };
         let size: u64 = sums.iter().map(size_of).sum();
         let step = (self.last_size / GROWTH_DIVISOR).max(LEAST_STEP);
-        if size >= self.last_size + step && trial.kind == TrialKind::Test {
+        if size >= self.last_size + step && trial.kind == TrialKind::Test && has_gates(sums) {
             self.last_size = size;
             self.passed.push(Milestone { at, sums: sums.into() });
         }
     }
+}
+
+/// A candidate has none while its audit, or control's, is unfinished.
+fn has_gates(sums: &[ArmSums]) -> bool {
+    let mut finished = sums.iter().map(|arm| !arm.total.audit.is_unfinished());
+    finished.next() == Some(true) && finished.any(|it| it)
 }
 
 impl Views {

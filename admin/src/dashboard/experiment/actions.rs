@@ -14,7 +14,8 @@ pub(super) fn open_to(control: &Control, view: &ExperimentView) -> Result<Vec<Ac
     let winner = view.winner.as_ref().and_then(|it| plan.candidates.get(it));
     let stop = || {
         let consequence = format!(
-            "`{old}` will take all calls on route `{name}`. The verdict becomes final as it stands, and the experiment cannot be resumed."
+            "`{old}` will take all calls on route `{name}`. The verdict becomes final as it \
+             stands, and the experiment cannot be resumed."
         );
         Action::new("Stop", consequence, path("stop"), json!({}))
     };
@@ -38,7 +39,8 @@ pub(super) fn open_to(control: &Control, view: &ExperimentView) -> Result<Vec<Ac
         }
         (State::Running | State::Adopted, _) => {
             let consequence = format!(
-                "The evidence does not support this. The candidate will take the traffic of route `{name}`, and your reason goes on record."
+                "The evidence does not support this. The candidate will take the traffic of route \
+                 `{name}`, and your reason goes on record."
             );
             let force =
                 Action::new("Promote anyway", consequence, path("promote"), json!({"force": true}));
