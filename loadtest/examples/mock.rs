@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use holdgate_loadtest::MockProvider;
 
-#[tokio::main(flavor = "current_thread")]
+#[tokio::main]
 async fn main() -> ExitCode {
     let address = std::env::args_os().nth(1).unwrap_or_else(|| "127.0.0.1:0".into());
     let Ok(listen) = address.to_string_lossy().parse() else {

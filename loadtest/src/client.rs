@@ -1,6 +1,7 @@
 //! A small pooled client for plain HTTP.
 
 use std::error::Error;
+use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use http::header::CONTENT_TYPE;
@@ -8,8 +9,11 @@ use http::{HeaderMap, Request, StatusCode};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_util::client::legacy::{self, connect::HttpConnector};
-use hyper_util::rt::TokioExecutor;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 use serde_json::Value;
+
+/// Shorter than a server's, which could otherwise close a connection just as it is used again.
+const LONGEST_IDLE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -52,9 +56,17 @@ impl Default for Client {
 
 impl Client {
     pub fn new() -> Self {
+        Self::with_receive_buffer(None)
+    }
+
+    /// With a small buffer, the server soon feels a slow reader.
+    pub(crate) fn with_receive_buffer(bytes: Option<usize>) -> Self {
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
-        Self(legacy::Client::builder(TokioExecutor::new()).build(connector))
+        connector.set_recv_buffer_size(bytes);
+        let mut builder = legacy::Client::builder(TokioExecutor::new());
+        builder.pool_timer(TokioTimer::new()).pool_idle_timeout(LONGEST_IDLE);
+        Self(builder.build(connector))
     }
 
     /// A POST of `body` with extra headers, for [`Client::send`] or [`Client::open`].

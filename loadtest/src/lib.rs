@@ -3,6 +3,8 @@
 //! - [`MockProvider`] answers like OpenAI and Anthropic, with a quality and a cost you choose.
 //! - [`ScriptedProvider`] sends exactly the bytes, pauses and faults that a test dictates.
 //! - [`Client`] makes single requests, and [`Traffic`] runs whole jobs with their outcomes.
+//! - [`Load`] starts jobs on a schedule and times them, and a [`Reconciliation`] then compares the
+//!   gateway's ledger with what the mock counted.
 //!
 //! ```
 //! use holdgate_loadtest::{Behaviour, Client, MockProvider};
@@ -20,13 +22,19 @@
 //! ```
 
 mod client;
+mod deployment;
 mod listener;
+mod load;
 mod mock;
+mod reconciliation;
 mod scripted;
 mod seed;
 mod traffic;
 
 pub use client::{Answer, Client, ClientError, StreamedAnswer};
+pub use deployment::{Deployment, DeploymentError};
+pub use load::{Load, LoadReport, parse_time};
 pub use mock::{Behaviour, MockProvider, ModelTotals};
+pub use reconciliation::{Books, Reconciliation};
 pub use scripted::{Received, Reply, ScriptedProvider};
 pub use traffic::{FinishedJob, Traffic, TrafficError, TrafficTotals};

@@ -9,6 +9,10 @@
 //! each model that may be asked, with optional `cached` and `reasoning` among them. With
 //! `"mock_break_after": N`, a stream's connection is dropped after N events.
 //!
+//! `"mock_pace": {"latency_ms": 200, "extra_events": 50, "event_gap_ms": 20}` delays the reply, and
+//! lengthens a chat's stream by repeating its opening event. With `"until_hangup": true` nothing
+//! follows those events, and the call counts as `abandoned`, with no tokens, once the peer leaves.
+//!
 //! Outside `/v1`, `GET /mock/totals` and `PUT /mock/models/NAME` do what [`MockProvider::totals`]
 //! and [`MockProvider::set_model`] do, and `GET /mock/last` gives the `headers` and the `body`
 //! text of the latest model call.
@@ -19,6 +23,7 @@ mod chat;
 mod embeddings;
 mod messages;
 mod output;
+mod pace;
 mod responses;
 mod routes;
 mod schema;
@@ -52,12 +57,13 @@ pub struct MockProvider {
 impl MockProvider {
     /// `listen` must be on loopback; port 0 takes a free one.
     pub async fn start(listen: SocketAddr) -> io::Result<Self> {
+        _ = rlimit::increase_nofile_limit(u64::MAX);
         let state = Arc::new(State::new());
         let shared = Arc::clone(&state);
         let listener = Listener::start(listen, move |socket| {
             let state = Arc::clone(&shared);
             async move {
-                let state = &*state;
+                let state = &state;
                 let service = service_fn(|request| async move {
                     Ok::<_, Infallible>(routes::answer(state, request).await)
                 });

@@ -31,7 +31,13 @@ async fn exact_counts_are_reported_in_each_shape_and_totalled() {
         assert_eq!(reply["usage"][input_field], input, "{path}");
         assert_eq!(reply["usage"][output_field], 3, "{path}");
     }
-    let want = ModelTotals { calls: 3, input_tokens: 30, cached_tokens: 12, output_tokens: 9 };
+    let want = ModelTotals {
+        calls: 3,
+        abandoned: 0,
+        input_tokens: 30,
+        cached_tokens: 12,
+        output_tokens: 9,
+    };
     assert_eq!(mock.totals()["m"], want);
 }
 

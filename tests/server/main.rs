@@ -27,6 +27,7 @@ mod judges;
 mod label_error;
 mod life;
 mod limits;
+mod load;
 mod login;
 mod metering;
 mod monitoring;

@@ -33,10 +33,7 @@ impl Output {
                 let body = Full::from(value.to_string()).map_err(|never| match never {});
                 return typed("application/json", BoxBody::new(body));
             }
-            Self::Chunks(chunks) => {
-                let data = chunks.iter().map(|chunk| format!("data: {chunk}\n\n"));
-                data.chain(["data: [DONE]\n\n".into()]).collect()
-            }
+            Self::Chunks(chunks) => chunk_events(&chunks).collect(),
             Self::Events(events) => {
                 let name = |event: &Value| event["type"].as_str().unwrap_or_default().to_owned();
                 events.iter().map(|it| format!("event: {}\ndata: {it}\n\n", name(it))).collect()
@@ -49,9 +46,16 @@ impl Output {
             tokio::task::yield_now().await;
             Err(io::ErrorKind::ConnectionAborted.into())
         });
-        let body = BoxBody::new(StreamBody::new(frames.chain(fault)));
-        typed("text/event-stream; charset=utf-8", body)
+        event_stream(BoxBody::new(StreamBody::new(frames.chain(fault))))
     }
+}
+
+pub(super) fn chunk_events(chunks: &[Value]) -> impl Iterator<Item = String> {
+    chunks.iter().map(|chunk| format!("data: {chunk}\n\n")).chain(["data: [DONE]\n\n".into()])
+}
+
+pub(super) fn event_stream(body: BoxBody<Bytes, io::Error>) -> HttpReply {
+    typed("text/event-stream; charset=utf-8", body)
 }
 
 fn typed(content_type: &'static str, body: BoxBody<Bytes, io::Error>) -> HttpReply {

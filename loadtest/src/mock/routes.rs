@@ -1,5 +1,7 @@
 //! Sends each request to the API that answers it.
 
+use std::sync::Arc;
+
 use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
@@ -9,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::call::{CREATED, Call};
 use super::output::{HttpReply, Output, Refusal};
+use super::pace::Pace;
 use super::state::State;
 use super::{chat, embeddings, messages, responses};
 
@@ -23,12 +26,12 @@ enum Api {
     Responses,
 }
 
-pub(super) async fn answer(state: &State, request: Request<Incoming>) -> HttpReply {
+pub(super) async fn answer(state: &Arc<State>, request: Request<Incoming>) -> HttpReply {
     let is_anthropic = request.uri().path().starts_with("/v1/messages");
     route(state, request).await.unwrap_or_else(|refusal| refusal.into_reply(is_anthropic))
 }
 
-async fn route(state: &State, request: Request<Incoming>) -> Result<HttpReply, Refusal> {
+async fn route(state: &Arc<State>, request: Request<Incoming>) -> Result<HttpReply, Refusal> {
     let (head, body) = request.into_parts();
     let body = Limited::new(body, MAX_BODY_BYTES).collect().await;
     let body = body.map_err(|error| Refusal::bad_request(error.to_string()))?.to_bytes();
@@ -66,13 +69,15 @@ async fn route(state: &State, request: Request<Incoming>) -> Result<HttpReply, R
     Ok(Output::Json(value).into_reply())
 }
 
-async fn call_model(state: &State, api: Api, request: &Value) -> Result<HttpReply, Refusal> {
+async fn call_model(state: &Arc<State>, api: Api, request: &Value) -> Result<HttpReply, Refusal> {
     let prompt_field = match api {
         Api::Chat | Api::Messages => "messages",
         Api::Completions => "prompt",
         Api::Embeddings => "input",
         Api::Responses => responses::check_previous(state, request).map(|()| "input")?,
     };
+    let pace = Pace::asked_by(request)?;
+    pace.wait().await;
     let mut call = Call::make(state, request, prompt_field).await?;
     let output = match api {
         Api::Chat => chat::answer(&call),
@@ -81,6 +86,11 @@ async fn call_model(state: &State, api: Api, request: &Value) -> Result<HttpRepl
         Api::Messages => messages::answer(&call),
         Api::Responses => responses::answer(&call, state),
     };
+    if let Output::Chunks(chunks) = &output
+        && pace.shapes_a_stream()
+    {
+        return Ok(pace.stream(chunks, state, &call));
+    }
     state.count(call.model, call.tokens);
     let break_after = request["mock_break_after"].as_u64().and_then(|count| count.try_into().ok());
     Ok(output.into_reply_broken_after(break_after))

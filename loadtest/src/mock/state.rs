@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use http::HeaderMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::behaviour::{Behaviour, Tokens};
@@ -15,9 +15,11 @@ use crate::listener::lock;
 /// Older responses are forgotten, so that a long run does not grow.
 const STORED_RESPONSES: usize = 10_000;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ModelTotals {
     pub calls: u64,
+    /// Streams that waited for a hang-up, and got it. `calls` leaves them out.
+    pub abandoned: u64,
     /// Includes `cached_tokens`.
     pub input_tokens: u64,
     pub cached_tokens: u64,
@@ -68,6 +70,10 @@ impl State {
         totals.input_tokens = totals.input_tokens.saturating_add(tokens.input);
         totals.cached_tokens = totals.cached_tokens.saturating_add(tokens.cached);
         totals.output_tokens = totals.output_tokens.saturating_add(tokens.output);
+    }
+
+    pub(super) fn count_abandoned(&self, model: &str) {
+        lock(&self.totals).entry(model.into()).or_default().abandoned += 1;
     }
 
     pub(super) fn totals(&self) -> BTreeMap<String, ModelTotals> {
