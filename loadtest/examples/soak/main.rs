@@ -107,6 +107,8 @@ async fn soak(args: Args) -> Result<bool> {
     for (cause, count) in reports.iter().flat_map(|burst| &burst.failures) {
         println!("FAILED {count} times in a burst: {cause}");
     }
+    // With more skipped, the third checkpoint comes after the warm-up.
+    let (skipped, most_skipped) = (steady.skipped_jobs, steady.started_jobs() / 100);
     reports.push(steady);
     let reconciliation = books.reconcile(&deployment, &reports).await?;
     println!("{reconciliation}\n");
@@ -122,6 +124,7 @@ async fn soak(args: Args) -> Result<bool> {
     let checks = [
         verdict(reconciliation.is_exact(), "the ledger against the mock and the clients"),
         verdict(failures == 0, &format!("{failures} requests failed")),
+        verdict(skipped <= most_skipped, &format!("{skipped} jobs were skipped")),
         verdict(shed > 0, &format!("{shed} requests were shed in {burst_count} bursts")),
         verdict(reloaded == reloads, &format!("{reloaded} of {reloads} reloads took effect")),
         verdict(memory.is_flat(), &format!("memory after {warm_up:.0?}, in MiB: {memory}")),
