@@ -2,6 +2,7 @@
 
 pub(crate) mod agents;
 pub(crate) mod analyze;
+pub(crate) mod apply;
 pub(crate) mod audit;
 pub(crate) mod check;
 pub(crate) mod completions;

@@ -8,6 +8,7 @@ mod output;
 mod remote;
 mod server;
 mod signals;
+mod store;
 
 use std::process::ExitCode;
 
@@ -30,6 +31,8 @@ enum Command {
     Check(check::Args),
     /// Run the gateway
     Serve(serve::Args),
+    /// Give a file's routes and contracts to all replicas
+    Apply(apply::Args),
     /// Show what calls cost
     Spend(spend::Args),
     /// Say how many units and days a test needs
@@ -56,9 +59,9 @@ enum Command {
     Audit(audit::Args),
     /// Work out what a judge's errors do to a figure
     LabelError(label_error::Args),
-    /// Add calls and outcomes from CSV, JSON Lines, OTLP or Claude Code files
+    /// Add calls and outcomes from CSV, JSON Lines, OTLP or Claude Code files, or restore a whole log
     Import(import::Args),
-    /// Print spend by day, agent and model as CSV
+    /// Print spend by day, agent and model as CSV, or the whole log as JSON Lines
     Export(export::Args),
     /// Print an experiment's or an agent's decision record
     Record(record::Args),
@@ -80,7 +83,8 @@ async fn run(command: Command) -> Result<(), Failure> {
     match command {
         Command::Demo(args) => demo::run(args).await,
         Command::Init(args) => init::run(args),
-        Command::Check(args) => check::run(args),
+        Command::Check(args) => check::run(args).await,
+        Command::Apply(args) => apply::run(args).await,
         Command::Serve(args) => serve::run(args).await,
         Command::Spend(args) => spend::run(args).await,
         Command::Plan(args) => plan::run(args).await,

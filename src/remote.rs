@@ -28,7 +28,7 @@ pub(crate) struct RemoteArgs {
     #[arg(long, value_name = "URL")]
     admin: Option<String>,
     #[command(flatten)]
-    config: ConfigArg,
+    pub(crate) config: ConfigArg,
     /// Print JSON
     #[arg(long)]
     pub(crate) json: bool,

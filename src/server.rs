@@ -11,12 +11,12 @@ use holdgate_control::{Control, Label};
 use holdgate_gateway::{Gateway, Listener, Running, Traces, fetch};
 use holdgate_import::otlp;
 use holdgate_judge::Judging;
-use holdgate_ledger::{CallReport, Ledger, Options};
+use holdgate_ledger::CallReport;
 use http::{Request, StatusCode};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::Failure;
+use crate::{Failure, store};
 
 const WEBHOOK_PATIENCE: Duration = Duration::from_secs(15);
 const ADMIN_DRAIN: Duration = Duration::from_secs(2);
@@ -35,19 +35,19 @@ impl Server {
     /// No experiment starts unless the data folder and both ports are ours.
     pub(crate) async fn start(settings: Settings, label: Label) -> Result<Self, Failure> {
         let server = &settings.server;
-        let options = Options { backlog_bytes: server.ledger_buffer_bytes, ..Options::default() };
-        let ledger = Ledger::open(&server.data_dir, options)?;
+        let ledger = store::open(server)?;
         let (socket, origin) = bind(server.listen, "listen", server.tls.is_some())?;
         let (admin_socket, admin_url) = bind(server.admin, "admin", server.admin_tls.is_some())?;
         let control = Control::open(settings, ledger.clone(), label).await;
         let control = control.map_err(Failure::from_control)?;
         let gateway = Gateway::new(Arc::clone(control.routing()), ledger, read_traces).await?;
         let mut chores = JoinSet::new();
-        chores.spawn(control.clone().keep_reviewing());
-        chores.spawn(control.clone().keep_estimating());
+        chores.spawn(control.clone().keep_following());
         chores.spawn(control.clone().keep_reading_budgets());
-        chores.spawn(control.clone().keep_grading());
-        chores.spawn(control.clone().keep_announcing(send_webhook));
+        chores.spawn(control.clone().while_acting(Control::keep_reviewing));
+        chores.spawn(control.clone().while_acting(Control::keep_estimating));
+        chores.spawn(control.clone().while_acting(Control::keep_grading));
+        chores.spawn(control.clone().while_acting(|it| it.keep_announcing(send_webhook)));
         let gateway_url = format!("{origin}/v1");
         Ok(Self {
             judging: holdgate_judge::start(Arc::clone(&gateway), control.ledger().clone())?,

@@ -85,7 +85,9 @@ impl From<ControlError> for ApiError {
         let status = match error {
             ControlError::NotFound(_) => StatusCode::NOT_FOUND,
             ControlError::WrongState(_) | ControlError::Config(_) => StatusCode::CONFLICT,
-            ControlError::BadValue(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            ControlError::BadValue(_) | ControlError::Ledger(LedgerError::NoRecord(_)) => {
+                StatusCode::UNPROCESSABLE_ENTITY
+            }
             ControlError::Ledger(LedgerError::TooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
             ControlError::Ledger(_) | ControlError::Unreadable(_) => {
                 StatusCode::SERVICE_UNAVAILABLE

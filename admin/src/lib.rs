@@ -13,6 +13,8 @@ mod guard;
 mod health;
 mod import;
 mod input;
+mod log;
+mod replicas;
 mod routes;
 mod session;
 mod spend;
@@ -102,6 +104,9 @@ fn router(admin: Admin) -> Router {
         .routes(routes!(routes::rollback))
         .routes(routes!(routes::savings))
         .routes(routes!(routes::total_savings))
+        .routes(routes!(replicas::list))
+        .routes(routes!(replicas::apply))
+        .routes(routes!(log::page))
         .layer(middleware::from_fn_with_state(admin.clone(), guard::admit))
         .routes(routes!(health::alive))
         .routes(routes!(health::ready))

@@ -76,7 +76,7 @@ pub(crate) async fn spend(
 ) -> Answer<SpendReport> {
     let interval = Interval::new(since.as_deref(), until.as_deref())?;
     let (ledger, times) = (admin.control.ledger(), interval.micros());
-    let was_behind = ledger.backlog() > 0;
+    let was_behind = ledger.behind().is_some();
     let (gaps, spend) = ledger.read(move |it| Ok((it.gaps(&times), it.spend(times, by)?))).await?;
     let mut groups: Vec<_> =
         spend.groups.into_iter().map(|(key, totals)| SpendGroup { key, totals }).collect();
@@ -91,7 +91,7 @@ pub(crate) async fn spend(
         totals: spend.totals,
         by,
         groups,
-        incomplete: was_behind || ledger.backlog() > 0 || !gaps.is_empty(),
+        incomplete: was_behind || ledger.behind().is_some() || !gaps.is_empty(),
         gaps: gaps.into_iter().map(Into::into).collect(),
     }))
 }

@@ -110,6 +110,11 @@ impl ConfigFile {
         &self.tables.prices
     }
 
+    /// Not yet checked against the providers.
+    pub fn routes(&self) -> &BTreeMap<String, RouteSettings> {
+        &self.tables.routes
+    }
+
     /// By agent. They need nothing from the environment.
     pub fn contracts(&self) -> Result<&BTreeMap<String, Contract>, ConfigError> {
         for (agent, contract) in &self.tables.contracts {

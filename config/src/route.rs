@@ -2,9 +2,9 @@
 
 use holdgate_holdout::Target;
 use http::HeaderName;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RouteSettings {
     pub model: Target,
@@ -14,12 +14,21 @@ pub struct RouteSettings {
 }
 
 /// Where a job's id is, for a client that cannot add our header.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub enum TaskFrom {
     Header(HeaderName),
     /// A field of the body, then any fields within it.
     Body(Vec<String>),
+}
+
+impl From<TaskFrom> for String {
+    fn from(place: TaskFrom) -> Self {
+        match place {
+            TaskFrom::Header(name) => format!("header:{name}"),
+            TaskFrom::Body(fields) => format!("body:{}", fields.join(".")),
+        }
+    }
 }
 
 impl TryFrom<String> for TaskFrom {

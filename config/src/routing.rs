@@ -22,7 +22,7 @@ pub struct Routing {
     pub budgets: HashMap<String, Budget>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Route {
     pub target: Arc<Upstream>,
     /// The target that clients were set up for. Their own keys and files belong to its provider.
@@ -43,7 +43,7 @@ impl Route {
 }
 
 /// One phase of an experiment: the test itself, or the time after promotion.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Split {
     /// The ledger's name for this phase.
     pub trial: u32,
@@ -61,7 +61,7 @@ impl Split {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct SplitArm {
     /// Its place among the plan's arms; 0 is control.
     pub index: u8,

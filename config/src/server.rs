@@ -54,6 +54,8 @@ pub(crate) struct RawServer {
     pub(crate) admin: Option<String>,
     pub(crate) data_dir: Option<PathBuf>,
     pub(crate) default_provider: Option<String>,
+    database_url_env: Option<String>,
+    replica_timeout: Option<Span>,
     threads: Option<usize>,
     durability: Durability,
     when_ledger_full: WhenLedgerFull,
@@ -79,6 +81,9 @@ pub struct Server {
     pub listen: SocketAddr,
     pub admin: SocketAddr,
     pub data_dir: PathBuf,
+    /// The PostgreSQL that this server shares with its replicas.
+    pub database_url: Option<SecretString>,
+    pub replica_timeout: Duration,
     pub threads: usize,
     pub durability: Durability,
     pub when_ledger_full: WhenLedgerFull,
@@ -160,6 +165,23 @@ impl RawServer {
         Err(source.error(keys, format!("${name} holds a read-only token, but {problem}")))
     }
 
+    fn database_url(
+        &self,
+        source: &Source,
+        env: Env<'_>,
+    ) -> Result<Option<SecretString>, ConfigError> {
+        let Some(variable) = &self.database_url_env else { return Ok(None) };
+        let keys = ["server", "database_url_env"];
+        let url = source.secret(env, &keys, variable)?;
+        match url.expose_secret().split_once("://") {
+            Some(("postgres" | "postgresql", _)) => Ok(Some(url)),
+            _ => Err(source.error(
+                &keys,
+                "the variable that `database_url_env` names must hold a URL that starts with postgres://",
+            )),
+        }
+    }
+
     pub(crate) fn admin_access(
         &self,
         source: &Source,
@@ -208,6 +230,13 @@ impl RawServer {
             listen: address(source, "listen", self.listen.as_deref().unwrap_or("127.0.0.1:4000"))?,
             admin: self.admin_address(source)?,
             data_dir: source.resolve(data_dir),
+            database_url: self.database_url(source, env)?,
+            replica_timeout: timeout(
+                source,
+                &["server", "replica_timeout"],
+                self.replica_timeout,
+                30,
+            )?,
             threads: count("threads", self.threads, cores.min(1024), 1024)?,
             durability: self.durability,
             when_ledger_full: self.when_ledger_full,
@@ -271,7 +300,11 @@ impl RawServer {
 impl Server {
     /// The first key that differs from `running` and that a reload cannot apply.
     pub fn key_needing_restart(&self, running: &Self) -> Option<&'static str> {
+        let [url, running_url] =
+            [self, running].map(|it| it.database_url.as_ref().map(ExposeSecret::expose_secret));
         let changes = [
+            ("database_url_env", url != running_url),
+            ("replica_timeout", self.replica_timeout != running.replica_timeout),
             ("listen", self.listen != running.listen),
             ("admin", self.admin != running.admin),
             ("data_dir", self.data_dir != running.data_dir),

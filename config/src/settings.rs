@@ -101,6 +101,11 @@ impl Settings {
         self.error(&["experiments", name, error.key], format!("experiment `{name}`: {error}"))
     }
 
+    /// Whether replicas with other files may share this server's ledger.
+    pub fn is_shared(&self) -> bool {
+        self.server.database_url.is_some()
+    }
+
     fn provider(&self, name: &str) -> Result<&Arc<Provider>, String> {
         self.providers.get(name).ok_or_else(|| {
             let hint = did_you_mean(name, self.providers.keys().map(String::as_str));
@@ -170,23 +175,26 @@ impl Settings {
         }
     }
 
-    fn check_routes(&self) -> Result<(), ConfigError> {
-        for (name, route) in &self.routes {
-            let error = |key, problem: &str| self.error(&["routes", name, key], problem);
-            if !(1..=Target::MAX_NAME_BYTES).contains(&name.len())
-                || name.contains(char::is_control)
-            {
-                return Err(error("", "a route's name is 1 to 256 bytes of printable text"));
-            }
-            if route.fallbacks.len() > MAX_FALLBACKS {
-                return Err(error("fallbacks", "a route has at most 8 fallbacks"));
-            }
-            self.upstream(&route.model).map_err(|problem| error("model", &problem))?;
-            for fallback in &route.fallbacks {
-                self.upstream(fallback).map_err(|problem| error("fallbacks", &problem))?;
-            }
+    /// The key that is wrong, and why.
+    pub fn check_route(&self, name: &str, route: &RouteSettings) -> Result<(), (&str, String)> {
+        if !(1..=Target::MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
+            return Err(("", "a route's name is 1 to 256 bytes of printable text".into()));
+        }
+        if route.fallbacks.len() > MAX_FALLBACKS {
+            return Err(("fallbacks", "a route has at most 8 fallbacks".into()));
+        }
+        self.upstream(&route.model).map_err(|problem| ("model", problem))?;
+        for fallback in &route.fallbacks {
+            self.upstream(fallback).map_err(|problem| ("fallbacks", problem))?;
         }
         Ok(())
+    }
+
+    fn check_routes(&self) -> Result<(), ConfigError> {
+        self.routes.iter().try_for_each(|(name, route)| {
+            let checked = self.check_route(name, route);
+            checked.map_err(|(key, problem)| self.error(&["routes", name, key], problem))
+        })
     }
 
     /// Whether a plan may start depends on the ledger too, so its arms are checked when it does.

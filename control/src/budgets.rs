@@ -35,9 +35,14 @@ impl Control {
             let spend = self.ledger().read(|views| views.spend(times, Some(GroupBy::Agent)));
             // The ledger reports its own faults, and the last reading stands until the next.
             let Ok(spend) = spend.await else { return };
+            let is_behind = self.ledger().behind().is_some();
             for (agent, finish) in readings {
                 let totals = spend.groups.get(&Some(agent.clone()));
-                finish(totals.map(|it| it.cost_usd + it.estimate_usd).unwrap_or_default());
+                let spent = totals.map(|it| it.cost_usd + it.estimate_usd).unwrap_or_default();
+                // Views that are behind may lack calls that the tally has counted.
+                if !is_behind || spent > self.ledger().tally().agent_spend(agent) {
+                    finish(spent);
+                }
             }
         }
     }

@@ -1,6 +1,7 @@
 //! A change being drawn up: decisions applied to a copy of the registry, and the events that will
 //! store them. It does no I/O, so one that fails halfway is simply dropped.
 
+mod apply;
 mod contract;
 mod file;
 mod promote;
@@ -30,13 +31,23 @@ pub(crate) struct Change {
     pub(crate) events: Vec<Event>,
     /// Lines for the log, once the change is stored.
     pub(crate) news: Vec<String>,
+    /// Where the file says one thing and the replicas' ledger another.
+    pub(crate) warnings: Vec<String>,
     label: Label,
     at: Timestamp,
 }
 
 impl Change {
     pub(crate) fn new(registry: Arc<Registry>, settings: Arc<Settings>, label: Label) -> Self {
-        Self { registry, settings, events: vec![], news: vec![], label, at: timestamp(now()) }
+        Self {
+            registry,
+            settings,
+            events: vec![],
+            news: vec![],
+            warnings: vec![],
+            label,
+            at: timestamp(now()),
+        }
     }
 
     pub(crate) fn decide(&mut self, decision: Decision) -> Result<()> {

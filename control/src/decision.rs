@@ -1,6 +1,7 @@
 //! What control writes to the ledger, as JSON. This is a stored format: names never change, and a
 //! new field needs a serde default.
 
+use holdgate_config::RouteSettings;
 pub use holdgate_economics::Label;
 use holdgate_economics::{ContractVersion, displayed_as_in_json};
 use holdgate_holdout::{Conclusion, Target};
@@ -20,6 +21,11 @@ pub(crate) enum Decision {
     Declared {
         route: String,
         model: Target,
+    },
+    /// A route as all replicas serve it, whatever their files say; `None` once it is pruned.
+    Defined {
+        route: String,
+        settings: Option<RouteSettings>,
     },
     Revised {
         route: String,

@@ -1,4 +1,4 @@
-//! Why a request was not carried out. Nothing has changed after any of these.
+//! Why a request was not carried out. Nothing has changed after any of these, unless it says so.
 
 use holdgate_config::{ConfigError, did_you_mean};
 use holdgate_ledger::LedgerError;

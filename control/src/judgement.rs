@@ -72,6 +72,14 @@ impl Judgement {
         }
     }
 
+    /// For one that is not recorded, and so must show nothing as final.
+    pub(crate) fn withheld(mut self) -> Self {
+        for candidate in self.candidates.values_mut() {
+            candidate.comparison = candidate.comparison.clone().withheld();
+        }
+        self
+    }
+
     pub(crate) fn stopped(mut self) -> Self {
         for candidate in self.candidates.values_mut() {
             candidate.comparison = candidate.comparison.clone().closed();

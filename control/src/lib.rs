@@ -5,6 +5,7 @@
 
 mod agent;
 mod agents;
+mod apply;
 mod attention;
 mod audits;
 mod budgets;
@@ -17,17 +18,20 @@ mod planner;
 mod progress;
 mod record;
 mod registry;
+mod replicas;
 mod routing;
 mod savings;
 mod scorecard;
 mod service;
 mod settle;
 mod spending;
+mod unheard;
 mod verdict;
 mod webhooks;
 
 pub use agent::{ContractHistory, Standing, Tenure};
 pub use agents::{AgentLine, Agents, SpendApart};
+pub use apply::{Applied, Apply};
 pub use attention::{Concern, ConcernKind};
 pub use audits::{AuditItem, Audits};
 pub use change::{Promotion, Rollback};

@@ -52,6 +52,10 @@ pub struct RolledBack {
     #[serde(flatten)]
     pub route: RouteView,
     pub changed: bool,
+    /// Whether it is in the ledger, which every replica reads. If not, it holds on this one alone.
+    pub replicated: bool,
+    /// Why the other replicas have not heard.
+    pub warning: Option<String>,
 }
 
 /// A job's or a call's place in an experiment.
@@ -89,14 +93,22 @@ impl RouteView {
 
 impl RolledBack {
     pub(crate) fn new(registry: &Registry, route: &str, changed: bool) -> Result<Self> {
-        Ok(Self { route: RouteView::new(registry, route)?, changed })
+        Ok(Self {
+            route: RouteView::new(registry, route)?,
+            changed,
+            replicated: true,
+            warning: None,
+        })
     }
 }
 
 impl Control {
     /// Those that are served.
     pub fn routes(&self) -> Vec<RouteView> {
-        self.settings().routes.keys().filter_map(|name| self.route(name).ok()).collect()
+        let (registry, settings) = (self.registry(), self.settings());
+        let served =
+            registry.routes.keys().filter(|name| registry.served(&settings, name).is_some());
+        served.filter_map(|name| RouteView::new(&registry, name).ok()).collect()
     }
 
     pub fn route(&self, name: &str) -> Result<RouteView> {

@@ -1,8 +1,9 @@
 //! An experiment's decision record, with each unit read back from the log.
 
+use holdgate_holdout::Reason;
 use holdgate_holdout::plan::CONTROL;
 use holdgate_holdout::record::{LookEvidence, Record};
-use holdgate_ledger::{Evidence, timestamp};
+use holdgate_ledger::{Evidence, LedgerError, timestamp};
 
 use crate::Control;
 use crate::error::Result;
@@ -16,6 +17,12 @@ impl Control {
         let mut evidence = self.ledger().read(move |views| views.evidence(trial)).await?;
         let assemble = move || {
             let judgements = experiment.judgements_at(&look);
+            let mut candidates = judgements.iter().flat_map(|it| it.candidates.values());
+            if candidates.any(|it| it.comparison.reason == Reason::ReplicaBehind) {
+                return Err(
+                    LedgerError::Behind("a replica has yet to send its calls".into()).into()
+                );
+            }
             let recorded = experiment.conclusion.clone();
             let is_final = recorded.is_some();
             let conclusion =

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use holdgate_config::{RouteSettings, Settings};
 use holdgate_holdout::plan::digest;
 use holdgate_holdout::{Conclusion, Target};
 use holdgate_ledger::{FrozenPlan, Look, TrialKind};
@@ -14,6 +15,9 @@ use crate::judgement::{Candidate, Judgement};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Registry {
+    /// How many decisions this is the fold of.
+    pub(crate) decisions: usize,
+    pub(crate) defined: BTreeMap<String, Option<RouteSettings>>,
     pub(crate) declared: BTreeMap<String, Target>,
     pub(crate) routes: BTreeMap<String, RouteState>,
     pub(crate) experiments: BTreeMap<String, Experiment>,
@@ -60,15 +64,20 @@ pub(crate) struct Phase {
 
 impl Registry {
     pub(crate) fn from_log(decisions: &[String]) -> Result<Self> {
-        let mut registry = Self::default();
+        Self::default().after(decisions)
+    }
+
+    pub(crate) fn after(mut self, decisions: &[String]) -> Result<Self> {
         for json in decisions {
-            registry.apply(serde_json::from_str(json)?)?;
+            self.apply(serde_json::from_str(json)?)?;
         }
-        Ok(registry)
+        Ok(self)
     }
 
     pub(crate) fn apply(&mut self, decision: Decision) -> Result<()> {
+        self.decisions += 1;
         match decision {
+            Decision::Defined { route, settings } => _ = self.defined.insert(route, settings),
             Decision::Declared { route, model } => _ = self.declared.insert(route, model),
             Decision::Revised { route, revision, home } => {
                 let current = Stand { revision, home };
@@ -120,6 +129,18 @@ impl Registry {
 
     fn agent_mut(&mut self, name: String) -> &mut Agent {
         self.agents.entry(name).or_default()
+    }
+
+    /// `None` for a route that is not served. Among replicas the ledger says so, not the file.
+    pub(crate) fn served<'a>(
+        &'a self,
+        file: &'a Settings,
+        name: &str,
+    ) -> Option<&'a RouteSettings> {
+        match file.is_shared() {
+            true => self.defined.get(name)?.as_ref(),
+            false => file.routes.get(name),
+        }
     }
 
     pub(crate) fn route(&self, name: &str) -> Result<&RouteState> {
@@ -213,7 +234,7 @@ impl Experiment {
 
     /// The recorded judgements, and one at `look` for the candidates that have none.
     pub(crate) fn judgements_at(&self, look: &Look) -> Vec<Judgement> {
-        let open = self.conclusion.is_none().then(|| Judgement::new(self, look));
+        let open = self.conclusion.is_none().then(|| Judgement::new(self, look).withheld());
         self.judgements.iter().cloned().chain(open).collect()
     }
 }

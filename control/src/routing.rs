@@ -9,6 +9,17 @@ use http::HeaderValue;
 use crate::registry::{Experiment, Phase, PlanArm, Registry, Stand};
 
 pub(crate) fn build(settings: &Arc<Settings>, registry: &Registry) -> Result<Routing, ConfigError> {
+    let (routing, problems) = build_over(settings, registry, None);
+    problems.into_iter().next().map_or(Ok(routing), Err)
+}
+
+/// A route that names a provider which the file lacks stays as it is in `running`.
+pub(crate) fn build_over(
+    settings: &Arc<Settings>,
+    registry: &Registry,
+    running: Option<&Routing>,
+) -> (Routing, Vec<ConfigError>) {
+    let mut problems = Vec::new();
     let mut routing = Routing {
         settings: Arc::clone(settings),
         routes: Default::default(),
@@ -19,17 +30,19 @@ pub(crate) fn build(settings: &Arc<Settings>, registry: &Registry) -> Result<Rou
             .collect(),
     };
     for (name, state) in &registry.routes {
-        let Some(declared) = settings.routes.get(name) else { continue };
+        let Some(declared) = registry.served(settings, name) else { continue };
         let route = route(settings, (name, declared), &state.current, registry.open_on(name));
-        let route = route.map_err(|problem| {
+        let route = route.or_else(|problem| {
             let message = format!("route `{name}` sends calls to a missing provider: {problem}");
-            settings.error(&["routes", name], message)
-        })?;
+            problems.push(settings.error(&["routes", name], message));
+            running.and_then(|it| it.routes.get(name)).cloned().ok_or(())
+        });
+        let Ok(route) = route else { continue };
         let cap = route.split.as_ref().and_then(|it| Some((it.trial, it.max_job_cost()?)));
         routing.job_caps.extend(cap);
         routing.routes.insert(name.clone(), route);
     }
-    Ok(routing)
+    (routing, problems)
 }
 
 fn route(

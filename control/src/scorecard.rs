@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use crate::Control;
 use crate::agent::ContractHistory;
 use crate::error::{ControlError, Result};
+use crate::replicas::until_first;
 
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
 /// Grading in the background pauses this many times as long as it works.
@@ -149,9 +150,12 @@ impl Control {
     ) -> Result<ContractHistory> {
         let checked = contract.as_ref().map_or(Ok(()), |it| it.check(agent));
         checked.map_err(|error| ControlError::BadValue(error.to_string()))?;
-        let (turn, mut change) = self.begin().await;
-        change.set_contract(agent, contract)?;
-        self.commit(turn, change).await?;
+        until_first(|| async {
+            let (turn, mut change) = self.begin().await;
+            change.set_contract(agent, contract.clone())?;
+            self.commit(turn, change).await
+        })
+        .await?;
         self.read_budgets().await;
         self.contracts(agent).await
     }
@@ -173,6 +177,10 @@ impl Control {
         let card = self.grade(agent, Window::default()).await?;
         let (turn, mut change) = self.begin().await;
         change.note_standing(&card)?;
-        if change.events.is_empty() { Ok(()) } else { self.commit(turn, change).await }
+        if change.events.is_empty() || self.replica_behind(&turn).is_some() {
+            Ok(())
+        } else {
+            self.commit(turn, change).await
+        }
     }
 }

@@ -14,7 +14,9 @@ use crate::decision::{Label, State};
 use crate::error::{ControlError, Result};
 use crate::listing::{ExperimentView, RolledBack};
 use crate::registry::Registry;
+use crate::replicas::until_first;
 use crate::routing;
+use crate::unheard::Unheard;
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
@@ -25,35 +27,47 @@ pub struct Control {
     routing: Arc<ArcSwap<Routing>>,
     pub(crate) published: watch::Sender<Arc<Registry>>,
     /// Held from drawing up a change until it is in force.
-    turn: Arc<Mutex<()>>,
+    pub(crate) turn: Arc<Mutex<Stored>>,
     /// Held while calls are given new costs, as each event names the cost that it replaces.
     pub(crate) repricing: Arc<Mutex<()>>,
     pub(crate) label: Label,
 }
 
-/// Whether `settings` could be served on a ledger that holds `decisions`.
-pub fn check(settings: Settings, decisions: &[String]) -> Result<()> {
+/// What the ledger holds, which is what is published unless a rollback is unheard.
+pub(crate) struct Stored {
+    pub(crate) registry: Arc<Registry>,
+    /// The registry has every decision before this position.
+    pub(crate) seen: u64,
+    pub(crate) unheard: Unheard,
+}
+
+pub(crate) type Turn = OwnedMutexGuard<Stored>;
+
+/// Whether `settings` could be served on a ledger that holds `decisions`. Returns warnings.
+pub fn check(settings: Settings, decisions: &[String]) -> Result<Vec<String>> {
     let registry = Arc::new(Registry::from_log(decisions)?);
     let mut change = Change::new(registry, settings.into(), Label::Verified);
     change.follow_file()?;
     routing::build(&change.settings, &change.registry)?;
-    Ok(())
+    Ok(change.warnings)
 }
 
 impl Control {
     /// Resumes from the ledger, and then follows the file. New experiments get `label`.
     pub async fn open(settings: Settings, ledger: Ledger, label: Label) -> Result<Self> {
         let registry = Registry::from_log(&ledger.read(Views::decisions).await?)?;
-        let settings = Arc::new(settings);
+        let (settings, unheard) = (Arc::new(settings), Unheard::load(&ledger)?);
+        let stored = Stored { registry: registry.into(), seen: 0, unheard };
         let routeless = routing::build(&settings, &Registry::default())?;
         let control = Self {
             ledger,
             routing: Arc::new(ArcSwap::from_pointee(routeless)),
-            published: watch::Sender::new(registry.into()),
-            turn: Arc::default(),
+            published: watch::Sender::new(stored.unheard.laid_over(&stored.registry, &settings)),
+            turn: Arc::new(stored.into()),
             repricing: Arc::default(),
             label,
         };
+        control.tell_unheard().await;
         control.reload(settings).await?;
         Ok(control)
     }
@@ -79,10 +93,15 @@ impl Control {
     }
 
     pub async fn reload(&self, settings: Arc<Settings>) -> Result<()> {
-        let (turn, mut change) = self.begin().await;
-        change.settings = settings;
-        let started = change.follow_file()?;
-        self.commit(turn, change).await?;
+        let started = until_first(|| async {
+            let (turn, mut change) = self.begin().await;
+            change.settings = Arc::clone(&settings);
+            let started = change.follow_file()?;
+            routing::build(&change.settings, &change.registry)?;
+            change.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            self.commit(turn, change).await.map(|()| started)
+        })
+        .await?;
         for name in started {
             for warning in self.warnings(&name).await {
                 tracing::warn!("experiment `{name}`: {warning}");
@@ -94,38 +113,61 @@ impl Control {
     }
 
     pub async fn start(&self, name: &str, spec: &PlanSpec) -> Result<ExperimentView> {
-        let (turn, mut change) = self.begin().await;
-        let plan = change.freeze(name, spec);
-        change.start(plan.map_err(|error| ControlError::BadValue(error.to_string()))?)?;
-        self.commit(turn, change).await?;
+        until_first(|| async {
+            let (turn, mut change) = self.begin().await;
+            let plan = change.freeze(name, spec);
+            change.start(plan.map_err(|error| ControlError::BadValue(error.to_string()))?)?;
+            self.commit(turn, change).await
+        })
+        .await?;
         self.experiment(name).await
     }
 
     pub async fn promote(&self, name: &str, request: &Promotion) -> Result<ExperimentView> {
-        let (turn, mut change) = self.begin().await;
-        let look = self.look_at_test(name).await?;
-        change.promote(name, request, &look)?;
-        self.commit(turn, change).await?;
+        until_first(|| async {
+            let (turn, mut change) = self.begin().await;
+            let look = self.look_at_test(name).await?;
+            let is_judged = change.registry.experiment(name)?.conclusion.is_some();
+            if let Some(why) = self.replica_behind(&turn).filter(|_| !is_judged) {
+                return Err(LedgerError::Behind(why).into());
+            }
+            change.promote(name, request, &look)?;
+            self.commit(turn, change).await
+        })
+        .await?;
         self.experiment(name).await
     }
 
     pub async fn stop(&self, name: &str) -> Result<ExperimentView> {
-        let (turn, mut change) = self.begin().await;
-        change.stop(name, self.look_at_test(name).await.ok().as_ref())?;
-        self.commit(turn, change).await?;
+        until_first(|| async {
+            let (turn, mut change) = self.begin().await;
+            let look = self.whole_look(&turn, change.registry.experiment(name)?.test_trial()).await;
+            change.stop(name, look.as_ref())?;
+            self.commit(turn, change).await
+        })
+        .await?;
         self.experiment(name).await
     }
 
     pub async fn roll_back(&self, route: &str, request: Rollback) -> Result<RolledBack> {
-        let (turn, mut change) = self.begin().await;
-        let look = match change.registry.test_on(route) {
-            Some(test) => self.look(test.test_trial()).await.ok(),
-            None => None,
-        };
-        let changed = change.roll_back(route, request, look.as_ref())?;
-        let answer = RolledBack::new(&change.registry, route, changed)?;
-        self.commit(turn, change).await?;
-        Ok(answer)
+        let stored = until_first(|| async {
+            let (turn, mut change) = self.begin().await;
+            // Even to say that nothing needs undoing, a replica has to know the latest revision.
+            self.check_heard(&turn)?;
+            let look = match change.registry.test_on(route) {
+                Some(test) => self.whole_look(&turn, test.test_trial()).await,
+                None => None,
+            };
+            let changed = change.roll_back(route, request, look.as_ref())?;
+            let answer = RolledBack::new(&change.registry, route, changed)?;
+            self.commit(turn, change).await.map(|()| answer)
+        });
+        match stored.await {
+            Err(ControlError::Ledger(
+                why @ (LedgerError::Unreachable(_) | LedgerError::Behind(_)),
+            )) => self.roll_back_alone(route, request, &why).await,
+            answer => answer,
+        }
     }
 
     /// Looks at every experiment several times a second, so that nobody else has to.
@@ -151,6 +193,10 @@ impl Control {
     /// Acts on a fresh look, and returns it with the state that it led to. So no reader is shown
     /// a final verdict that is not on disk.
     pub(crate) async fn review(&self, name: &str) -> Result<(Arc<Registry>, Look)> {
+        until_first(|| self.try_review(name)).await
+    }
+
+    async fn try_review(&self, name: &str) -> Result<(Arc<Registry>, Look)> {
         let (turn, mut change) = self.begin().await;
         let was_behind = self.ledger.backlog() > 0;
         let look = self.look_at_test(name).await?;
@@ -164,6 +210,9 @@ impl Control {
         }
         let registry = Arc::clone(&change.registry);
         if !change.events.is_empty() {
+            if self.replica_behind(&turn).is_some() {
+                return Ok((before, look));
+            }
             // The disk may be back by now, but the look lacked the calls that waited for it.
             if was_behind {
                 return Err(LedgerError::Unwritable("calls are waiting for the disk".into()).into());
@@ -178,31 +227,52 @@ impl Control {
         self.look(trial).await
     }
 
+    /// `None` where no verdict may rest on it. A later review then closes the verdict.
+    async fn whole_look(&self, stored: &Stored, trial: u32) -> Option<Look> {
+        self.look(trial).await.ok().filter(|_| self.replica_behind(stored).is_none())
+    }
+
     pub(crate) async fn look(&self, trial: u32) -> Result<Look> {
         // Taken before the read is queued, so that every outcome received by then is folded.
         let at = now();
         Ok(self.ledger.read(move |views| views.look(trial, at)).await?)
     }
 
-    pub(crate) async fn begin(&self) -> (OwnedMutexGuard<()>, Change) {
-        let turn = Arc::clone(&self.turn).lock_owned().await;
+    pub(crate) async fn begin(&self) -> (Turn, Change) {
+        let mut turn = Arc::clone(&self.turn).lock_owned().await;
+        // If this fails, so does any commit that it would have changed.
+        _ = self.follow(&mut turn).await;
         (turn, Change::new(self.registry(), self.settings(), self.label))
     }
 
-    pub(crate) async fn commit(&self, turn: OwnedMutexGuard<()>, change: Change) -> Result<()> {
-        let routing = routing::build(&change.settings, &change.registry)?;
+    pub(crate) async fn commit(&self, mut turn: Turn, change: Change) -> Result<()> {
+        if !self.ledger.is_shared() {
+            routing::build(&change.settings, &change.registry)?;
+        }
         let control = self.clone();
         // On a task of its own: a caller that hangs up must not leave a stored change unapplied.
         let stored = tokio::spawn(async move {
             if !change.events.is_empty() {
-                control.ledger.commit(&change.events).await?;
+                control.check_heard(&turn)?;
+                control.ledger.decide(&change.events, turn.seen).await?;
+                turn.registry = change.registry;
             }
-            control.routing.store(routing.into());
-            control.published.send_replace(change.registry);
+            control.publish(&turn, &change.settings);
             drop(turn);
             change.news.iter().for_each(|line| tracing::info!("{line}"));
             Ok(())
         });
         stored.await?
+    }
+
+    pub(crate) fn publish(&self, stored: &Stored, settings: &Arc<Settings>) {
+        let registry = stored.unheard.laid_over(&stored.registry, settings);
+        let (routing, problems) =
+            routing::build_over(settings, &registry, Some(&self.routing.load()));
+        for problem in problems {
+            tracing::error!("this replica keeps a route as it was: {problem}");
+        }
+        self.routing.store(routing.into());
+        self.published.send_replace(registry);
     }
 }

@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 
 use crate::Control;
 use crate::decision::{Announcement, Decision};
+use crate::replicas::until_first;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
@@ -94,12 +95,14 @@ impl Control {
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         };
-        let (turn, mut change) = self.begin().await;
         let done = Decision::Dispatched { id: announcement.id, webhook: name, is_delivered };
         // If this is not stored, the next start sends the message again under the same id.
-        if change.decide(done).is_ok() {
-            _ = self.commit(turn, change).await;
-        }
+        _ = until_first(|| async {
+            let (turn, mut change) = self.begin().await;
+            change.decide(done.clone())?;
+            self.commit(turn, change).await
+        })
+        .await;
     }
 }
 

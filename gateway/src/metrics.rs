@@ -42,6 +42,9 @@ pub(crate) struct Metrics {
     connections: Gauge,
     backlog: Gauge,
     is_recording: Gauge,
+    is_behind: Gauge,
+    is_acting: Gauge,
+    spooled: Gauge,
 }
 
 fn escaped(value: &str) -> String {
@@ -108,6 +111,9 @@ impl Metrics {
             connections: Gauge::default(),
             backlog: Gauge::default(),
             is_recording: Gauge::default(),
+            is_behind: Gauge::default(),
+            is_acting: Gauge::default(),
+            spooled: Gauge::default(),
         };
         let (registry, families) = (&mut metrics.registry, metrics.families.clone());
         registry.register("calls", "Metered calls, by how they ended", families.calls);
@@ -140,6 +146,21 @@ impl Metrics {
             "ledger_up",
             "1 while the ledger can record",
             metrics.is_recording.clone(),
+        );
+        registry.register(
+            "ledger_behind",
+            "1 while figures may lack calls that have ended",
+            metrics.is_behind.clone(),
+        );
+        registry.register(
+            "ledger_spooled_bytes",
+            "Calls that wait for the database",
+            metrics.spooled.clone(),
+        );
+        registry.register(
+            "acting",
+            "1 on the replica that acts for all",
+            metrics.is_acting.clone(),
         );
         metrics
     }
@@ -180,6 +201,9 @@ impl Metrics {
         self.connections.set(connections as i64);
         self.backlog.set(ledger.backlog() as i64);
         self.is_recording.set(ledger.fault().is_none().into());
+        self.is_behind.set(ledger.behind().is_some().into());
+        self.is_acting.set((*ledger.acting().borrow()).into());
+        self.spooled.set(ledger.replicas().map_or(0, |it| it.spooled_bytes as i64));
         let mut text = String::new();
         _ = encode(&mut text, &self.registry);
         text

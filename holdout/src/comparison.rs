@@ -39,6 +39,14 @@ impl Comparison {
         Self { verdict, reason, cost: None, more_units: None, ..self }
     }
 
+    /// What is shown while a final verdict cannot be recorded.
+    pub fn withheld(self) -> Self {
+        match self.verdict.is_final() {
+            true => Self { verdict: Verdict::Incomplete, reason: Reason::ReplicaBehind, ..self },
+            false => self,
+        }
+    }
+
     /// What it becomes when the experiment is stopped.
     pub fn closed(self) -> Self {
         let (verdict, reason) = match (self.verdict, self.quality) {

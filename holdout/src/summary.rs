@@ -76,6 +76,9 @@ impl Summary<'_> {
                 test and start it again under a new name"
                     .into()
             }
+            Reason::ReplicaBehind => {
+                "a replica has yet to send its calls to the database, and the verdict waits for them".into()
+            }
             Reason::PartialOverlap => {
                 "the arms share only some of their tasks, so run the missing ones in both arms"
                     .into()

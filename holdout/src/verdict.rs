@@ -42,6 +42,8 @@ pub enum Reason {
     LateOutcomes,
     MinDuration,
     UnrecordedCalls,
+    /// It would be final, but a replica has yet to send its calls.
+    ReplicaBehind,
     /// Only for files: the arms share some of their tasks but not all.
     PartialOverlap,
     /// Only for files: the judge rates the rows that people labelled unlike the rest.

@@ -14,6 +14,8 @@ const FORMAT_PREFIX: &str = "holdgate ledger format ";
 const LOCK_FILE: &str = "LOCK";
 /// Empty, so that it can be made on a full disk.
 const RUNNING_FILE: &str = "RUNNING";
+/// Holds one numbered data folder for each replica that runs from here.
+pub(crate) const REPLICAS_FOLDER: &str = "replicas";
 const NEW_FORMAT_FILE: &str = "FORMAT.new";
 
 /// Holds the folder's lock for as long as it lives.
@@ -24,7 +26,7 @@ pub(crate) struct DataDir {
 }
 
 /// Whether `path` is a ledger already; an error if it is anything but that or empty.
-fn is_ledger(path: &Path) -> Result<bool> {
+pub(crate) fn is_ledger(path: &Path) -> Result<bool> {
     let format_file = path.join(FORMAT_FILE);
     match fs::read(&format_file) {
         Ok(bytes) => {
@@ -40,7 +42,8 @@ fn is_ledger(path: &Path) -> Result<bool> {
         Err(error) if error.kind() == ErrorKind::NotFound => {
             // A fresh volume comes with `lost+found`, and a fresh checkout with `.gitkeep`.
             let is_harmless = |name: &str| {
-                name.starts_with('.') || [LOCK_FILE, NEW_FORMAT_FILE, "lost+found"].contains(&name)
+                name.starts_with('.')
+                    || [LOCK_FILE, NEW_FORMAT_FILE, REPLICAS_FOLDER, "lost+found"].contains(&name)
             };
             let mut entries = fs::read_dir(path).into_iter().flatten().flatten();
             if entries.all(|entry| is_harmless(&entry.file_name().to_string_lossy())) {
@@ -58,6 +61,23 @@ pub(crate) fn sync_folder(path: &Path) -> std::io::Result<()> {
     if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }
 
+/// A crash leaves the old text or the new.
+pub(crate) fn replace_file(folder: &Path, name: &str, text: &str) -> Result<()> {
+    let draft = folder.join(format!("{name}.new"));
+    let mut file = File::create(&draft).at(&draft)?;
+    file.write_all(text.as_bytes()).and_then(|()| file.sync_all()).at(&draft)?;
+    fs::rename(&draft, folder.join(name)).and_then(|()| sync_folder(folder)).at(folder)
+}
+
+/// `None` where there is no such file.
+pub(crate) fn read_file(folder: &Path, name: &str) -> Result<Option<String>> {
+    let path = folder.join(name);
+    match fs::read_to_string(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        text => text.map(Some).at(&path),
+    }
+}
+
 impl DataDir {
     pub(crate) fn open(path: &Path) -> Result<Self> {
         let exists = is_ledger(path)?;
@@ -69,10 +89,7 @@ impl DataDir {
             Err(TryLockError::Error(error)) => return Err(error).at(path),
         }
         if !exists {
-            let draft = path.join(NEW_FORMAT_FILE);
-            let mut file = File::create(&draft).at(&draft)?;
-            writeln!(file, "{FORMAT_PREFIX}{FORMAT}").and_then(|()| file.sync_all()).at(&draft)?;
-            fs::rename(&draft, path.join(FORMAT_FILE)).at(path)?;
+            replace_file(path, FORMAT_FILE, &format!("{FORMAT_PREFIX}{FORMAT}\n"))?;
         }
         let dir = Self { path: path.into(), lock };
         fs::create_dir_all(dir.log()).and_then(|()| sync_folder(path)).at(path)?;
@@ -90,6 +107,10 @@ impl DataDir {
     pub(crate) fn mark_stopped(&self) -> Result<()> {
         let mark = self.path.join(RUNNING_FILE);
         fs::remove_file(&mark).and_then(|()| sync_folder(&self.path)).at(&mark)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
     }
 
     pub(crate) fn log(&self) -> PathBuf {

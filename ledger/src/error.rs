@@ -1,4 +1,4 @@
-//! What can go wrong with a data folder, and what to do about it.
+//! What can go wrong with a data folder or a database, and what to do about it.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -25,6 +25,25 @@ pub enum LedgerError {
     Views(String),
     #[error("the ledger cannot be written: {0}")]
     Unwritable(String),
+    #[error("the database cannot be reached: {0}")]
+    Unreachable(String),
+    #[error("the database cannot be used: {0}")]
+    Database(String),
+    #[error(
+        "{0} holds a log that the database does not continue: it is another database, or was \
+         restored from a backup. Correct the URL, or see \"Restoring\" in docs/deployment.md"
+    )]
+    Diverged(PathBuf),
+    #[error("another replica made a change at the same moment; try again")]
+    Outrun,
+    #[error("the ledger is not whole yet: {0}")]
+    Behind(String),
+    #[error("no intact record begins at position {0}; `holdgate check` says if the log is damaged")]
+    NoRecord(u64),
+    #[error("line {line}: {problem}; nothing was imported")]
+    BadExport { line: u64, problem: String },
+    #[error("{0} holds a ledger already, and a whole log goes only into an empty one")]
+    NotEmpty(String),
     #[error("an event is larger than the 1 MiB that the ledger holds")]
     TooLarge,
     #[error("the ledger is closed, as holdgate is stopping")]

@@ -2,6 +2,7 @@
 //!
 //! Events are stored with postcard, which keeps no names. So the fields of an event never change,
 //! and an enum only gains variants, at its end. A new shape is a new variant of [`Event`].
+//! An export writes them as JSON, so their names never change either.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use sha2::{Digest, Sha256};
 use crate::{Assignment, Call, Cost, Gap, Micros, Outcome};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Event {
     Call(Call),
     Outcome(Outcome),
@@ -67,6 +69,7 @@ pub struct Trial {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum TrialKind {
     Test,
     /// After promotion, with a retained share.

@@ -12,6 +12,7 @@ use crate::data_dir::DataDir;
 use crate::error::{At, Result};
 use crate::log::{Appender, Reader, frame};
 use crate::pipeline::{self, Queues, Request, lock};
+use crate::replica::Link;
 use crate::{CallId, Event, Gap, LedgerError, Micros, Tally, Views};
 
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +46,8 @@ struct Open {
     queues: Arc<Queues>,
     tally: Arc<Tally>,
     options: Options,
+    /// `None` where this process has the log to itself.
+    link: Option<Arc<Link>>,
     writer: std::thread::Thread,
     running: Mutex<Option<(JoinHandle<Result<()>>, DataDir)>>,
 }
@@ -62,14 +65,26 @@ impl Ledger {
             tracing::warn!("the last run did not stop in good order; its last calls may be lost");
             queues.note_gap(views.gap_until(crate::now()));
         }
-        let thread = pipeline::start(Arc::clone(&queues), appender, views).at(path)?;
-        Ok(Self(Arc::new(Open {
-            queues,
-            tally,
-            options,
-            writer: thread.thread().clone(),
-            running: Mutex::new(Some((thread, dir))),
-        })))
+        let (batches, fold) = pipeline::start_fold(Arc::clone(&queues), views).at(path)?;
+        let writer =
+            pipeline::start_writer(Arc::clone(&queues), appender, batches, None, vec![fold]);
+        Ok(Self::new(dir, options, queues, tally, None, writer.at(path)?))
+    }
+
+    pub(crate) fn new(
+        dir: DataDir,
+        options: Options,
+        queues: Arc<Queues>,
+        tally: Arc<Tally>,
+        link: Option<Arc<Link>>,
+        thread: JoinHandle<Result<()>>,
+    ) -> Self {
+        let (writer, running) = (thread.thread().clone(), Mutex::new(Some((thread, dir))));
+        Self(Arc::new(Open { queues, tally, options, link, writer, running }))
+    }
+
+    pub(crate) fn link(&self) -> Option<&Link> {
+        self.0.link.as_deref()
     }
 
     /// A queue of its own, for a thread that records calls.
@@ -88,14 +103,11 @@ impl Ledger {
     }
 
     /// Queues `events` now, and resolves once they and all earlier ones are on disk. They are
-    /// stored all together or not at all.
+    /// stored all together or not at all. A replica waits for the database too, if that answers.
     pub fn commit(&self, events: &[Event]) -> impl Future<Output = Result<()>> + Send + use<> {
-        let (mut records, (done, answer)) = (Vec::new(), oneshot::channel());
-        let encoded = events.iter().enumerate().try_for_each(|(index, event)| {
-            frame::encode(&mut records, event, index + 1 < events.len())
-        });
-        match encoded {
-            Ok(()) => self.submit(Request::Commit { records, done }),
+        let (done, answer) = oneshot::channel();
+        match frame::encode_group(events) {
+            Ok(records) => self.submit(Request::Commit { records, done }),
             Err(error) => _ = done.send(Err(error)),
         }
         async { answer.await.unwrap_or(Err(LedgerError::Closed)) }
@@ -162,7 +174,7 @@ impl Open {
         self.queues.is_closing.store(true, Ordering::Release);
         self.writer.unpark();
         thread.join().unwrap_or(Err(LedgerError::Closed))?;
-        dir.mark_stopped()
+        if self.link.is_some() { Ok(()) } else { dir.mark_stopped() }
     }
 }
 

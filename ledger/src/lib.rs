@@ -2,32 +2,39 @@
 //!
 //! The log is the truth. Views are a pure fold over it and can be deleted at any time. One thread
 //! appends, a second folds, and reads travel the same path as events, so a read sees everything
-//! that was recorded before it. `docs/architecture.md` gives the formats.
+//! that was recorded before it. Replicas keep the log in PostgreSQL, and each folds a mirror of it.
+//! `docs/architecture.md` gives the formats.
 
 mod call;
 mod data_dir;
+mod database;
 mod error;
 mod estimate;
 mod event;
+mod export;
 mod gap;
 mod handle;
 mod ingest;
 mod log;
 mod outcome;
 mod pipeline;
+mod replica;
 mod report;
 mod tally;
 mod views;
 
 pub use call::{Assignment, Call, CallId, Cost, Ending, Endpoint};
 pub use data_dir::read_decisions;
+pub use database::{Database, Replica, ReplicaState};
 pub use error::LedgerError;
 pub use estimate::Calibration;
 pub use event::{Capped, Enrolled, Event, FrozenPlan, JobKey, Repriced, Trial, TrialKind};
+pub use export::{Export, Exporter, LogPage, is_export};
 pub use gap::Gap;
 pub use handle::{Ledger, Options, Recorder};
 pub use ingest::Ingested;
 pub use outcome::{Outcome, Source, Subject};
+pub use replica::Replicas;
 pub use report::{CallReport, MAX_ID_BYTES, OutcomeReport, Reports};
 pub use tally::{JobSpend, Tally};
 pub use views::{

@@ -27,6 +27,7 @@ pub struct Outcome {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Subject {
     Task(CompactString),
     /// The provider's id of one of the job's replies.

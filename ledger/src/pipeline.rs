@@ -1,6 +1,7 @@
 //! The two threads behind a ledger: the writer gathers and syncs, the folder keeps the views.
 
 use std::mem::take;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,6 +12,8 @@ use tokio::sync::oneshot;
 
 use crate::error::Result;
 use crate::log::{Appender, frame};
+use crate::replica::Link;
+use crate::views::Horizon;
 use crate::{Event, Gap, LedgerError, Views};
 
 /// Half of the 50 ms within which a call is on disk; the other half is the disk's.
@@ -21,10 +24,11 @@ const LARGE_BACKLOG: usize = 1 << 16;
 /// How far the fold may fall behind before the writer waits for it.
 const UNFOLDED_BATCHES: usize = 1024;
 
-type Query = Box<dyn FnOnce(Result<&mut Views>) + Send>;
+pub(crate) type Query = Box<dyn FnOnce(Result<&mut Views>) + Send>;
+pub(crate) type Done = oneshot::Sender<Result<()>>;
 
 pub(crate) enum Request {
-    Commit { records: Vec<u8>, done: oneshot::Sender<Result<()>> },
+    Commit { records: Vec<u8>, done: Done },
     Read(Query),
 }
 
@@ -93,25 +97,41 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-struct Batch {
-    position: u64,
-    records: Vec<u8>,
-    queries: Vec<Query>,
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub(crate) position: u64,
+    pub(crate) records: Vec<u8>,
+    /// The positions that another process recorded, in order.
+    pub(crate) elsewhere: Vec<Range<u64>>,
+    /// How whole the log is with these records, where replicas share it.
+    pub(crate) horizon: Option<Horizon>,
+    pub(crate) queries: Vec<Query>,
 }
 
-pub(crate) fn start(
+/// The fold ends once every sender has gone.
+pub(crate) fn start_fold(
+    queues: Arc<Queues>,
+    views: Views,
+) -> std::io::Result<(SyncSender<Batch>, JoinHandle<()>)> {
+    let (batches, inbox) = sync_channel(UNFOLDED_BATCHES);
+    let thread = thread::Builder::new().name("ledger-fold".into());
+    Ok((batches, thread.spawn(move || fold(&queues, views, &inbox))?))
+}
+
+/// With a `link`, `appender` is its spool. The writer ends after the threads that are `behind` it.
+pub(crate) fn start_writer(
     queues: Arc<Queues>,
     appender: Appender,
-    views: Views,
+    batches: SyncSender<Batch>,
+    link: Option<Arc<Link>>,
+    behind: Vec<JoinHandle<()>>,
 ) -> std::io::Result<JoinHandle<Result<()>>> {
-    let (batches, inbox) = sync_channel(UNFOLDED_BATCHES);
-    let shared = Arc::clone(&queues);
-    let folder = thread::Builder::new()
-        .name("ledger-fold".into())
-        .spawn(move || fold(&shared, views, &inbox))?;
     thread::Builder::new().name("ledger-write".into()).spawn(move || {
-        let result = Writer { queues, appender, batches, unwritten: Vec::new() }.run();
-        _ = folder.join();
+        let writer =
+            Writer { queues, appender, batches, link: link.clone(), unwritten: Vec::new() };
+        let result = writer.run();
+        link.inspect(|link| link.close(result.is_ok()));
+        behind.into_iter().for_each(|thread| _ = thread.join());
         result
     })
 }
@@ -120,6 +140,7 @@ struct Writer {
     queues: Arc<Queues>,
     appender: Appender,
     batches: SyncSender<Batch>,
+    link: Option<Arc<Link>>,
     /// Calls stay here for as long as the disk refuses them.
     unwritten: Vec<u8>,
 }
@@ -150,6 +171,7 @@ impl Writer {
     /// Buffers are emptied after `requests` were taken, so each request follows every call that
     /// was recorded before it.
     fn write(&mut self, requests: Vec<Request>) -> Result<(), String> {
+        let began = crate::now();
         for buffer in lock(&self.queues.buffers).iter() {
             self.unwritten.append(&mut lock(buffer));
         }
@@ -184,12 +206,19 @@ impl Writer {
             tracing::warn!(calls, "calls went unrecorded; spend and running tests are incomplete");
         }
         self.queues.backlog.store(self.unwritten.len(), Ordering::Relaxed);
-        for done in commits {
-            _ = done.send(result.clone().map_err(LedgerError::Unwritable));
+        if let Some(link) = &self.link
+            && result.is_ok()
+        {
+            link.note_spooled(self.appender.end(), began, commits, queries);
+        } else {
+            for done in commits {
+                _ = done.send(result.clone().map_err(LedgerError::Unwritable));
+            }
+            if !(records.is_empty() && queries.is_empty()) {
+                _ = self.batches.send(Batch { position, records, queries, ..Batch::default() });
+            }
         }
-        if !(records.is_empty() && queries.is_empty()) {
-            _ = self.batches.send(Batch { position, records, queries });
-        }
+        self.link.iter().for_each(|link| link.release_overdue(&self.batches));
         result
     }
 
@@ -226,13 +255,14 @@ fn fold(queues: &Queues, mut views: Views, inbox: &Receiver<Batch>) {
     let mut fault = None;
     for batch in inbox {
         if fault.is_none()
-            && let Err(error) = views.fold_batch(batch.position, &batch.records)
+            && let Err(error) = views.fold_batch(batch.position, &batch.records, &batch.elsewhere)
         {
             tracing::error!(%error, "figures are unavailable; calls are still recorded");
             views.discard();
             fault = Some(error.to_string());
             lock(&queues.fold_fault).clone_from(&fault);
         }
+        batch.horizon.into_iter().for_each(|horizon| views.set_horizon(horizon));
         for query in batch.queries {
             query(fault.clone().map_or(Ok(&mut views), |fault| Err(LedgerError::Views(fault))));
         }

@@ -23,6 +23,7 @@ mod store;
 mod trial;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -35,6 +36,7 @@ use self::costliest::Costliest;
 pub use self::costliest::CostlyJob;
 pub use self::evidence::Evidence;
 use self::gaps::Gaps;
+pub(crate) use self::gaps::{Horizon, whole_until};
 pub use self::health::{ArmHealth, Failing};
 use self::index::Index;
 use self::job::Job;
@@ -94,6 +96,7 @@ pub struct Views {
     tally: Arc<Tally>,
     recalibrated: HashSet<CompactString>,
     observer: Observer,
+    horizon: Horizon,
 }
 
 impl Views {
@@ -128,6 +131,7 @@ impl Views {
             tally: Arc::new(Tally::new()),
             recalibrated: HashSet::default(),
             observer: Box::new(|_| {}),
+            horizon: Horizon::at(Micros::MAX),
         })
     }
 
@@ -136,7 +140,11 @@ impl Views {
         self.state.position
     }
 
-    /// Shows `observer` each event from now on, once it is on disk.
+    pub(crate) fn reader(&self) -> Result<Reader> {
+        Reader::open(self.log.folder())
+    }
+
+    /// Shows `observer` each event that this process records from now on, once it is on disk.
     pub fn observe(&mut self, observer: impl FnMut(&Event) + Send + 'static) {
         self.observer = Box::new(observer);
     }
@@ -151,12 +159,23 @@ impl Views {
         Ok(())
     }
 
-    pub(crate) fn fold_batch(&mut self, position: u64, records: &[u8]) -> Result<()> {
+    pub(crate) fn fold_batch(
+        &mut self,
+        position: u64,
+        records: &[u8],
+        mut elsewhere: &[Range<u64>],
+    ) -> Result<()> {
         self.log.forget_read_ahead();
         for (offset, payload) in frame::payloads(records) {
             let event = frame::decode(payload)
                 .ok_or_else(|| LedgerError::Views("an event does not read back".into()))?;
-            (self.observer)(&event);
+            while elsewhere.first().is_some_and(|it| it.end <= position + offset) {
+                elsewhere = &elsewhere[1..];
+            }
+            match elsewhere.first().is_some_and(|it| it.contains(&(position + offset))) {
+                true => self.tally_elsewhere(&event),
+                false => (self.observer)(&event),
+            }
             self.fold(&event, position + offset + (frame::HEADER + payload.len()) as u64)?;
         }
         let mut shared = lock(&self.tally.calibrations);
@@ -164,6 +183,15 @@ impl Views {
             shared.extend(self.state.calibrations.get(&target).map(|latest| (target, *latest)));
         }
         Ok(())
+    }
+
+    /// The gateway adds only its own calls to a key's spend.
+    fn tally_elsewhere(&self, event: &Event) {
+        if let Event::Call(call) = event
+            && let Some(key) = call.key.as_ref().filter(|_| call.is_proxied())
+        {
+            self.tally.add_key_spend(key, call.ended(), call.cost.for_limits());
+        }
     }
 
     fn fold(&mut self, event: &Event, next: u64) -> Result<()> {

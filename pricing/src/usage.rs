@@ -36,6 +36,7 @@ impl Usage {
 
 /// The service tier that served a call.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Tier {
     #[default]
     Base,

@@ -1,11 +1,10 @@
 //! `holdgate check`: whether `serve` or a reload would take a file. It changes nothing.
 
 use holdgate_config::ConfigFile;
-use holdgate_ledger::read_decisions;
 
-use crate::Failure;
 use crate::config::{ConfigArg, env};
 use crate::output::{self, table};
+use crate::{Failure, store};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -13,7 +12,7 @@ pub(crate) struct Args {
     config: ConfigArg,
 }
 
-pub(crate) fn run(args: Args) -> Result<(), Failure> {
+pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     let path = args.config.path();
     let settings = ConfigFile::read(path).and_then(|file| file.settings(&env));
     let settings = settings.map_err(Failure::input)?;
@@ -26,9 +25,9 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
         &["kind", "name", "leads to"],
         rows.map(|(kind, name, target)| vec![kind.into(), name.clone(), target]),
     );
-    let (warnings, decisions) =
-        (settings.warnings.clone(), read_decisions(&settings.server.data_dir)?);
-    holdgate_control::check(settings, &decisions).map_err(Failure::from_control)?;
+    let (mut warnings, decisions) =
+        (settings.warnings.clone(), store::decisions(&settings.server).await?);
+    warnings.extend(holdgate_control::check(settings, &decisions).map_err(Failure::from_control)?);
     warnings.iter().for_each(|warning| output::notice(format_args!("warning: {warning}")));
     output::print(format_args!("{} is valid.\n\n{contents}", path.display()));
     Ok(())

@@ -1,24 +1,26 @@
-//! `holdgate import`: through the server or, where none runs, straight into its data folder.
+//! `holdgate import`: through the server or, where none runs, straight into its ledger.
 
 mod batches;
+mod log;
 
 use std::path::PathBuf;
 
 use anyhow::anyhow;
 use holdgate_holdout::describe::count;
 use holdgate_import::{Importer, Kind, expand};
-use holdgate_ledger::{Ingested, Ledger, MAX_ID_BYTES, Options, Reports, now};
+use holdgate_ledger::{Ingested, Ledger, MAX_ID_BYTES, Reports, now};
 use holdgate_pricing::PriceBook;
 
 pub(super) use self::batches::store_file;
 use super::named;
 use crate::config::env;
 use crate::remote::{Remote, RemoteArgs};
-use crate::{Failure, output};
+use crate::{Failure, output, store};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// CSV or JSON Lines of calls or outcomes, OTLP JSON, Claude Code transcripts or their folders
+    /// CSV or JSON Lines of calls or outcomes, OTLP JSON, Claude Code transcripts or their folders;
+    /// or one file from `holdgate export --log`
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The agent of calls that name none
@@ -47,12 +49,9 @@ impl Destination {
             Some(config) if server.get("/healthz").await.is_err() => {
                 let settings = config.read().and_then(|file| file.settings(&env));
                 let settings = settings.map_err(Failure::input)?;
-                let folder = &settings.server.data_dir;
-                output::notice(format_args!(
-                    "no server answers, so this goes into {}",
-                    folder.display()
-                ));
-                Ok(Self::Folder(Ledger::open(folder, Options::default())?, settings.prices))
+                let place = store::name(&settings.server);
+                output::notice(format_args!("no server answers, so this goes into {place}"));
+                Ok(Self::Folder(store::open(&settings.server)?, settings.prices))
             }
             _ => Ok(Self::Server(server)),
         }
@@ -71,6 +70,15 @@ impl Destination {
 }
 
 pub(crate) async fn run(Args { files, agent, kind, remote }: Args) -> Result<(), Failure> {
+    if let Some(export) = files.iter().find(|file| log::is_export(file)) {
+        return match files.len() == 1 && agent.is_none() && kind.is_none() {
+            true => log::restore(export, &remote).await,
+            false => Err(Failure::input(anyhow!(
+                "{} is a whole log, which is imported alone and as it is",
+                export.display()
+            ))),
+        };
+    }
     let mut paths = Vec::new();
     for given in &files {
         let refuse = |problem: String| Failure::input(anyhow!("{}: {problem}", given.display()));

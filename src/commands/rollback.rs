@@ -24,13 +24,17 @@ pub(crate) async fn run(Args { route, to, if_revision, remote }: Args) -> Result
     remote.report(&remote.connect()?.post(&path, &Rollback { to, if_revision }).await?, describe)
 }
 
-pub(super) fn describe(RolledBack { route, changed }: &RolledBack) -> String {
+pub(super) fn describe(RolledBack { route, changed, warning, .. }: &RolledBack) -> String {
     let (name, target) = (&route.name, &route.target.model);
     let outcome = match changed {
         true => format!("Rolled back: every new call on route `{name}` goes to `{target}`."),
         false => format!(
             "Nothing to undo: route `{name}` stays on `{target}`. `--to REVISION` picks another."
         ),
+    };
+    let outcome = match warning {
+        Some(warning) => format!("On this replica, route `{name}` goes to `{target}`. {warning}"),
+        None => outcome,
     };
     let rows = route.history.iter().map(|it| {
         let (cause, experiment) = (it.cause.to_string(), it.experiment.clone().unwrap_or_default());

@@ -8,13 +8,15 @@ import pytest
 
 pytest.register_assert_rewrite("clients", "harness")
 
+from harness.cluster import Cluster, start_cluster
 from harness.gateway import Gateway, config_for, start_gateway
+from harness.postgres import Postgres, start_postgres
 from harness.providers import Llama, Mock, Provider, start_llama, start_mock
 
 
 def pytest_configure() -> None:
     """Keeps the developer's own keys, URLs and proxies from the SDKs, and their tracing off."""
-    theirs = ("OPENAI_", "ANTHROPIC_", "LANGCHAIN_", "LANGSMITH_", "OTEL_", "LLAMA_ARG_")
+    theirs = ("OPENAI_", "ANTHROPIC_", "LANGCHAIN_", "LANGSMITH_", "OTEL_", "LLAMA_ARG_", "PG")
     for name in list(os.environ):
         if name.startswith(theirs) or name.upper().endswith("_PROXY"):
             del os.environ[name]
@@ -39,6 +41,20 @@ def llama(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Llama]:
 def larger_llama(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Llama]:
     with start_llama(tmp_path_factory.mktemp("llama"), "smollm2-360m") as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def postgres() -> Iterator[Postgres]:
+    """Tests that stop it start it again."""
+    with start_postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def cluster(postgres: Postgres, mock: Mock, tmp_path: Path) -> Iterator[Cluster]:
+    """With a new database, and no replica yet."""
+    with start_cluster(tmp_path, postgres, mock) as made:
+        yield made
 
 
 @pytest.fixture(params=["mock", "llama"])

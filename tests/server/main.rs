@@ -10,6 +10,7 @@ mod admin_api;
 mod assignment;
 mod audits;
 mod automation;
+mod backup;
 mod client_keys;
 mod commands;
 mod config_changes;

@@ -1,6 +1,6 @@
 //! New versions of contracts, and changes in how an agent stands against one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use holdgate_config::Topic;
 use holdgate_economics::{Contract, ContractVersion, Grade, Scorecard, Term};
@@ -14,11 +14,16 @@ use crate::error::Result;
 
 impl Change {
     /// Only what differs from the file's last word counts, so a restart never undoes the API's.
-    pub(super) fn follow_contracts(&mut self) -> Result<()> {
-        let (settings, known) = (self.settings.clone(), self.registry.clone());
-        let names: BTreeSet<_> = settings.contracts.keys().chain(known.agents.keys()).collect();
+    pub(super) fn follow_contracts(
+        &mut self,
+        contracts: &BTreeMap<String, Contract>,
+        ends_the_rest: bool,
+    ) -> Result<()> {
+        let known = self.registry.clone();
+        let rest = known.agents.keys().filter(|_| ends_the_rest);
+        let names: BTreeSet<_> = contracts.keys().chain(rest).collect();
         for name in names {
-            let (contract, agent) = (settings.contracts.get(name), known.agents.get(name));
+            let (contract, agent) = (contracts.get(name), known.agents.get(name));
             let (digest, before) =
                 (contract.map(Contract::digest), agent.and_then(|it| it.declared.as_ref()));
             if digest.as_ref() == before {

@@ -13,7 +13,7 @@ impl Change {
         let settings = self.settings.clone();
         for experiment in self.registry.experiments.values().filter(|it| it.state.is_testing()) {
             let (name, route) = (&experiment.plan.name, &experiment.plan.route);
-            if !settings.routes.contains_key(route) {
+            if !settings.is_shared() && !settings.routes.contains_key(route) {
                 let message = format!(
                     "route `{route}` is gone, but experiment `{name}` splits it; put the route \
                      back and run `holdgate stop {name}` first"
@@ -33,10 +33,19 @@ impl Change {
                     .into());
             }
         }
-        for (name, route) in &settings.routes {
-            self.follow_model(name, &route.model)?;
+        if settings.is_shared() {
+            self.add_what_is_new()?;
+        } else {
+            for (name, route) in &settings.routes {
+                self.follow_model(name, &route.model).map_err(|error| match error {
+                    ControlError::WrongState(message) => {
+                        settings.error(&["routes", name, "model"], message).into()
+                    }
+                    other => other,
+                })?;
+            }
+            self.follow_contracts(&settings.contracts, true)?;
         }
-        self.follow_contracts()?;
         let mut started = Vec::new();
         for (name, spec) in &settings.experiments {
             if self.registry.experiments.contains_key(name) {
@@ -49,7 +58,7 @@ impl Change {
         Ok(started)
     }
 
-    fn follow_model(&mut self, route: &str, model: &Target) -> Result<()> {
+    pub(super) fn follow_model(&mut self, route: &str, model: &Target) -> Result<()> {
         if self.registry.declared.get(route) == Some(model) {
             return Ok(());
         }
@@ -64,7 +73,7 @@ impl Change {
                  put it back, and run `holdgate stop {0}` first",
                 test.plan.name
             );
-            return Err(self.settings.error(&["routes", route, "model"], message).into());
+            return Err(ControlError::WrongState(message));
         }
         self.revise(route, Cause::File, None, [model.clone(), model.clone()])?;
         self.end_split(route)

@@ -12,9 +12,10 @@ use crate::error::{ControlError, Result};
 impl Change {
     /// Control is the route's target now, which after a promotion is not the file's `model`.
     pub(crate) fn freeze(&self, name: &str, spec: &PlanSpec) -> Result<Plan, PlanError> {
-        let declared = self.settings.route(&spec.route).map_err(|problem| PlanError {
-            key: "route",
-            problem: format!("is not usable: {problem}"),
+        let declared = self.registry.served(&self.settings, &spec.route).ok_or_else(|| {
+            let pruned = || "it was pruned; `holdgate apply` puts it back".into();
+            let problem = self.settings.route(&spec.route).err().unwrap_or_else(pruned);
+            PlanError { key: "route", problem: format!("is not usable: {problem}") }
         })?;
         let state = self.registry.routes.get(&spec.route);
         let control = state.map_or(&declared.model, |state| &state.current.revision.target);

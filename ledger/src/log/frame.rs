@@ -44,6 +44,12 @@ impl Header {
         self.checksum == checksum(position, self.length, self.flags, payload)
     }
 
+    /// With no checksum, for [`seal`] to fill in.
+    pub(crate) fn unsealed(self) -> [u8; HEADER] {
+        let [low, middle, high, _] = (self.length as u32).to_le_bytes();
+        [low, middle, high, self.flags, 0, 0, 0, 0]
+    }
+
     pub(crate) fn continues(self) -> bool {
         self.flags & CONTINUES != 0
     }
@@ -65,6 +71,26 @@ pub(crate) fn encode(buffer: &mut Vec<u8>, event: &Event, continues: bool) -> Re
     }
     buffer[start..start + 3].copy_from_slice(&length.to_le_bytes()[..3]);
     Ok(())
+}
+
+/// Records that are stored all together or not at all.
+pub(crate) fn encode_group(events: &[Event]) -> Result<Vec<u8>> {
+    let mut records = Vec::new();
+    for (index, event) in events.iter().enumerate() {
+        encode(&mut records, event, index + 1 < events.len())?;
+    }
+    Ok(records)
+}
+
+/// Whether `batch` is whole records, as [`seal`] left them for `position`.
+pub(crate) fn is_sealed(batch: &[u8], position: u64) -> bool {
+    let mut end = 0;
+    let all_match = payloads(batch).all(|(offset, payload)| {
+        end = offset as usize + HEADER + payload.len();
+        Header::parse(&batch[offset as usize..])
+            .is_some_and(|header| header.matches(position + offset, payload))
+    });
+    all_match && end == batch.len()
 }
 
 /// Readies encoded records to be written at `position`.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::frame::{self, HEADER, Header};
 use super::segment_path;
+use crate::data_dir::sync_folder;
 use crate::error::{At, Result};
 use crate::{Event, LedgerError};
 
@@ -15,6 +16,8 @@ pub(crate) struct Reader {
     folder: PathBuf,
     /// The positions that each file held when the folder was last listed.
     segments: Vec<Range<u64>>,
+    /// Whether the first files may have been deleted on purpose.
+    is_trimmed: bool,
     cursor: Option<Cursor>,
     payload: Vec<u8>,
 }
@@ -28,8 +31,16 @@ struct Cursor {
 
 impl Reader {
     pub(crate) fn open(folder: &Path) -> Result<Self> {
-        let mut reader =
-            Self { folder: folder.into(), segments: Vec::new(), cursor: None, payload: Vec::new() };
+        Self::new(folder, false)
+    }
+
+    pub(crate) fn open_trimmed(folder: &Path) -> Result<Self> {
+        Self::new(folder, true)
+    }
+
+    fn new(folder: &Path, is_trimmed: bool) -> Result<Self> {
+        let (folder, segments, payload) = (folder.into(), Vec::new(), Vec::new());
+        let mut reader = Self { folder, segments, is_trimmed, cursor: None, payload };
         reader.list_segments()?;
         Ok(reader)
     }
@@ -43,6 +54,24 @@ impl Reader {
         self.segments.last().cloned().unwrap_or_default()
     }
 
+    /// The first position that is still there.
+    pub(crate) fn start(&self) -> u64 {
+        self.segments.first().map_or(0, |segment| segment.start)
+    }
+
+    /// Deletes the files that end by `position`, but never the last.
+    pub(crate) fn trim(&mut self, position: u64) -> Result<()> {
+        while let [first, _, ..] = &self.segments[..]
+            && first.end <= position
+        {
+            let path = segment_path(&self.folder, first.start);
+            // One by one on disk too, so that a crash leaves no hole.
+            fs::remove_file(&path).and_then(|()| sync_folder(&self.folder)).at(&path)?;
+            self.segments.remove(0);
+        }
+        Ok(())
+    }
+
     fn list_segments(&mut self) -> Result<()> {
         let mut starts = Vec::new();
         for entry in fs::read_dir(&self.folder).at(&self.folder)? {
@@ -52,7 +81,8 @@ impl Reader {
         }
         starts.sort_unstable();
         // Lengths come after all names: a file has stopped growing once the next one exists.
-        let (mut segments, mut previous) = (Vec::new(), 0..0);
+        let first = starts.first().copied().filter(|_| self.is_trimmed).unwrap_or(0);
+        let (mut segments, mut previous) = (Vec::new(), first..first);
         for start in starts {
             if start != previous.end {
                 let path = segment_path(&self.folder, previous.start);
@@ -109,8 +139,7 @@ impl Reader {
         }
     }
 
-    /// The event at `position`, and the position of the next.
-    pub(crate) fn read(&mut self, position: u64) -> Result<(Event, u64)> {
+    fn load_intact(&mut self, position: u64) -> Result<Header> {
         if position >= self.last_segment().end {
             self.list_segments()?;
         }
@@ -118,9 +147,28 @@ impl Reader {
             None => self.list_segments().and_then(|()| self.load(position))?,
             loaded => loaded,
         };
-        let event = loaded.and_then(|_| frame::decode(&self.payload));
-        let next = position + (HEADER + self.payload.len()) as u64;
-        event.map(|event| (event, next)).ok_or_else(|| self.damage(position))
+        loaded.ok_or_else(|| self.damage(position))
+    }
+
+    /// The event at `position`, and the position of the next.
+    pub(crate) fn read(&mut self, position: u64) -> Result<(Event, u64)> {
+        let next = position + (HEADER + self.load_intact(position)?.length) as u64;
+        frame::decode(&self.payload).map(|event| (event, next)).ok_or_else(|| self.damage(position))
+    }
+
+    /// Whole groups of records from the start of `positions`, until they pass `enough` bytes.
+    pub(crate) fn copy(&mut self, positions: Range<u64>, enough: usize) -> Result<Vec<u8>> {
+        self.forget_read_ahead();
+        let mut records = Vec::new();
+        while positions.start + (records.len() as u64) < positions.end {
+            let header = self.load_intact(positions.start + records.len() as u64)?;
+            records.extend_from_slice(&header.unsealed());
+            records.extend_from_slice(&self.payload);
+            if records.len() >= enough && !header.continues() {
+                break;
+            }
+        }
+        Ok(records)
     }
 
     pub(crate) fn scan(

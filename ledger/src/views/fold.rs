@@ -213,7 +213,7 @@ impl Views {
         }
         for (nth, enrolment) in job.enrolments.iter().enumerate() {
             let Some(view) = state.trials.get_mut(&enrolment.trial) else { continue };
-            view.mature(at);
+            view.mature(at.min(self.horizon.until));
             view.update(job, enrolment, rows_before.get(nth).and_then(Option::as_ref));
             if enrolment.is_drawn && enrolment.arm.is_some() {
                 view.audits.follow(key, job, event);

@@ -29,8 +29,13 @@ pub struct JobDetail {
 
 impl Views {
     pub fn decisions(&mut self) -> Result<Vec<String>> {
+        self.decisions_after(0)
+    }
+
+    /// All but the first `known`.
+    pub fn decisions_after(&mut self, known: usize) -> Result<Vec<String>> {
         let mut decisions = Vec::new();
-        for position in &self.state.decisions {
+        for position in self.state.decisions.iter().skip(known) {
             if let (Event::Decision(json), _) = self.log.read(*position)? {
                 decisions.push(json);
             }
@@ -107,9 +112,9 @@ impl Views {
     }
 
     pub fn look(&mut self, trial: u32, now: Micros) -> Result<Look> {
-        let position = self.position();
+        let (position, horizon) = (self.position(), self.horizon.until);
         let view = self.trial_mut(trial)?;
-        view.mature(now);
+        view.mature(now.min(horizon));
         if view.has_stale_max {
             // Rare: the dearest unit got cheaper, and only the units themselves know the next.
             let mature_before = view.mature_before;

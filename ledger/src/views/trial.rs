@@ -116,7 +116,8 @@ impl TrialView {
     }
 
     fn bucket_start(&self, at: Micros) -> Micros {
-        at - at.rem_euclid((self.trial.plan.outcome_window.micros() / BUCKETS_PER_WINDOW).max(1))
+        let width = (self.trial.plan.outcome_window.micros() / BUCKETS_PER_WINDOW).max(1);
+        at.saturating_sub(at.rem_euclid(width))
     }
 
     pub(super) fn count_unmatched(&mut self, position: u64, change: i64) {

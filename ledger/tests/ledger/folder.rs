@@ -5,18 +5,22 @@ use std::fs;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
-use holdgate_ledger::{Event, Gap, Ledger, LedgerError, Look, Micros, Options, Totals, Views};
+use holdgate_ledger::{
+    Database, Event, Gap, Ledger, LedgerError, Look, Micros, Options, Totals, Views,
+};
 use tempfile::TempDir;
+
+use crate::database;
 
 /// Contents by path, relative to a folder.
 pub(crate) type Files = BTreeMap<PathBuf, Vec<u8>>;
 
-pub(crate) struct Folder(TempDir);
+pub(crate) struct Folder(TempDir, pub(crate) Option<Database>);
 
 pub(crate) struct Opened(Ledger);
 
 pub(crate) fn wait<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
 }
 
 pub(crate) fn checkpoint_every(checkpoint_events: u64) -> Options {
@@ -39,7 +43,7 @@ pub(crate) fn files_under(root: &Path) -> Files {
 
 impl Folder {
     pub(crate) fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self(tempfile::tempdir().unwrap(), database::fresh())
     }
 
     pub(crate) fn holding(files: &Files) -> Self {
@@ -52,7 +56,10 @@ impl Folder {
     }
 
     pub(crate) fn try_open(&self, options: Options) -> Result<Opened, LedgerError> {
-        Ledger::open(self, options).map(Opened)
+        match self.1.clone() {
+            Some(database) => Ledger::join(self, options, database).map(Opened),
+            None => Ledger::open(self, options).map(Opened),
+        }
     }
 
     pub(crate) fn open_with(&self, options: Options) -> Opened {
@@ -77,7 +84,8 @@ impl Folder {
     }
 
     pub(crate) fn delete_views(&self) {
-        fs::remove_dir_all(self.join("views")).unwrap();
+        fs::remove_dir_all(self.join(if self.1.is_some() { "replicas/1/views" } else { "views" }))
+            .unwrap();
     }
 }
 

@@ -1,6 +1,7 @@
 //! The ledger, through its public interface and its files.
 #![cfg(test)]
 
+mod database;
 mod events;
 mod figures;
 mod folder;
@@ -11,6 +12,7 @@ mod sample;
 mod agents;
 mod damage;
 mod estimates;
+mod export;
 mod failing;
 mod format;
 mod gaps;

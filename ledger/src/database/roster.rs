@@ -1,0 +1,114 @@
+//! Which replicas there are, how far each has sent, and which one acts.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sqlx::{query, query_as, query_scalar};
+use utoipa::ToSchema;
+
+use super::{Session, in_time};
+use crate::error::Result;
+use crate::{Gap, Micros, timestamp};
+
+const ENTER: &str = "
+    INSERT INTO holdgate_replicas (id, folder, whole_until) VALUES ($1, $2, $3)
+    ON CONFLICT (id) DO UPDATE SET seen = now(), lost_at = NULL RETURNING sent";
+
+const REPORT: &str = "
+    UPDATE holdgate_replicas
+    SET whole_until = greatest(whole_until, $2), seen = now(), lost_at = NULL WHERE id = $1";
+
+/// The key is "hold" in ASCII and the table's id, so that each schema has a lock of its own.
+const TRY_ACTING: &str = "
+    WITH lock AS MATERIALIZED (
+        SELECT pg_try_advisory_lock(
+            (1752132708::bigint << 32) | 'holdgate_ledger'::regclass::oid::bigint) AS is_ours
+    )
+    UPDATE holdgate_ledger SET acting = $1 WHERE (SELECT is_ours FROM lock)";
+
+const GIVE_UP: &str = "
+    UPDATE holdgate_replicas SET lost_at = $1
+    WHERE NOT is_done AND lost_at IS NULL AND seen < now() - make_interval(secs => $2)";
+
+const ROSTER: &str = "
+    SELECT replica.id, host(address), folder, whole_until, lost_at,
+        acting IS NOT DISTINCT FROM replica.id
+    FROM holdgate_replicas AS replica, holdgate_ledger WHERE NOT is_done ORDER BY replica.id";
+
+/// One run of a replica.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Replica {
+    pub id: String,
+    /// As the database sees it; null over a Unix socket.
+    pub address: Option<String>,
+    pub folder: String,
+    pub state: ReplicaState,
+    /// The log holds all that it recorded by then.
+    pub whole_until: Timestamp,
+    /// When the others stopped waiting for it.
+    pub lost_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ReplicaState {
+    /// It also looks at experiments, grades agents and sends webhooks.
+    Acting,
+    Serving,
+    /// Silent for longer than `server.replica_timeout`.
+    Lost,
+}
+
+impl Replica {
+    pub(crate) fn gap(&self) -> Option<Gap> {
+        let since = self.whole_until.as_microsecond();
+        self.lost_at.map(|at| Gap::crash(Some(since), at.as_microsecond()))
+    }
+}
+
+type Columns = (String, Option<String>, String, Micros, Option<Micros>, bool);
+
+fn replica((id, address, folder, whole_until, lost_at, is_acting): Columns) -> Replica {
+    let state = match (lost_at, is_acting) {
+        (Some(_), _) => ReplicaState::Lost,
+        (None, true) => ReplicaState::Acting,
+        (None, false) => ReplicaState::Serving,
+    };
+    let (whole_until, lost_at) = (timestamp(whole_until), lost_at.map(timestamp));
+    Replica { id, address, folder, state, whole_until, lost_at }
+}
+
+impl Session {
+    /// Returns how many bytes of that run's spool the log holds.
+    pub(crate) async fn enter(&mut self, id: &str, folder: &str, started: Micros) -> Result<u64> {
+        let sent = query_scalar(ENTER).bind(id).bind(folder).bind(started).fetch_one(&mut self.0);
+        Ok(in_time::<i64>(sent).await? as u64)
+    }
+
+    pub(crate) async fn report(&mut self, id: &str, whole_until: Micros) -> Result<()> {
+        in_time(query(REPORT).bind(id).bind(whole_until).execute(&mut self.0)).await.map(drop)
+    }
+
+    pub(crate) async fn leave(&mut self, id: &str) -> Result<()> {
+        let leave = query("UPDATE holdgate_replicas SET is_done = true WHERE id = $1");
+        in_time(leave.bind(id).execute(&mut self.0)).await.map(drop)
+    }
+
+    /// The role lasts as long as this session.
+    pub(crate) async fn try_acting(&mut self, id: &str) -> Result<bool> {
+        Ok(in_time(query(TRY_ACTING).bind(id).execute(&mut self.0)).await?.rows_affected() == 1)
+    }
+
+    /// Returns how many replicas have just been silent for too long.
+    pub(crate) async fn give_up_on_silent(&mut self, timeout: Duration) -> Result<u64> {
+        let give_up = query(GIVE_UP).bind(crate::now()).bind(timeout.as_secs_f64());
+        Ok(in_time(give_up.execute(&mut self.0)).await?.rows_affected())
+    }
+
+    /// Oldest first, without those that are done.
+    pub(crate) async fn roster(&mut self) -> Result<Vec<Replica>> {
+        let rows = in_time(query_as(ROSTER).fetch_all(&mut self.0)).await?;
+        Ok(rows.into_iter().map(replica).collect())
+    }
+}

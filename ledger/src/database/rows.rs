@@ -1,0 +1,146 @@
+//! Appends to the shared log, and reads it.
+
+use std::ops::Range;
+
+use sqlx::{query, query_as, query_scalar};
+
+use super::{Session, in_time};
+use crate::error::Result;
+use crate::log::frame;
+use crate::{Event, LedgerError, Micros};
+
+/// A write or a read ends with the first whole commit past this many bytes.
+pub(crate) const ENOUGH_BYTES: usize = 512 << 10;
+
+/// The spool's position moves with the log, so no byte of it is appended twice.
+const APPEND_SPOOLED: &str = "
+    WITH spool AS (
+        UPDATE holdgate_replicas
+        SET sent = $3, whole_until = greatest(whole_until, $4), seen = now(), lost_at = NULL
+        WHERE id = $1 AND sent = $2 RETURNING id
+    ), ledger AS (
+        UPDATE holdgate_ledger SET log_end = log_end + length($5::bytea)
+        WHERE EXISTS (SELECT FROM spool) RETURNING log_end
+    )
+    INSERT INTO holdgate_log SELECT log_end, $1, false, $5 FROM ledger";
+
+const APPEND_DECIDED: &str = "
+    WITH ledger AS (
+        UPDATE holdgate_ledger
+        SET log_end = log_end + length($3::bytea), decided_end = log_end + length($3)
+        WHERE decided_end <= $2 RETURNING log_end
+    )
+    INSERT INTO holdgate_log SELECT log_end, $1, true, $3 FROM ledger";
+
+const ROWS_AFTER: &str = "
+    SELECT log_end, replica, records
+    FROM (SELECT * FROM holdgate_log WHERE log_end > $1 ORDER BY log_end LIMIT 1024) AS next
+    WHERE log_end - length(records) < $1 + $2 ORDER BY log_end";
+
+pub(crate) struct Row {
+    pub(crate) positions: Range<u64>,
+    pub(crate) replica: Option<String>,
+    pub(crate) records: Vec<u8>,
+}
+
+fn damage(position: u64) -> LedgerError {
+    LedgerError::Database(format!(
+        "its log is damaged at byte {position}; restore it from a backup"
+    ))
+}
+
+fn checked((end, replica, records): (i64, Option<String>, Vec<u8>)) -> Result<Row> {
+    let positions = (end as u64).saturating_sub(records.len() as u64)..end as u64;
+    match frame::is_sealed(&records, 0) {
+        true => Ok(Row { positions, replica, records }),
+        false => Err(damage(positions.start)),
+    }
+}
+
+impl Session {
+    /// Moves the replica's `sent` from one position to the other. False if it was elsewhere.
+    pub(crate) async fn append_spooled(
+        &mut self,
+        replica: &str,
+        sent: Range<u64>,
+        whole_until: Option<Micros>,
+        mut records: Vec<u8>,
+    ) -> Result<bool> {
+        frame::seal(&mut records, 0);
+        let append = query(APPEND_SPOOLED).bind(replica).bind(sent.start as i64);
+        let append = append.bind(sent.end as i64).bind(whole_until).bind(records);
+        Ok(in_time(append.execute(&mut self.0)).await?.rows_affected() == 1)
+    }
+
+    /// False, and nothing is stored, if the log holds a decision beyond the position `seen`.
+    pub(crate) async fn append_decided(
+        &mut self,
+        replica: &str,
+        seen: u64,
+        mut records: Vec<u8>,
+    ) -> Result<bool> {
+        frame::seal(&mut records, 0);
+        let append = query(APPEND_DECIDED).bind(replica).bind(seen as i64).bind(records);
+        Ok(in_time(append.execute(&mut self.0)).await?.rows_affected() == 1)
+    }
+
+    /// Within a transaction: keeps every replica from appending until it ends.
+    pub(crate) async fn lock_log(&mut self) -> Result<u64> {
+        let end = query_scalar("SELECT log_end FROM holdgate_ledger FOR UPDATE");
+        Ok(in_time::<i64>(end.fetch_one(&mut self.0)).await? as u64)
+    }
+
+    /// After [`Self::lock_log`]. The records end at `end`.
+    pub(crate) async fn insert_imported(
+        &mut self,
+        end: u64,
+        mut records: Vec<u8>,
+        has_decisions: bool,
+    ) -> Result<()> {
+        frame::seal(&mut records, 0);
+        let insert = query("INSERT INTO holdgate_log VALUES ($1, NULL, $2, $3)").bind(end as i64);
+        in_time(insert.bind(has_decisions).bind(records).execute(&mut self.0)).await.map(drop)
+    }
+
+    pub(crate) async fn end_import(&mut self, end: u64) -> Result<()> {
+        let update = query("UPDATE holdgate_ledger SET log_end = $1, decided_end = $1");
+        in_time(update.bind(end as i64).execute(&mut self.0)).await?;
+        self.commit().await
+    }
+
+    pub(crate) async fn log_end(&mut self) -> Result<u64> {
+        let end = query_scalar("SELECT log_end FROM holdgate_ledger").fetch_one(&mut self.0);
+        Ok(in_time::<i64>(end).await? as u64)
+    }
+
+    /// Adjoining rows, from the one that holds `position`, which must be before the log's end.
+    pub(crate) async fn rows_from(&mut self, position: u64, enough: usize) -> Result<Vec<Row>> {
+        let found = query_as(ROWS_AFTER).bind(position as i64).bind(enough as i64);
+        let found = in_time(found.fetch_all(&mut self.0)).await?;
+        let rows = found.into_iter().map(checked).collect::<Result<Vec<_>>>()?;
+        let adjoin = rows.windows(2).all(|pair| pair[0].positions.end == pair[1].positions.start);
+        let begins = rows.first().is_some_and(|first| first.positions.contains(&position));
+        if adjoin && begins { Ok(rows) } else { Err(damage(position)) }
+    }
+
+    pub(super) async fn decisions(&mut self) -> Result<Vec<String>> {
+        const NEXT: &str = "SELECT log_end, replica, records FROM holdgate_log
+            WHERE has_decisions AND log_end > $1 ORDER BY log_end LIMIT 64";
+        let (mut decisions, mut position) = (Vec::new(), 0);
+        loop {
+            let found = in_time(query_as(NEXT).bind(position).fetch_all(&mut self.0)).await?;
+            if found.is_empty() {
+                return Ok(decisions);
+            }
+            for row in found {
+                let Row { positions, records, .. } = checked(row)?;
+                position = positions.end as i64;
+                for (_, payload) in frame::payloads(&records) {
+                    if let Some(Event::Decision(json)) = frame::decode(payload) {
+                        decisions.push(json);
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The whole log as JSON Lines: a header, a line for each event, and a digest of all that.
+//! `docs/backup.md` gives the format.
+
+mod read;
+mod restore;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use utoipa::ToSchema;
+
+pub use self::read::{Export, is_export};
+use crate::error::Result;
+use crate::log::{Reader, frame};
+use crate::{Event, Gap, Ledger, LedgerError};
+
+const FORMAT: u32 = 1;
+/// A page ends with the first line past this.
+const PAGE_BYTES: usize = 4 << 20;
+
+#[derive(Deserialize)]
+struct Header {
+    holdgate_export: u32,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Line {
+    /// Records and verdicts name positions, so an import has to reach the same ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    position: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    event: Option<Event>,
+    /// In hex, in place of an event that would not read back from JSON.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payload: Option<String>,
+    /// Only on the last line: the digest of all before it, each ended by a line feed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sha256: Option<String>,
+}
+
+impl Line {
+    fn text(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default() + "\n"
+    }
+}
+
+/// Returns the line, and the length of the event's record.
+fn line_of(position: u64, event: Event) -> Result<(String, u64)> {
+    let record = frame::encode_group(std::slice::from_ref(&event))?;
+    let line = Line { position: Some(position), event: Some(event), ..Line::default() };
+    let mut text = line.text();
+    // As with a cost above a billion dollars, from a provider's absurd count of tokens.
+    if !serde_json::from_str(&text).is_ok_and(|read: Line| read.event == line.event) {
+        let payload = record.get(frame::HEADER..).map(hex::encode);
+        text = Line { event: None, payload, ..line }.text();
+    }
+    Ok((text, record.len() as u64))
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct LogPage {
+    /// One event a line.
+    pub lines: String,
+    /// Where the next page begins; null after the last.
+    pub next: Option<u64>,
+    pub end: u64,
+    /// Why the log may lack calls that have ended.
+    pub behind: Option<String>,
+}
+
+fn page(mut log: Reader, from: u64, end: u64, lost: Vec<Gap>) -> Result<(String, Option<u64>)> {
+    let (mut lines, mut position) = (String::new(), from);
+    while position < end {
+        if lines.len() >= PAGE_BYTES {
+            return Ok((lines, Some(position)));
+        }
+        let (event, next) = log.read(position).map_err(|error| match error {
+            LedgerError::Damaged { .. } if position == from => LedgerError::NoRecord(from),
+            other => other,
+        })?;
+        lines += &line_of(position, event)?.0;
+        position = next;
+    }
+    // Only the database knows of these, and the next store will not hear from those replicas.
+    for gap in lost {
+        let (line, length) = line_of(position, Event::Gap(gap))?;
+        lines += &line;
+        position += length;
+    }
+    Ok((lines, None))
+}
+
+impl Ledger {
+    /// The events from position `from` on, towards `end` or else the log's end as it is now.
+    pub async fn log_page(&self, from: u64, end: Option<u64>) -> Result<LogPage> {
+        let read = self.read(|it| Ok((it.reader()?, it.position(), it.gaps_of_lost_replicas())));
+        let (log, log_end, lost) = read.await?;
+        let (end, behind) = (end.unwrap_or(log_end), self.behind());
+        if from > end || end > log_end {
+            return Err(LedgerError::NoRecord(from.max(end)));
+        }
+        let paged = tokio::task::spawn_blocking(move || page(log, from, end, lost)).await;
+        let (lines, next) = paged.unwrap_or(Err(LedgerError::Closed))?;
+        Ok(LogPage { lines, next, end, behind })
+    }
+}
+
+/// Makes the first and the last line of an export.
+pub struct Exporter(Sha256);
+
+impl Exporter {
+    pub fn begin() -> (Self, String) {
+        let header = format!("{{\"holdgate_export\":{FORMAT}}}\n");
+        (Self(Sha256::new_with_prefix(&header)), header)
+    }
+
+    pub fn note(&mut self, page: &LogPage) {
+        self.0.update(&page.lines);
+    }
+
+    pub fn finish(self) -> String {
+        Line { sha256: Some(hex::encode(self.0.finalize())), ..Line::default() }.text()
+    }
+}

@@ -1,0 +1,129 @@
+//! Turns an export back into records, and refuses one that was cut or edited.
+
+use std::io::{BufRead, Read};
+
+use sha2::{Digest, Sha256};
+
+use super::{FORMAT, Header, Line};
+use crate::database::ENOUGH_BYTES;
+use crate::error::Result;
+use crate::log::frame;
+use crate::{Event, LedgerError};
+
+/// JSON may spend six bytes on each of an event's 1 MiB.
+const LONGEST_LINE: u64 = 8 << 20;
+
+/// Its records count only once all of it has been read.
+pub struct Export<R> {
+    input: R,
+    /// The last line that was read, without its ending.
+    text: Vec<u8>,
+    line: u64,
+    digest: Sha256,
+    pub(super) position: u64,
+    pub(super) events: u64,
+    is_whole: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Chunk {
+    pub(super) records: Vec<u8>,
+    pub(super) has_decisions: bool,
+}
+
+/// Whether a file that begins with `start` is meant as an export, of whichever format.
+pub fn is_export(start: &[u8]) -> bool {
+    let within = start.trim_ascii_start().strip_prefix(b"{");
+    within.is_some_and(|it| it.trim_ascii_start().starts_with(b"\"holdgate_export\""))
+}
+
+impl<R: BufRead> Export<R> {
+    pub fn open(input: R) -> Result<Self> {
+        let (text, digest) = (Vec::new(), Sha256::new());
+        let mut export =
+            Self { input, text, line: 0, digest, position: 0, events: 0, is_whole: false };
+        export.read_line()?;
+        match serde_json::from_slice(&export.text) {
+            Ok(Header { holdgate_export: FORMAT }) => Ok(export),
+            Ok(Header { holdgate_export: found }) => Err(export.refuse(format!(
+                "this export has format {found}, and this holdgate reads format {FORMAT}; upgrade it"
+            ))),
+            Err(_) => Err(export.refuse("this is not the first line of `holdgate export --log`")),
+        }
+    }
+
+    fn refuse(&self, problem: impl ToString) -> LedgerError {
+        LedgerError::BadExport { line: self.line, problem: problem.to_string() }
+    }
+
+    /// False at the end. Blank lines and the kind of line ending are no part of the digest.
+    fn read_line(&mut self) -> Result<bool> {
+        if !self.text.is_empty() {
+            self.digest.update(&self.text);
+            self.digest.update(b"\n");
+        }
+        loop {
+            self.text.clear();
+            self.line += 1;
+            let read = (&mut self.input).take(LONGEST_LINE).read_until(b'\n', &mut self.text);
+            let length = read.map_err(|error| self.refuse(error))? as u64;
+            if length == LONGEST_LINE {
+                return Err(self.refuse("it is longer than 8 MiB, which no event is"));
+            }
+            self.text.truncate(self.text.trim_ascii_end().len());
+            if length == 0 || !self.text.is_empty() {
+                return Ok(length > 0);
+            }
+        }
+    }
+
+    /// `None` after the last event, once the digest has been found right.
+    fn next_event(&mut self) -> Result<Option<Event>> {
+        if !self.read_line()? {
+            return Err(self.refuse("the file ends before its digest, so it was cut short"));
+        }
+        let line = serde_json::from_slice(&self.text).map_err(|error| {
+            let column = error.column();
+            self.refuse(format!(
+                "column {column} does not read as an event; the file was cut or edited, or is from \
+                 a newer holdgate"
+            ))
+        })?;
+        let event = match line {
+            Line { sha256: Some(digest), position: None, event: None, payload: None } => {
+                return self.finish(&digest).map(|()| None);
+            }
+            Line { position, .. } if position != Some(self.position) => None,
+            Line { event: Some(event), .. } => Some(event),
+            Line { payload, .. } => payload.and_then(|it| frame::decode(&hex::decode(it).ok()?)),
+        };
+        let position = self.position;
+        let misplaced =
+            || format!("this is not the event at position {position}, so the file was edited");
+        event.map(Some).ok_or_else(|| self.refuse(misplaced()))
+    }
+
+    fn finish(&mut self, digest: &str) -> Result<()> {
+        if hex::encode(self.digest.clone().finalize()) != digest {
+            return Err(self.refuse("the digest does not match, so the file was edited"));
+        }
+        if self.read_line()? {
+            return Err(self.refuse("the file goes on after its digest"));
+        }
+        self.is_whole = true;
+        Ok(())
+    }
+
+    pub(super) fn next_chunk(&mut self) -> Result<Option<Chunk>> {
+        let mut chunk = Chunk::default();
+        while !self.is_whole && chunk.records.len() < ENOUGH_BYTES {
+            let Some(event) = self.next_event()? else { break };
+            let before = chunk.records.len();
+            frame::encode(&mut chunk.records, &event, false).map_err(|error| self.refuse(error))?;
+            chunk.has_decisions |= matches!(event, Event::Decision(_));
+            self.position += (chunk.records.len() - before) as u64;
+            self.events += 1;
+        }
+        Ok(Some(chunk).filter(|chunk| !chunk.records.is_empty()))
+    }
+}

@@ -1,0 +1,55 @@
+//! Puts an export into an empty store, all of it or nothing.
+
+use std::fs;
+use std::io::BufRead;
+use std::path::Path;
+
+use super::Export;
+use crate::data_dir::{DataDir, sync_folder};
+use crate::error::{At, Result};
+use crate::log::{Appender, Reader};
+use crate::{Database, LedgerError, Options};
+
+/// Becomes `log/` once it is whole.
+const DRAFT_FOLDER: &str = "log.new";
+
+impl<R: BufRead> Export<R> {
+    /// Returns the number of events.
+    pub fn into_folder(mut self, path: &Path) -> Result<u64> {
+        let dir = DataDir::open(path)?;
+        if Reader::open(&dir.log())?.last_segment().end > 0 {
+            return Err(LedgerError::NotEmpty(path.display().to_string()));
+        }
+        let draft = path.join(DRAFT_FOLDER);
+        _ = fs::remove_dir_all(&draft);
+        fs::create_dir(&draft).at(&draft)?;
+        self.write_log(&draft).inspect_err(|_| _ = fs::remove_dir_all(&draft))?;
+        fs::remove_dir_all(dir.log()).and_then(|()| fs::rename(&draft, dir.log())).at(path)?;
+        sync_folder(path).at(path)?;
+        Ok(self.events)
+    }
+
+    fn write_log(&mut self, folder: &Path) -> Result<()> {
+        let mut log = Appender::open(&Reader::open(folder)?, 0, Options::default().segment_bytes)?;
+        while let Some(mut chunk) = self.next_chunk()? {
+            log.append(&mut chunk.records).at(folder)?;
+        }
+        Ok(())
+    }
+
+    /// Returns the number of events.
+    pub async fn into_database(mut self, database: &Database) -> Result<u64> {
+        let mut session = database.connect().await?;
+        session.migrate().await?;
+        session.begin().await?;
+        if session.lock_log().await? > 0 {
+            return Err(LedgerError::NotEmpty("the database".into()));
+        }
+        while let Some(chunk) = self.next_chunk()? {
+            session.insert_imported(self.position, chunk.records, chunk.has_decisions).await?;
+        }
+        session.end_import(self.position).await?;
+        session.close().await;
+        Ok(self.events)
+    }
+}

@@ -1,0 +1,218 @@
+//! The rounds in which a replica sends its spool and copies the log. It asks, and relies on no
+//! notification, so none can be lost.
+
+use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
+use std::time::{Duration, Instant};
+
+use tokio::time::timeout;
+
+use super::link::{Link, Proposal, Spooled};
+use super::mirror::Mirror;
+use super::spool::Spools;
+use crate::database::Session;
+use crate::error::Result;
+use crate::pipeline::{Batch, Done, Queues};
+use crate::views::Horizon;
+use crate::{Database, LedgerError, Replica};
+
+/// The longest pause between rounds, and the shortest between two reports to the other replicas.
+const TICK: Duration = Duration::from_millis(100);
+const RETRY: Duration = Duration::from_millis(250);
+
+pub(super) struct Exchange {
+    database: Database,
+    link: Arc<Link>,
+    queues: Arc<Queues>,
+    spools: Spools,
+    mirror: Mirror,
+}
+
+struct Connected {
+    session: Session,
+    since: Instant,
+    last_tick: Option<Instant>,
+}
+
+fn horizon(roster: &[Replica]) -> Horizon {
+    let live = roster.iter().filter(|replica| replica.lost_at.is_none());
+    let until = live.map(|replica| replica.whole_until.as_microsecond()).min();
+    let lost = roster.iter().filter_map(Replica::gap).collect();
+    Horizon { until: until.unwrap_or_else(crate::now), lost }
+}
+
+impl Exchange {
+    pub(super) fn new(
+        database: Database,
+        link: Arc<Link>,
+        queues: Arc<Queues>,
+        spools: Spools,
+        mirror: Mirror,
+    ) -> Self {
+        link.note_unsent(0, spools.inherited_bytes());
+        Self { database, link, queues, spools, mirror }
+    }
+
+    pub(super) fn mirror_end(&self) -> u64 {
+        self.mirror.end()
+    }
+
+    /// Fills the mirror before anything is served. `None` where the start goes on without that.
+    pub(super) async fn begin(&mut self) -> Result<Option<Horizon>> {
+        match self.catch_up().await {
+            Ok(horizon) => Ok(Some(horizon)),
+            Err(error @ LedgerError::Unreachable(_)) if self.mirror.has_joined() => {
+                self.link.fail_round(&error);
+                Ok(None)
+            }
+            Err(error) => self.spools.own.delete().and(Err(error)),
+        }
+    }
+
+    /// This run is not on the roster yet, so a long start holds back no verdict.
+    async fn catch_up(&mut self) -> Result<Horizon> {
+        let (mut session, ledger) = self.connect().await?;
+        self.send_inherited(&mut session).await?;
+        let horizon = horizon(&session.roster().await?);
+        self.copy_log(&mut session, drop).await?;
+        self.mirror.mark_joined(ledger)?;
+        session.close().await;
+        Ok(horizon)
+    }
+
+    /// Also returns the ledger's id.
+    async fn connect(&mut self) -> Result<(Session, String)> {
+        let mut session = self.database.connect().await?;
+        let ledger = session.migrate().await?;
+        self.mirror.check(&mut session, &ledger).await?;
+        Ok((session, ledger))
+    }
+
+    async fn send_inherited(&mut self, session: &mut Session) -> Result<()> {
+        while let Some((spool, end)) = self.spools.inherited.first_mut() {
+            spool.enter(session, &self.link.folder).await?;
+            spool.send(session, &self.queues, *end, None).await?;
+            session.leave(&spool.id).await?;
+            spool.delete()?;
+            self.spools.inherited.remove(0);
+            self.link.note_unsent(self.spools.own.sent, self.spools.inherited_bytes());
+        }
+        Ok(())
+    }
+
+    async fn copy_log(&mut self, session: &mut Session, mut fold: impl FnMut(Batch)) -> Result<()> {
+        let end = session.log_end().await?;
+        while self.mirror.end() < end {
+            fold(self.mirror.extend(session, &self.link.id).await?);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn run(mut self, batches: SyncSender<Batch>) {
+        let mut connected = None;
+        loop {
+            let (spooled, mut answers) = (self.link.begin_round(), Vec::new());
+            let round = self.round(connected.take(), spooled, &batches, &mut answers).await;
+            connected = round.inspect_err(|error| self.link.fail_round(error)).ok();
+            // After the round, so that the views hold a decision by the time that it is answered.
+            answers.into_iter().for_each(|(done, answer)| _ = done.send(answer));
+            self.link.release_overdue(&batches);
+            if let Some(is_whole) = spooled.stopped_whole {
+                return self.leave(connected, is_whole).await;
+            }
+            let pause = if connected.is_some() { TICK } else { RETRY };
+            _ = timeout(pause, self.link.wake.notified()).await;
+        }
+    }
+
+    async fn round(
+        &mut self,
+        connected: Option<Connected>,
+        spooled: Spooled,
+        batches: &SyncSender<Batch>,
+        answers: &mut Vec<(Done, Result<()>)>,
+    ) -> Result<Connected> {
+        let mut connected = match connected {
+            Some(connected) => connected,
+            None => {
+                let (mut session, _) = self.connect().await?;
+                self.spools.own.enter(&mut session, &self.link.folder).await?;
+                self.send_inherited(&mut session).await?;
+                Connected { session, since: Instant::now(), last_tick: None }
+            }
+        };
+        let (session, own) = (&mut connected.session, &mut self.spools.own);
+        let is_idle = own.sent == spooled.end;
+        own.send(session, &self.queues, spooled.end, Some(spooled.whole_until)).await?;
+        self.link.note_unsent(own.sent, 0);
+        self.link.confirm_commits();
+        self.store_proposals(session, answers).await?;
+        // Before the log is copied, so that the copy holds all that the roster says was sent.
+        let mut roster = None;
+        if connected.last_tick.is_none_or(|tick| tick.elapsed() >= TICK) {
+            connected.last_tick = Some(Instant::now());
+            if is_idle {
+                session.report(&self.link.id, spooled.whole_until).await?;
+            }
+            roster = Some(session.roster().await?);
+        }
+        self.copy_log(session, |batch| _ = batches.send(batch)).await?;
+        let (horizon, queries) = (roster.as_deref().map(horizon), self.link.take_queries());
+        let is_a_tick = horizon.is_some();
+        if is_a_tick || !queries.is_empty() {
+            _ = batches.send(Batch { horizon, queries, ..Batch::default() });
+        }
+        self.link.end_round(roster);
+        if is_a_tick && spooled.stopped_whole.is_none() {
+            self.act(&mut connected).await?;
+        }
+        Ok(connected)
+    }
+
+    async fn store_proposals(
+        &self,
+        session: &mut Session,
+        answers: &mut Vec<(Done, Result<()>)>,
+    ) -> Result<()> {
+        while let Some(Proposal { records, seen, done }) = self.link.next_proposal() {
+            match session.append_decided(&self.link.id, seen, records).await {
+                Ok(true) => answers.push((done, Ok(()))),
+                Ok(false) => answers.push((done, Err(LedgerError::Outrun))),
+                Err(error) => {
+                    let doubt = format!("it may or may not have stored this change ({error})");
+                    answers.push((done, Err(LedgerError::Unreachable(doubt))));
+                    return Err(error);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn act(&self, Connected { session, since, .. }: &mut Connected) -> Result<()> {
+        let timeout = self.database.replica_timeout;
+        if !*self.link.acting.borrow() {
+            if session.try_acting(&self.link.id).await? {
+                tracing::info!(replica = self.link.id, "this replica now acts for all");
+                self.link.acting.send_replace(true);
+            }
+        // After an outage every replica is silent, and each gets the whole timeout to return.
+        } else if since.elapsed() > timeout && session.give_up_on_silent(timeout).await? > 0 {
+            tracing::warn!("a replica has gone silent; verdicts no longer wait for its calls");
+        }
+        Ok(())
+    }
+
+    /// A spool that is not whole stays, for the next start to end it with a gap.
+    async fn leave(&self, connected: Option<Connected>, is_whole: bool) {
+        self.link.acting.send_replace(false);
+        let Some(Connected { mut session, .. }) = connected else {
+            let folder = self.link.folder.display();
+            tracing::warn!(%folder, "calls wait in the spool; keep the folder, and start again");
+            return;
+        };
+        if is_whole && session.leave(&self.link.id).await.is_ok() {
+            _ = self.spools.own.delete();
+        }
+        session.close().await;
+    }
+}

@@ -1,0 +1,240 @@
+//! Who waits for the database, and when they stop waiting.
+
+use std::mem::take;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::mpsc::SyncSender;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Notify, watch};
+
+use super::Replicas;
+use super::spool::Spool;
+use crate::pipeline::{Batch, Done, Query, lock};
+use crate::{LedgerError, Micros, Replica};
+
+/// Once no round has ended for this long, the spool alone confirms a commit.
+const COMMIT_PATIENCE: Duration = Duration::from_secs(1);
+/// After this long, reads are answered from the mirror as it is, and decisions are refused.
+const READ_PATIENCE: Duration = Duration::from_secs(3);
+/// A replica reports ten times a second, so one that is this far back is in trouble.
+const MOST_LAG: Micros = 2_000_000;
+/// After an outage, for replicas that started during it to put themselves on the roster.
+const GRACE: Duration = Duration::from_secs(2);
+
+pub(super) struct Proposal {
+    pub(super) records: Vec<u8>,
+    pub(super) seen: u64,
+    pub(super) done: Done,
+}
+
+/// Those that the current round will answer, and those that came after it began.
+struct Waiters<T> {
+    in_round: Vec<T>,
+    later: Vec<T>,
+}
+
+impl<T> Waiters<T> {
+    const NONE: Self = Self { in_round: Vec::new(), later: Vec::new() };
+
+    fn begin_round(&mut self) {
+        self.in_round.append(&mut self.later);
+    }
+
+    fn take_all(&mut self) -> Vec<T> {
+        self.begin_round();
+        take(&mut self.in_round)
+    }
+}
+
+/// How far the writer has come.
+#[derive(Clone, Copy)]
+pub(super) struct Spooled {
+    pub(super) end: u64,
+    /// All that was recorded by then is before `end`.
+    pub(super) whole_until: Micros,
+    /// Whether the writer stored everything, once it has stopped.
+    pub(super) stopped_whole: Option<bool>,
+}
+
+struct State {
+    spooled: Spooled,
+    sent: u64,
+    /// What earlier runs in this folder have left to send.
+    inherited_bytes: u64,
+    commits: Waiters<Done>,
+    queries: Waiters<Query>,
+    proposals: Vec<Proposal>,
+    /// From a failed round until a whole one.
+    fault: Option<String>,
+    recovered: Option<Instant>,
+    last_round: Instant,
+    roster: Vec<Replica>,
+}
+
+impl State {
+    fn trouble(&self, patience: Duration) -> Option<String> {
+        let silence = self.last_round.elapsed();
+        let slow = || format!("it has not caught up for {} s", silence.as_secs());
+        self.fault.clone().or_else(|| (silence > patience).then(slow))
+    }
+}
+
+pub(crate) struct Link {
+    pub(super) id: String,
+    pub(super) folder: PathBuf,
+    pub(super) acting: watch::Sender<bool>,
+    pub(super) wake: Notify,
+    state: Mutex<State>,
+}
+
+impl Link {
+    pub(super) fn new(folder: &Path, spool: &Spool) -> Self {
+        let state = State {
+            spooled: Spooled { end: 0, whole_until: spool.started, stopped_whole: None },
+            sent: 0,
+            inherited_bytes: 0,
+            commits: Waiters::NONE,
+            queries: Waiters::NONE,
+            proposals: Vec::new(),
+            fault: None,
+            recovered: None,
+            last_round: Instant::now(),
+            roster: Vec::new(),
+        };
+        let (id, folder, acting) = (spool.id.clone(), folder.into(), watch::Sender::new(false));
+        Self { id, folder, acting, wake: Notify::new(), state: Mutex::new(state) }
+    }
+
+    /// The time that a start took does not count against the database.
+    pub(super) fn begin_waiting(&self) {
+        lock(&self.state).last_round = Instant::now();
+    }
+
+    /// From the writer, after each of its writes.
+    pub(crate) fn note_spooled(
+        &self,
+        end: u64,
+        whole_until: Micros,
+        mut commits: Vec<Done>,
+        mut queries: Vec<Query>,
+    ) {
+        let mut state = lock(&self.state);
+        let is_news = end > state.spooled.end || !commits.is_empty() || !queries.is_empty();
+        (state.spooled.end, state.spooled.whole_until) = (end, whole_until);
+        state.commits.later.append(&mut commits);
+        state.queries.later.append(&mut queries);
+        if is_news && state.fault.is_none() {
+            self.wake.notify_one();
+        }
+    }
+
+    pub(super) fn propose(&self, proposal: Proposal) {
+        let mut state = lock(&self.state);
+        if state.spooled.stopped_whole.is_none() {
+            state.proposals.push(proposal);
+            self.wake.notify_one();
+        }
+    }
+
+    /// Answers without the database whoever it has kept waiting for too long.
+    pub(crate) fn release_overdue(&self, batches: &SyncSender<Batch>) {
+        let mut state = lock(&self.state);
+        if state.trouble(COMMIT_PATIENCE).is_some() {
+            state.commits.take_all().into_iter().for_each(|done| _ = done.send(Ok(())));
+        }
+        let Some(trouble) = state.trouble(READ_PATIENCE) else { return };
+        for Proposal { done, .. } in take(&mut state.proposals) {
+            _ = done.send(Err(LedgerError::Unreachable(trouble.clone())));
+        }
+        let queries = state.queries.take_all();
+        drop(state);
+        if !queries.is_empty() {
+            _ = batches.send(Batch { queries, ..Batch::default() });
+        }
+    }
+
+    /// From the writer, once it has stopped.
+    pub(crate) fn close(&self, is_whole: bool) {
+        lock(&self.state).spooled.stopped_whole = Some(is_whole);
+        self.wake.notify_one();
+    }
+
+    pub(super) fn begin_round(&self) -> Spooled {
+        let mut state = lock(&self.state);
+        state.commits.begin_round();
+        state.queries.begin_round();
+        state.spooled
+    }
+
+    pub(super) fn note_unsent(&self, sent: u64, inherited_bytes: u64) {
+        let mut state = lock(&self.state);
+        (state.sent, state.inherited_bytes) = (sent, inherited_bytes);
+    }
+
+    pub(super) fn confirm_commits(&self) {
+        let commits = take(&mut lock(&self.state).commits.in_round);
+        commits.into_iter().for_each(|done| _ = done.send(Ok(())));
+    }
+
+    pub(super) fn next_proposal(&self) -> Option<Proposal> {
+        let proposals = &mut lock(&self.state).proposals;
+        (!proposals.is_empty()).then(|| proposals.remove(0))
+    }
+
+    pub(super) fn take_queries(&self) -> Vec<Query> {
+        take(&mut lock(&self.state).queries.in_round)
+    }
+
+    /// Call it once the fold has been given all that the round brought.
+    pub(super) fn end_round(&self, roster: Option<Vec<Replica>>) {
+        let mut state = lock(&self.state);
+        state.last_round = Instant::now();
+        roster.into_iter().for_each(|roster| state.roster = roster);
+        if state.fault.take().is_some() {
+            state.recovered = Some(state.last_round);
+            tracing::info!("the database is back, and holds what was spooled");
+        }
+    }
+
+    pub(super) fn fail_round(&self, error: &LedgerError) {
+        self.acting.send_if_modified(take);
+        let cause = match error {
+            LedgerError::Unreachable(cause) => cause.clone(),
+            other => other.to_string(),
+        };
+        if lock(&self.state).fault.replace(cause.clone()) != Some(cause) {
+            tracing::error!("{error}; calls are served on the last routes, and wait on this disk");
+        }
+    }
+
+    pub(super) fn fault(&self) -> Option<String> {
+        lock(&self.state).trouble(READ_PATIENCE)
+    }
+
+    pub(super) fn behind(&self) -> Option<String> {
+        let (state, now) = (lock(&self.state), crate::now());
+        if let Some(trouble) = state.trouble(READ_PATIENCE) {
+            return Some(LedgerError::Unreachable(trouble).to_string());
+        }
+        if state.recovered.is_some_and(|at| at.elapsed() < GRACE) {
+            return Some("other replicas may still be reconnecting to the database".into());
+        }
+        let live = state.roster.iter().filter(|replica| replica.lost_at.is_none());
+        let last = live.min_by_key(|replica| replica.whole_until)?;
+        (now - last.whole_until.as_microsecond() > MOST_LAG).then(|| {
+            format!("replica {} has yet to send its calls since {:.0}", last.id, last.whole_until)
+        })
+    }
+
+    pub(super) fn replicas(&self) -> Replicas {
+        let state = lock(&self.state);
+        Replicas {
+            id: self.id.clone(),
+            is_acting: *self.acting.borrow(),
+            database_fault: state.trouble(READ_PATIENCE),
+            spooled_bytes: state.spooled.end.saturating_sub(state.sent) + state.inherited_bytes,
+            replicas: state.roster.clone(),
+        }
+    }
+}
