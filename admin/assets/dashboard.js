@@ -105,6 +105,8 @@ async function submit(form, submitter) {
   form.ariaBusy = "true";
   try {
     const answer = await post(form.dataset.posts, bodyOf(form, submitter));
+    // A rollback that the other replicas have not heard of must not pass as done.
+    if (answer.warning) throw new Error(answer.warning);
     if (form.id === "plan") return location.assign(`/experiments/${answer.name}`);
     form.closest("dialog")?.close();
     if (form.dataset.task) showLabelled(form, submitter);

@@ -65,7 +65,8 @@ impl Concern {
 
 impl Control {
     pub async fn attention(&self) -> Result<Vec<Concern>> {
-        let fault = self.ledger().fault().map(|it| it.to_string());
+        let behind = || Some(format!("Figures may lack calls, as {}.", self.ledger().behind()?));
+        let fault = self.ledger().fault().or_else(behind);
         let mut concerns =
             Vec::from_iter(fault.map(|it| Concern::new(ConcernKind::LedgerFault, None, None, it)));
         concerns.extend(self.experiments().await?.iter().filter_map(Concern::of_experiment));
