@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::claude::Sessions;
-use crate::{otlp, rows};
+use crate::{TableError, otlp, rows};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Report {
@@ -58,7 +58,12 @@ impl Importer {
         let start = text.trim_ascii_start();
         let in_list = start.strip_prefix(b"[").map_or(start, <[u8]>::trim_ascii_start);
         if !in_list.starts_with(b"{") {
-            return rows::read_csv(text, kind, now, sink).map_err(|error| error.to_string());
+            let has_json = || text.split(|it| *it == b'\n').take(20).any(|it| it.starts_with(b"{"));
+            return rows::read_csv(text, kind, now, sink).map_err(|error| match error {
+                TableError::NoHeader(_) if start.is_empty() => "the file is empty".into(),
+                TableError::NoHeader(_) if has_json() => "remove the text above its JSON".into(),
+                error => error.to_string(),
+            });
         }
         let first = BTreeMap::<String, IgnoredAny>::deserialize(
             &mut serde_json::Deserializer::from_slice(in_list),

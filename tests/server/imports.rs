@@ -51,6 +51,8 @@ async fn a_file_with_a_bad_row_imports_nothing_and_names_the_row() {
         (long.as_str(), "row 5002, column `cost_usd`"),
         (&CALLS.replace("2000,", "-1,"), "row 4, column `input_tokens`"),
         (&CALLS.replace("2026-03-02", "2999-03-02"), "row 4: `at` is in the future"),
+        ("task,model,cost_usd\na,large,1\nTotal,,1\n", "row 3: it looks like a total"),
+        (&format!("{CALLS},,,,,,3500,100,0.005,,\n"), "row 5: it looks like a total"),
         ("task,at,cost_usd\na,3/4/2026,1\n", "day first or month first"),
         ("task,success\na,yes\n,no\n", "row 3: name the job"),
         ("task,cost_usd,success\na,1,yes\n", "--as calls"),

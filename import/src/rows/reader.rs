@@ -73,6 +73,9 @@ impl RowReader {
             }
         };
         let mut row = Row { cells, number, reader: self };
+        if row.is_a_summary() {
+            return refuse("it looks like a total or a note, which would count as a job; remove it");
+        }
         match kind {
             Kind::Calls => row.call().map(|call| Some(Report::Call(call.into()))),
             Kind::Outcomes => Ok(row.outcome()?.map(|outcome| Report::Outcome(outcome.into()))),
@@ -150,6 +153,18 @@ impl<'a> Row<'a> {
         cell.map(|cell| self.reader.dates.time(cell))
             .transpose()
             .map_err(|it| (Some(Field::At), it))
+    }
+
+    /// A row that says `Total`, or that leaves blank every column which tells calls apart.
+    fn is_a_summary(&self) -> bool {
+        const TOTALS: [&str; 6] = ["total", "totals", "grand total", "subtotal", "sum", "summe"];
+        let says_total = |field| TOTALS.iter().any(|it| it.as_bytes().eq_ignore_ascii_case(self.cell(field)));
+        let telling = [Field::Id, Field::At, Field::Kind, Field::Model, Field::Name];
+        let present = || telling.into_iter().filter(|field| self.cells[*field as usize].is_some());
+        let is_blank = present().all(|field| self.cell(field).is_empty() || says_total(field));
+        let has_a_label = [Field::Task, Field::Agent].into_iter().chain(telling).any(says_total);
+        let is_a_call = self.cells[Field::Model as usize].is_some();
+        is_blank && (has_a_label || (is_a_call && present().count() > 1))
     }
 
     fn call(&mut self) -> Result<CallReport> {
