@@ -88,7 +88,7 @@ pub(crate) async fn start(
     let is_empty = reply.body().size_hint().exact() == Some(0);
     let (mut head, source) = match reply.headers().contains_key(CONTENT_ENCODING) {
         true => Box::pin(decompressed(reply)).await.into_parts(),
-        false => reply.map(|body| body.map_err(BoxError::from).boxed_unsync()).into_parts(),
+        false => reply.map(|body| body.boxed_unsync()).into_parts(),
     };
     headers::for_client(&mut head.headers, &meter.provider);
     head.version = Version::default();

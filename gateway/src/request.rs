@@ -1,8 +1,8 @@
 //! A request's JSON: read whole, checked, and indexed by its top-level fields. No tree is built.
 
 mod rewrite;
+mod skim;
 
-use std::fmt;
 use std::ops::Range;
 
 use bytes::{Bytes, BytesMut};
@@ -13,12 +13,12 @@ use http::header::CONTENT_ENCODING;
 use http_body::Body;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use serde::de::{self, Deserializer, MapAccess, Visitor};
+use serde::de::IgnoredAny;
 use serde_json::Value;
-use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 pub(crate) use self::rewrite::Pieces;
+use self::skim::Flaw;
 use crate::refusal::Refusal;
 use crate::request_buffer::Share;
 
@@ -80,80 +80,50 @@ pub(crate) struct JsonBody {
     fields: Vec<Field>,
 }
 
-struct FieldsOf<'a>(&'a str);
-
-impl<'a> Visitor<'a> for FieldsOf<'a> {
-    type Value = Vec<Field>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Vec<Field>, A::Error> {
-        let mut fields = Vec::<Field>::with_capacity(8);
-        while let Some((name, value)) = object.next_entry::<CompactString, &RawValue>()? {
-            // A provider could act on another copy than the one we route and meter by.
-            if matches!(name.as_str(), "model" | "stream" | "stream_options")
-                && fields.iter().any(|field| field.name == name)
-            {
-                return Err(de::Error::custom(format_args!("`{name}` appears twice")));
-            }
-            if fields.len() == MAX_FIELDS {
-                return Err(de::Error::custom("it has more than 1,000 top-level fields"));
-            }
-            let start = value.get().as_ptr().addr() - self.0.as_ptr().addr();
-            fields.push(Field { name, value: start..start + value.get().len() });
-        }
-        Ok(fields)
+/// Of a key in quotes. Few have escapes.
+fn name_of(key: &str) -> Result<CompactString, &'static str> {
+    match key.contains('\\') {
+        true => serde_json::from_str(key).or(Err("a field's name is not valid Unicode")),
+        false => Ok(key[1..key.len() - 1].into()),
     }
 }
 
-fn nests_deeper_than(json: &[u8], limit: usize) -> bool {
-    if memchr::memchr2_iter(b'{', b'[', json).nth(limit).is_none() {
-        return false;
+fn add_field(fields: &mut Vec<Field>, key: &str, value: Range<usize>) -> Result<(), String> {
+    let name = name_of(key)?;
+    // A provider could act on another copy than the one we route and meter by.
+    if matches!(name.as_str(), "model" | "stream" | "stream_options")
+        && fields.iter().any(|field| field.name == name)
+    {
+        return Err(format!("`{name}` appears twice"));
     }
-    let (mut depth, mut at) = (0_usize, 0);
-    while let Some(byte) = json.get(at) {
-        at += 1;
-        match byte {
-            b'{' | b'[' if depth == limit => return true,
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth = depth.saturating_sub(1),
-            b'"' => {
-                while let Some(next) =
-                    json.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest))
-                {
-                    let is_escape = json[at + next] == b'\\';
-                    at += next + 1 + usize::from(is_escape);
-                    if !is_escape {
-                        break;
-                    }
-                }
-            }
-            _ => {}
-        }
+    if fields.len() == MAX_FIELDS {
+        return Err("it has more than 1,000 top-level fields".into());
     }
-    false
+    fields.push(Field { name, value });
+    Ok(())
 }
 
 impl JsonBody {
     pub(crate) fn parse(bytes: Bytes, max_nesting: usize) -> Result<Self, Refusal> {
-        let invalid = |why: &dyn fmt::Display| {
-            Refusal::Invalid(format!("the request's JSON is not usable: {why}"))
+        let invalid =
+            |why: &str| Refusal::Invalid(format!("the request's JSON is not usable: {why}"));
+        let text = simdutf8::basic::from_utf8(&bytes).map_err(|_| invalid("it is not UTF-8"))?;
+        let mut fields = Vec::with_capacity(8);
+        let skimmed = skim::fields(&bytes, max_nesting, |key, value| {
+            add_field(&mut fields, &text[key], value)
+        });
+        let why = match skimmed {
+            Ok(()) => return Ok(Self { fields, bytes }),
+            Err(Flaw::Refused(why)) => why,
+            Err(Flaw::TooDeep) => {
+                format!("it nests deeper than `server.max_nesting`, {max_nesting}")
+            }
+            Err(Flaw::Syntax) => match serde_json::from_str::<IgnoredAny>(text) {
+                Err(error) if text.trim_start().starts_with('{') => error.to_string(),
+                _ => "it must be an object".into(),
+            },
         };
-        if nests_deeper_than(&bytes, max_nesting) {
-            return Err(invalid(&format_args!(
-                "it nests deeper than `server.max_nesting`, {max_nesting}"
-            )));
-        }
-        let text = simdutf8::basic::from_utf8(&bytes).map_err(|_| invalid(&"it is not UTF-8"))?;
-        if !text.trim_start().starts_with('{') {
-            return Err(invalid(&"it must be an object"));
-        }
-        let mut reader = serde_json::Deserializer::from_str(text);
-        let fields =
-            reader.deserialize_map(FieldsOf(text)).and_then(|fields| reader.end().map(|()| fields));
-        Ok(Self { fields: fields.map_err(|error| invalid(&error))?, bytes })
+        Err(invalid(&why))
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {

@@ -2,21 +2,32 @@
 
 mod connection;
 mod fetch;
+mod http1;
 mod pool;
 
 use std::error::Error;
 
 use holdgate_config::Provider;
 use holdgate_ledger::Ending;
+use http::Request;
 use http_body_util::Either;
 use hyper::body::Incoming;
 
 pub use self::fetch::{FetchError, fetch};
 pub(crate) use self::pool::{Pool, UpstreamBody};
+use crate::BoxError;
 use crate::refusal::Refusal;
 use crate::request::Pieces;
 
 pub(crate) type Outgoing = Either<Pieces, Incoming>;
+
+/// How sending on one connection went wrong.
+enum SendFailure {
+    /// None of it left, so it may go on another connection.
+    Unsent(Box<Request<Outgoing>>, BoxError),
+    UploadCut,
+    Broken(BoxError),
+}
 
 /// Why no reply began.
 #[derive(Debug, thiserror::Error)]

@@ -99,9 +99,10 @@ impl Transfer {
                 break None;
             }
             match Pin::new(&mut self.source).poll_frame(cx) {
-                Poll::Ready(Some(Ok(frame))) => {
-                    self.buffer.extend_from_slice(&frame.into_data().unwrap_or_default())
-                }
+                Poll::Ready(Some(Ok(frame))) => match frame.into_data().unwrap_or_default() {
+                    data if self.buffer.is_empty() => self.buffer = data.into(),
+                    data => self.buffer.extend_from_slice(&data),
+                },
                 Poll::Ready(Some(Err(_))) => break Some(Err(Break::Cut)),
                 Poll::Ready(None) => break Some(Ok(())),
                 Poll::Pending if pulled > 0 => break None,
@@ -135,6 +136,10 @@ impl Transfer {
             &meter.provider,
         );
         self.ready = released.bytes;
+        if self.buffer.is_empty() {
+            // Or it would keep the bytes that it has given away, for as long as a stream is quiet.
+            self.buffer = BytesMut::new();
+        }
         meter.tapped.iter_mut().for_each(|tapped| tapped.reply(&self.ready));
         let is_stream = matches!(self.format, Format::Events(_));
         if meter.reading.events > 0 || (!is_stream && meter.call.reply_bytes > 0) {

@@ -22,6 +22,12 @@ pub(crate) struct Pieces {
     rest: SmallVec<[Bytes; 3]>,
 }
 
+impl Pieces {
+    pub(crate) fn in_order(&self) -> impl Iterator<Item = &Bytes> {
+        self.rest.iter().rev()
+    }
+}
+
 impl From<Bytes> for Pieces {
     fn from(whole: Bytes) -> Self {
         Self { rest: Some(whole).filter(|it| !it.is_empty()).into_iter().collect() }

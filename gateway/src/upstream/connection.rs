@@ -1,15 +1,15 @@
 //! One connection: TCP, any `HTTPS_PROXY` tunnel, TLS, then the HTTP version that was agreed.
 
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::{Arc, LazyLock};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use http::header::HOST;
+use bytes::Bytes;
 use http::{HeaderValue, Request, Response, Uri};
+use http_body::{Body, SizeHint};
 use hyper::body::Incoming;
-use hyper::client::conn::{TrySendError, http1, http2};
+use hyper::client::conn::http2;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::Matcher;
@@ -22,21 +22,15 @@ use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
 use tower::ServiceExt;
 
-use super::Outgoing;
+use super::http1::Http1;
+use super::{Outgoing, SendFailure};
 use crate::BoxError;
 
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
 static PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
 
-type Stream = TokioIo<Either<TcpStream, Box<TlsStream<TcpStream>>>>;
-
-/// Has no task of its own: the call that uses it drives it, which saves a wake-up for each event.
-pub(super) struct Http1 {
-    sender: http1::SendRequest<Outgoing>,
-    /// `None` once it has closed.
-    driver: Option<http1::Connection<Stream, Outgoing>>,
-}
+pub(super) type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
 pub(super) enum Connection {
     Http1(Box<Http1>),
@@ -90,62 +84,70 @@ impl Connection {
                 Either::Right(Box::new(stream))
             }
         };
-        let (sender, driver) = http1::handshake(TokioIo::new(stream)).await?;
-        Ok(Self::Http1(Box::new(Http1 { sender, driver: Some(driver) })))
-    }
-
-    pub(super) fn drive(&mut self, cx: &mut Context<'_>) {
-        if let Self::Http1(connection) = self
-            && connection.driver.as_mut().is_some_and(|driver| Pin::new(driver).poll(cx).is_ready())
-        {
-            connection.driver = None;
-        }
+        Ok(Self::Http1(Box::new(Http1::new(stream))))
     }
 
     /// Whether it is still open, and could take a request now.
     pub(super) fn is_ready(&mut self, cx: &mut Context<'_>) -> bool {
-        self.drive(cx);
         match self {
-            Self::Http1(connection) => connection.driver.is_some() && connection.sender.is_ready(),
+            Self::Http1(connection) => connection.is_ready(cx),
             Self::Http2(sender, _) => !sender.is_closed(),
         }
     }
 
-    /// `request` has only a path and query. It comes back in the error if none of it was sent.
+    /// Only the path and query of `request` are used.
     pub(super) async fn send(
-        &mut self,
+        self,
         origin: &Uri,
         host: &HeaderValue,
         mut request: Request<Outgoing>,
-    ) -> Result<Response<Incoming>, TrySendError<Request<Outgoing>>> {
-        let path = request.uri().path_and_query().cloned();
+    ) -> Result<Response<Receiving>, SendFailure> {
         match self {
-            Self::Http1(connection) => {
-                request.headers_mut().insert(HOST, host.clone());
-                *request.uri_mut() = path.map(Uri::from).unwrap_or_default();
-                let mut reply = pin!(connection.sender.try_send_request(request));
-                poll_fn(|cx| {
-                    self.drive(cx);
-                    reply.as_mut().poll(cx)
-                })
-                .await
+            Self::Http1(mut connection) => {
+                let reply = connection.send(host, request).await?;
+                Ok(reply.map(|()| Receiving::Http1(connection)))
             }
-            Self::Http2(sender, _) => {
+            Self::Http2(mut sender, stream) => {
                 let mut url = origin.clone().into_parts();
-                url.path_and_query = path;
-                request.headers_mut().remove(HOST);
+                url.path_and_query = request.uri().path_and_query().cloned();
                 *request.uri_mut() = Uri::from_parts(url).unwrap_or_default();
-                sender.try_send_request(request).await
+                let reply = Box::pin(sender.try_send_request(request)).await.map_err(
+                    |mut failure| match (failure.take_message(), failure.into_error()) {
+                        (Some(request), error) => SendFailure::Unsent(request.into(), error.into()),
+                        (None, error) if error.is_user() => SendFailure::UploadCut,
+                        (None, error) => SendFailure::Broken(error.into()),
+                    },
+                );
+                Ok(reply?.map(|body| Receiving::Http2 { body, _stream: stream }))
             }
         }
     }
+}
 
-    pub(super) fn poll_body(
+/// A reply's body, with what carries it.
+pub(super) enum Receiving {
+    Http1(Box<Http1>),
+    Http2 { body: Incoming, _stream: Arc<()> },
+}
+
+impl Receiving {
+    pub(super) fn poll_data(
         &mut self,
-        body: &mut Incoming,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<hyper::Result<http_body::Frame<bytes::Bytes>>>> {
-        self.drive(cx);
-        http_body::Body::poll_frame(Pin::new(body), cx)
+    ) -> Poll<Option<Result<Bytes, BoxError>>> {
+        Poll::Ready(match self {
+            Self::Http1(connection) => ready!(connection.poll_body(cx)).map(|data| Ok(data?)),
+            Self::Http2 { body, .. } => ready!(Pin::new(body).poll_frame(cx))
+                .map(|it| Ok(it?.into_data().unwrap_or_default())),
+        })
+    }
+
+    pub(super) fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Http1(connection) => {
+                connection.remaining().map(SizeHint::with_exact).unwrap_or_default()
+            }
+            Self::Http2 { body, .. } => body.size_hint(),
+        }
     }
 }

@@ -11,7 +11,7 @@ use http::{HeaderValue, Request, Response};
 use http_body_util::Either;
 
 use super::connection::Connection;
-use super::root_cause;
+use super::{SendFailure, root_cause};
 use crate::BoxError;
 
 const MOST_BYTES: usize = 2 << 30;
@@ -44,12 +44,15 @@ async fn exchange(
         _ => return Err("the URL must start with http:// or https://".into()),
     };
     let host = HeaderValue::from_str(url.authority().ok_or("the URL has no host")?.as_str())?;
-    let mut connection = Connection::open(&url, tls.as_ref()).await?;
+    let connection = Connection::open(&url, tls.as_ref()).await?;
     let request = request.map(|body| Either::Left(body.into()));
-    let reply = connection.send(&url, &host, request).await.map_err(|it| it.into_error())?;
+    let reply = connection.send(&url, &host, request).await.map_err(|failure| match failure {
+        SendFailure::Unsent(_, error) | SendFailure::Broken(error) => error,
+        SendFailure::UploadCut => "the request broke off".into(),
+    })?;
     let ((head, mut body), mut whole) = (reply.into_parts(), Vec::new());
-    while let Some(frame) = poll_fn(|cx| connection.poll_body(&mut body, cx)).await {
-        whole.extend_from_slice(&frame?.into_data().unwrap_or_default());
+    while let Some(data) = poll_fn(|cx| body.poll_data(cx)).await {
+        whole.extend_from_slice(&data?);
         if whole.len() > MOST_BYTES {
             return Err("the answer is larger than 2 GiB".into());
         }

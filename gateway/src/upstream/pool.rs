@@ -10,11 +10,11 @@ use bytes::Bytes;
 use holdgate_config::Provider;
 use http::{Request, Response};
 use http_body::{Body, Frame, SizeHint};
-use hyper::body::Incoming;
 use tokio::time::{interval, timeout};
 
-use super::connection::Connection;
-use super::{Outgoing, SendError, root_cause};
+use super::connection::{Connection, Receiving};
+use super::{Outgoing, SendError, SendFailure, root_cause};
+use crate::BoxError;
 
 const LONGEST_IDLE: Duration = Duration::from_secs(55);
 const SWEEP: Duration = Duration::from_secs(5);
@@ -88,29 +88,27 @@ impl Pool {
         loop {
             let pooled = poll_fn(|cx| Poll::Ready(self.take(provider, cx))).await;
             let is_reused = pooled.is_some();
-            let mut connection = match pooled {
+            let connection = match pooled {
                 Some(connection) => connection,
                 None => Box::pin(self.connect(provider)).await?,
             };
             *was_sent = true;
             let sending = connection.send(&provider.origin, &provider.host, request);
-            let mut failure = match timeout(provider.first_byte_timeout, sending).await {
-                Err(_) => return Err(SendError::Timeout),
-                Ok(Err(failure)) => failure,
-                Ok(Ok(reply)) => {
+            let sent = timeout(provider.first_byte_timeout, sending).await;
+            *was_sent = !matches!(sent, Ok(Err(SendFailure::Unsent(..))));
+            request = match sent.or(Err(SendError::Timeout))? {
+                Ok(reply) => {
                     let (pool, provider) = (Arc::clone(self), Arc::clone(provider));
-                    let connection = Some(connection);
-                    return Ok(reply.map(|body| UpstreamBody { body, connection, pool, provider }));
+                    return Ok(reply.map(|body| UpstreamBody { body: Some(body), pool, provider }));
                 }
-            };
-            let unsent = failure.take_message();
-            let error = failure.into_error();
-            *was_sent = unsent.is_none();
-            request = match unsent {
-                Some(request) if is_reused => request,
-                Some(_) => return Err(SendError::Unreachable(root_cause(&error))),
-                None if error.is_user() => return Err(SendError::UploadCut),
-                None => return Err(SendError::Broken(root_cause(&error))),
+                Err(SendFailure::Unsent(request, _)) if is_reused => *request,
+                Err(SendFailure::Unsent(_, error)) => {
+                    return Err(SendError::Unreachable(root_cause(&*error)));
+                }
+                Err(SendFailure::UploadCut) => return Err(SendError::UploadCut),
+                Err(SendFailure::Broken(error)) => {
+                    return Err(SendError::Broken(root_cause(&*error)));
+                }
             };
         }
     }
@@ -131,36 +129,36 @@ impl Pool {
 
 /// Read to its end, it gives its connection back. Dropped sooner, it cancels the provider's call.
 pub(crate) struct UpstreamBody {
-    body: Incoming,
-    connection: Option<Connection>,
+    /// `None` once it has ended.
+    body: Option<Receiving>,
     pool: Arc<Pool>,
     provider: Arc<Provider>,
 }
 
 impl Body for UpstreamBody {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = BoxError;
 
     fn poll_frame(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let this = self.get_mut();
-        let Some(connection) = &mut this.connection else { return Poll::Ready(None) };
-        let frame = ready!(connection.poll_body(&mut this.body, cx));
-        if (frame.is_none() || this.body.is_end_stream())
-            && let Some(connection @ Connection::Http1(_)) = this.connection.take()
-        {
-            this.pool.keep(&this.provider, connection);
+        let Some(body) = &mut this.body else { return Poll::Ready(None) };
+        let data = ready!(body.poll_data(cx));
+        let has_ended =
+            data.is_none() || matches!(body, Receiving::Http1(it) if it.remaining() == Some(0));
+        if let Some(Receiving::Http1(connection)) = this.body.take_if(|_| has_ended) {
+            this.pool.keep(&this.provider, Connection::Http1(connection));
         }
-        Poll::Ready(frame)
+        Poll::Ready(data.map(|data| data.map(Frame::data)))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.connection.is_none()
+        self.body.is_none()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        self.body.as_ref().map_or(SizeHint::with_exact(0), Receiving::size_hint)
     }
 }

@@ -74,7 +74,9 @@ impl RowReader {
         };
         let mut row = Row { cells, number, reader: self };
         if row.is_a_summary() {
-            return refuse("it looks like a total or a note, which would count as a job; remove it");
+            return refuse(
+                "it looks like a total or a note, which would count as a job; remove it",
+            );
         }
         match kind {
             Kind::Calls => row.call().map(|call| Some(Report::Call(call.into()))),
@@ -158,7 +160,8 @@ impl<'a> Row<'a> {
     /// A row that says `Total`, or that leaves blank every column which tells calls apart.
     fn is_a_summary(&self) -> bool {
         const TOTALS: [&str; 6] = ["total", "totals", "grand total", "subtotal", "sum", "summe"];
-        let says_total = |field| TOTALS.iter().any(|it| it.as_bytes().eq_ignore_ascii_case(self.cell(field)));
+        let says_total =
+            |field| TOTALS.iter().any(|it| it.as_bytes().eq_ignore_ascii_case(self.cell(field)));
         let telling = [Field::Id, Field::At, Field::Kind, Field::Model, Field::Name];
         let present = || telling.into_iter().filter(|field| self.cells[*field as usize].is_some());
         let is_blank = present().all(|field| self.cell(field).is_empty() || says_total(field));

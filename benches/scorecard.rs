@@ -1,6 +1,6 @@
 //! Times a 30-day scorecard over a million jobs, beside the fold that stored them.
 //!
-//! `cargo run --release -p holdgate-control --example scorecard`
+//! `cargo bench --bench scorecard`
 
 use std::error::Error;
 use std::time::Instant;
