@@ -21,7 +21,7 @@ const SWEEP: Duration = Duration::from_secs(5);
 /// Below the 100 that RFC 9113 asks servers to allow, so that no call queues behind others.
 const MOST_STREAMS: usize = 64;
 
-/// A reload makes new providers, so their connections are never mixed with the old ones'.
+/// A reload makes new providers. The first call to one closes the old one's connections.
 struct Kept {
     provider: Arc<Provider>,
     /// Idle HTTP/1 connections and all HTTP/2 ones, with their last use.
@@ -38,16 +38,20 @@ impl Pool {
 
     fn keep(&self, provider: &Arc<Provider>, connection: Connection) {
         let (mut all, entry) = (self.kept(), (connection, Instant::now()));
-        match all.iter_mut().find(|kept| Arc::ptr_eq(&kept.provider, provider)) {
-            Some(kept) => kept.connections.push(entry),
+        match all.iter_mut().find(|kept| kept.provider.name == provider.name) {
+            Some(kept) if Arc::ptr_eq(&kept.provider, provider) => kept.connections.push(entry),
+            Some(_) => {}
             None => all.push(Kept { provider: Arc::clone(provider), connections: vec![entry] }),
         }
     }
 
     fn take(&self, provider: &Arc<Provider>, cx: &mut Context<'_>) -> Option<Connection> {
         let mut all = self.kept();
-        let kept =
-            &mut all.iter_mut().find(|kept| Arc::ptr_eq(&kept.provider, provider))?.connections;
+        let kept = all.iter_mut().find(|kept| kept.provider.name == provider.name)?;
+        if !Arc::ptr_eq(&kept.provider, provider) {
+            *kept = Kept { provider: Arc::clone(provider), connections: Vec::new() };
+        }
+        let kept = &mut kept.connections;
         for place in (0..kept.len()).rev() {
             let is_ready = kept[place].0.is_ready(cx);
             match &mut kept[place] {

@@ -16,7 +16,7 @@ use crate::remote::Remote;
 use crate::{Failure, output};
 
 /// Long enough that a slow machine's outcomes are not late.
-const OUTCOME_WINDOW: Duration = Duration::from_millis(1500);
+const OUTCOME_WINDOW: Duration = Duration::from_millis(2500);
 const CONCURRENCY: usize = 32;
 const JOBS_AFTER_PROMOTION: u64 = 600;
 /// The agent's contract draws some of them, so that the dashboard has jobs to label.
