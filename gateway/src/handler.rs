@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use holdgate_config::{ClientKey, Routing};
 use holdgate_ledger::{Call, Endpoint};
-use http::Request;
-use http::header::UPGRADE;
+use http::header::{CONNECTION, UPGRADE};
 use http::request::Parts;
+use http::{HeaderValue, Request, Version};
+use http_body::Body;
 use hyper::body::Incoming;
 
 use crate::forward::{Exchange, Payload};
@@ -28,17 +29,40 @@ pub(crate) struct Asked<'a> {
     pub(crate) head: &'a Parts,
 }
 
+fn leaves_body_unread(head: &Parts, refusal: &Refusal) -> bool {
+    use Refusal::{
+        Compressed, RequestBufferFull, SlowBody, TooLarge, UnknownKey, Upgrade, WebPage,
+    };
+    let purpose = Purpose::of(&head.method, head.uri.path());
+    !matches!(purpose, Ok(Purpose::Routed(_) | Purpose::Intake(_)))
+        || matches!(
+            refusal,
+            UnknownKey
+                | WebPage
+                | Upgrade
+                | Compressed
+                | TooLarge(_)
+                | SlowBody
+                | RequestBufferFull
+        )
+}
+
 impl Worker {
     pub(crate) async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Reply {
         let (head, body) = request.into_parts();
-        let routing = self.gateway.routing.load_full();
+        let (routing, has_body) = (self.gateway.routing.load_full(), !body.is_end_stream());
         let answered = async {
             let key = admit::authenticate(&routing.settings, &head)?;
             Asked { worker: &self, routing: &routing, key, head: &head }.answer(body).await
         };
         answered.await.unwrap_or_else(|refusal| {
             self.gateway.metrics.count_refusal(refusal.status_and_code().1);
-            refusal.reply(Dialect::of(head.uri.path(), &head.headers))
+            let mut reply = refusal.reply(Dialect::of(head.uri.path(), &head.headers));
+            // Unread bytes end the connection, and a client that is not told would use it again.
+            if has_body && head.version < Version::HTTP_2 && leaves_body_unread(&head, &refusal) {
+                reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            reply
         })
     }
 }

@@ -54,7 +54,9 @@ async fn size_and_nesting_are_allowed_up_to_their_limits() {
         (nested(9), 400),
         (nested(500_000), 400),
     ] {
-        assert_eq!(stage.send("POST /chat/completions", &[], body).await.status, status);
+        let answer = stage.send("POST /chat/completions", &[], body).await;
+        assert_eq!(answer.status, status);
+        assert_eq!(answer.header("connection"), (status == 413).then_some("close"));
     }
     assert_eq!(stage.main.received().len(), 2);
 }
