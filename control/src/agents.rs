@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::error::Result;
-use crate::{Control, Window};
+use crate::{Control, Window, spending};
 
 /// Clients name agents, so only the dearest of those without a contract are listed.
 const MOST_UNGOVERNED: usize = 100;
@@ -57,12 +57,7 @@ pub struct SpendApart {
 
 impl SpendApart {
     fn of<'a>(parts: impl IntoIterator<Item = &'a Totals>, label: Label) -> Self {
-        let mut sum = Totals::default();
-        for part in parts {
-            sum.calls += part.calls;
-            sum.unpriced_calls += part.unpriced_calls;
-            sum.cost_usd += part.cost_usd;
-        }
+        let sum = spending::sum(parts);
         Self {
             calls: sum.calls,
             unpriced_calls: sum.unpriced_calls,

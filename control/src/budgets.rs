@@ -3,13 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use holdgate_ledger::{GroupBy, Micros, now};
+use holdgate_ledger::{GroupBy, Micros, QUARTER, now};
 
 use crate::Control;
 
 const READ_EVERY: Duration = Duration::from_millis(500);
-/// Whole quarters of an hour come from roll-ups, so a period that starts on one is cheap to read.
-const QUARTER: Micros = 900_000_000;
 
 impl Control {
     /// The gateway adds its own calls at once. This brings in charges and imports, and lets old
@@ -31,6 +29,7 @@ impl Control {
                 .into_iter()
                 .map(|it| (it, self.ledger().tally().begin_reading(it)))
                 .collect();
+            // Whole quarters come from roll-ups, so a period that starts on one is cheap to read.
             let times = (now() - period.micros()) / QUARTER * QUARTER..Micros::MAX;
             let spend = self.ledger().read(|views| views.spend(times, Some(GroupBy::Agent)));
             // The ledger reports its own faults, and the last reading stands until the next.

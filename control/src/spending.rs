@@ -116,7 +116,7 @@ pub struct JobLine {
     pub cost_usd: Usd,
 }
 
-fn sum<'a>(parts: impl IntoIterator<Item = &'a Totals>) -> Totals {
+pub(crate) fn sum<'a>(parts: impl IntoIterator<Item = &'a Totals>) -> Totals {
     parts.into_iter().fold(Totals::default(), |sum, part| Totals {
         calls: sum.calls + part.calls,
         unpriced_calls: sum.unpriced_calls + part.unpriced_calls,

@@ -5,8 +5,7 @@
 
 use std::collections::HashSet;
 
-use holdgate_holdout::plan::digest;
-use holdgate_holdout::record::{Differences, compare_figures, wrong_digests};
+use holdgate_holdout::record::{Differences, compare_figures, digest_of, wrong_digests};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -61,10 +60,6 @@ fn grade(scope: &Scope, evidence: &[JobEvidence]) -> Scorecard {
     let mut sums = Sums::default();
     evidence.iter().for_each(|job| sums.add(&job.facts, scope.version.as_ref()));
     Scorecard::new(scope, sums)
-}
-
-fn digest_of(part: &impl Serialize) -> String {
-    digest(serde_json::to_vec(part).unwrap_or_default())
 }
 
 /// Wording may change between releases.

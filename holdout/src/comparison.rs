@@ -29,6 +29,18 @@ pub struct Comparison {
 }
 
 impl Comparison {
+    pub fn without_figures(verdict: Verdict, reason: Reason, max_units: u64) -> Self {
+        Self {
+            verdict,
+            reason,
+            quality: None,
+            cost: None,
+            more_units: None,
+            labels_needed: None,
+            max_units,
+        }
+    }
+
     /// What it becomes when this many calls are missing from the evidence. Their costs are unknown,
     /// so as with unpriced calls only a failure of quality stands.
     pub fn lacking(self, unrecorded_calls: u64) -> Self {
@@ -121,16 +133,7 @@ impl<'a> Look<'a> {
     }
 
     pub(crate) fn without_figures(&self, verdict: Verdict, reason: Reason) -> Comparison {
-        let max_units = self.max_units;
-        Comparison {
-            verdict,
-            reason,
-            quality: None,
-            cost: None,
-            more_units: None,
-            labels_needed: None,
-            max_units,
-        }
+        Comparison::without_figures(verdict, reason, self.max_units)
     }
 
     pub(crate) fn too_few_outcomes(&self) -> Option<Comparison> {

@@ -188,7 +188,8 @@ fn unknown_key<'a>(stated: &'a Value, known: &Value) -> Option<&'a str> {
     })
 }
 
-fn digest_of(part: &impl Serialize) -> String {
+/// Of its compact JSON.
+pub fn digest_of(part: &impl Serialize) -> String {
     // Only a map with keys that are not text could fail, and a record has none.
     digest(serde_json::to_vec(part).unwrap_or_default())
 }

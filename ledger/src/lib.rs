@@ -39,7 +39,7 @@ pub use report::{CallReport, MAX_ID_BYTES, OutcomeReport, Reports};
 pub use tally::{JobSpend, Tally};
 pub use views::{
     AgentJob, AgentJobs, ArmHealth, CallScan, CostSums, CostlyJob, Evidence, Failing, GroupBy,
-    JobDetail, Look, Milestone, Period, Spend, SpendLine, Totals, Unsettled, Views,
+    JobDetail, Look, Milestone, Period, QUARTER, Spend, SpendLine, Totals, Unsettled, Views,
 };
 
 /// Microseconds since the Unix epoch.

@@ -44,7 +44,7 @@ pub use self::lookup::JobDetail;
 pub use self::milestones::Milestone;
 pub use self::periods::{CostSums, Period};
 pub use self::settle::{CallScan, Unsettled};
-pub use self::spend::{GroupBy, Spend, SpendLine, Totals};
+pub use self::spend::{GroupBy, QUARTER, Spend, SpendLine, Totals};
 use self::spend::{Posting, SeriesTable};
 use self::store::Store;
 pub use self::trial::Look;

@@ -73,16 +73,7 @@ pub(super) fn sums(unit: Unit, runs: &[Run]) -> ArmSums {
 }
 
 fn incomplete(rules: &Rules, reason: Reason) -> Comparison {
-    let (verdict, max_units) = (Verdict::Incomplete, size(rules).max_units);
-    Comparison {
-        verdict,
-        reason,
-        quality: None,
-        cost: None,
-        more_units: None,
-        labels_needed: None,
-        max_units,
-    }
+    Comparison::without_figures(Verdict::Incomplete, reason, size(rules).max_units)
 }
 
 fn paired(unit: Unit, control: &[Run], candidate: &[Run]) -> Result<PairedSums, AnalyzeError> {

@@ -16,7 +16,8 @@ use super::store::{Pages, Table};
 use crate::error::Result;
 use crate::{Call, Cost, Micros, timestamp};
 
-pub(super) const QUARTER: Micros = 900_000_000;
+/// A quarter of an hour, the finest roll-up.
+pub const QUARTER: Micros = 900_000_000;
 pub(super) const DAY: Micros = 96 * QUARTER;
 const TIERS: [(Table, Micros); 2] = [(Table::SpendByDay, DAY), (Table::SpendByQuarter, QUARTER)];
 /// Agents and models come from clients, so their combinations have a limit.
