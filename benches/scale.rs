@@ -10,13 +10,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use holdgate_config::ConfigFile;
 use holdgate_control::{Control, Label};
-use holdgate_ledger::{Assignment, Call, Cost, Event, GroupBy, Ledger, Micros, Options, now};
+use holdgate_ledger::{Assignment, Call, Cost, DAY, Event, GroupBy, Ledger, Micros, Options, now};
 use holdgate_pricing::{Usage, Usd};
+use rand::{RngExt, SeedableRng};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const DAY: Micros = 86_400_000_000;
 const BATCH: u64 = 1000;
 const CONFIG: &str = "
     routes.support.model = 'openai/gpt-4.1'
@@ -42,13 +42,16 @@ async fn record(
 ) -> Result<()> {
     let (recorder, step) =
         (ledger.recorder(), (times.end - times.start) / (numbers.end - numbers.start) as i64);
+    let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(numbers.start);
     for (nth, number) in (0..).zip(numbers) {
+        // Uneven, as even figures would compress better than real ones.
+        let (input, output) = (random.random_range(200..4000), random.random_range(10..600));
         let model = ["gpt-4.1", "gpt-4.1-mini"][number as usize % 2];
         recorder.record(&Event::Call(Call {
             id: recorder.next_call_id(),
-            started: times.start + nth * step,
+            started: times.start + nth * step + random.random_range(0..step),
             first_byte: Some(300_000),
-            duration: 900_000,
+            duration: random.random_range(400_000..1_000_000),
             task: Some(format!("ticket-{number:012}").into()),
             agent: Some("support".into()),
             route: Some("support".into()),
@@ -59,8 +62,8 @@ async fn record(
             response_id: Some(format!("chatcmpl-{number:029}").into()),
             request_bytes: 4000,
             reply_bytes: 900,
-            usage: Usage { input: 1000, output: 150, ..Usage::default() },
-            cost: Cost::Listed(Usd::from_units(u128::from(number % 9973) * 300_000)),
+            usage: Usage { input, output, ..Usage::default() },
+            cost: Cost::Listed(Usd::from_units(u128::from(input * 2_000_000 + output * 8_000_000))),
             ..Call::default()
         }));
         if number % BATCH == 0 {
@@ -96,7 +99,7 @@ async fn median(rounds: usize, mut work: impl AsyncFnMut() -> Result<Duration>) 
 async fn measure(calls: u64) -> Result<[f64; 3]> {
     let folder = tempfile::tempdir()?;
     let (control, began) = (open(folder.path()).await?, Instant::now());
-    record(control.ledger(), 0..calls, now() - 29 * DAY..now() - DAY).await?;
+    record(control.ledger(), 0..calls, now() - 31 * DAY..now() - DAY).await?;
     let (closed, per_call) = (resident_mib()?, began.elapsed() / calls as u32);
     let verdict = median(101, async || {
         let began = Instant::now();
@@ -108,13 +111,16 @@ async fn measure(calls: u64) -> Result<[f64; 3]> {
     let spend = median(101, async || {
         let (began, times) = (Instant::now(), now() - 30 * DAY..now());
         let spend = control.ledger().read(|it| it.spend(times, Some(GroupBy::Day))).await?;
-        ensure!(spend.totals.calls == calls, "spend has {} calls", spend.totals.calls);
+        ensure!(spend.groups.len() == 30, "spend has {} days", spend.groups.len());
         Ok(began.elapsed())
     });
     let (verdict, spend) = (verdict.await?, spend.await?);
+    let all = control.ledger().read(|it| it.spend(0..Micros::MAX, None)).await?.totals.calls;
+    ensure!(all == calls, "spend has {all} calls");
     control.ledger().close()?;
     drop(control);
-    let disk = bytes_under(folder.path())? / calls;
+    let [disk, log] =
+        [bytes_under(folder.path())? / calls, bytes_under(&folder.path().join("log"))? / calls];
     let start = median(5, async || {
         let began = Instant::now();
         let (control, took) = (open(folder.path()).await?, began.elapsed());
@@ -132,7 +138,8 @@ async fn measure(calls: u64) -> Result<[f64; 3]> {
     }
     let per_job = (open_jobs[1] - open_jobs[0]) * 1.048_576;
     println!(
-        "{calls} calls: {per_call:.1?} to store one, {closed:.0} MiB resident, {disk} bytes a call on disk, \
+        "{calls} calls: {per_call:.1?} to store one, {closed:.0} MiB resident, {disk} bytes a call on disk \
+         ({log} in the log), \
          {per_job:.0} bytes for each further job inside its window"
     );
     control.ledger().close()?;
@@ -142,7 +149,9 @@ async fn measure(calls: u64) -> Result<[f64; 3]> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     // The larger first, so that its memory holds nothing of the other.
-    let (large, small) = (measure(10_000_000).await?, measure(1_000_000).await?);
+    // They differ by whole runs, so that both starts replay an equally full one.
+    let more = 9_000_000_u64.next_multiple_of(Options::default().checkpoint_events);
+    let (large, small) = (measure(1_000_000 + more).await?, measure(1_000_000).await?);
     for ((what, large), small) in ["verdict", "spend", "start"].into_iter().zip(large).zip(small) {
         println!("{what}: {large:.2} ms against {small:.2} ms, {:.1} times", large / small);
     }

@@ -44,6 +44,7 @@ impl Server {
         let mut chores = JoinSet::new();
         chores.spawn(control.clone().keep_following());
         chores.spawn(control.clone().keep_reading_budgets());
+        chores.spawn(control.clone().keep_dropping_detail());
         chores.spawn(control.clone().while_acting(Control::keep_reviewing));
         chores.spawn(control.clone().while_acting(Control::keep_estimating));
         chores.spawn(control.clone().while_acting(Control::keep_grading));

@@ -192,10 +192,18 @@ impl From<Outcome> for OutcomeView {
     params(("id" = String, Path, description = "A reply's `x-holdgate-call`")),
     responses((status = 200, body = CallView), (status = 404, body = ErrorBody)))]
 pub(crate) async fn call(State(admin): State<Admin>, Name(text): Name) -> Answer<CallView> {
-    let unknown = || ApiError::not_found(format!("there is no call `{text}`"));
-    let id = text.parse().map_err(|_| unknown())?;
-    let call = admin.control.ledger().read(move |views| views.call(id)).await?;
-    Ok(Json(CallView::new(call.ok_or_else(unknown)?, &admin.control)))
+    let id = text.parse();
+    let read = admin.control.ledger().read(move |views| id.map_or(Ok(None), |id| views.call(id)));
+    match read.await? {
+        Some(call) => Ok(Json(CallView::new(call, &admin.control))),
+        None => Err(unknown(&admin.control, "call", &text).await),
+    }
+}
+
+async fn unknown(control: &Control, kind: &str, id: &str) -> ApiError {
+    let dropped = control.ledger().read(|views| Ok(views.dropped_before())).await.ok().flatten();
+    let why = dropped.map(|at| format!("; retention has dropped those before {}", timestamp(at)));
+    ApiError::not_found(format!("there is no {kind} `{id}`{}", why.unwrap_or_default()))
 }
 
 /// A job's calls, cost, outcome and arms.
@@ -203,8 +211,10 @@ pub(crate) async fn call(State(admin): State<Admin>, Name(text): Name) -> Answer
     params(("task" = String, Path, description = "Its `x-holdgate-task`, percent-encoded")),
     responses((status = 200, body = JobView), (status = 404, body = ErrorBody)))]
 pub(crate) async fn job(State(admin): State<Admin>, Name(task): Name) -> Answer<JobView> {
-    let job = find_job(&admin.control, task.clone()).await?;
-    job.map(Json).ok_or_else(|| ApiError::not_found(format!("there is no job `{task}`")))
+    match find_job(&admin.control, task.clone()).await? {
+        Some(job) => Ok(Json(job)),
+        None => Err(unknown(&admin.control, "job", &task).await),
+    }
 }
 
 pub(crate) async fn find_job(control: &Control, task: String) -> Result<Option<JobView>, ApiError> {

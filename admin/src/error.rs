@@ -60,7 +60,7 @@ impl ApiError {
             StatusCode::METHOD_NOT_ALLOWED => "method_not_allowed",
             StatusCode::REQUEST_TIMEOUT => "request_timeout",
             StatusCode::CONFLICT => "wrong_state",
-            StatusCode::PAYLOAD_TOO_LARGE => "body_too_large",
+            StatusCode::PAYLOAD_TOO_LARGE => "request_too_large",
             StatusCode::UNPROCESSABLE_ENTITY => "bad_value",
             StatusCode::SERVICE_UNAVAILABLE => "ledger_unavailable",
             _ => "invalid_request",
@@ -84,7 +84,9 @@ impl From<ControlError> for ApiError {
     fn from(error: ControlError) -> Self {
         let status = match error {
             ControlError::NotFound(_) => StatusCode::NOT_FOUND,
-            ControlError::WrongState(_) | ControlError::Config(_) => StatusCode::CONFLICT,
+            ControlError::WrongState(_)
+            | ControlError::Config(_)
+            | ControlError::Ledger(LedgerError::ShortenedMeanwhile) => StatusCode::CONFLICT,
             ControlError::BadValue(_) | ControlError::Ledger(LedgerError::NoRecord(_)) => {
                 StatusCode::UNPROCESSABLE_ENTITY
             }

@@ -39,6 +39,9 @@ pub struct SpendReport {
     /// Whether calls may be missing: those of `gaps`, or those that wait for the disk right now.
     pub incomplete: bool,
     pub gaps: Vec<SpendGap>,
+    /// Retention has dropped single calls before this. There, `since` and `until` are taken as the
+    /// next whole quarter of an hour.
+    pub rolled_up_before: Option<Timestamp>,
 }
 
 /// A stretch of time in which calls may have ended that the ledger does not hold.
@@ -77,7 +80,9 @@ pub(crate) async fn spend(
     let interval = Interval::new(since.as_deref(), until.as_deref())?;
     let (ledger, times) = (admin.control.ledger(), interval.micros());
     let was_behind = ledger.behind().is_some();
-    let (gaps, spend) = ledger.read(move |it| Ok((it.gaps(&times), it.spend(times, by)?))).await?;
+    let read =
+        ledger.read(move |it| Ok((it.gaps(&times), it.spend(times, by)?, it.dropped_before())));
+    let (gaps, spend, dropped_before) = read.await?;
     let mut groups: Vec<_> =
         spend.groups.into_iter().map(|(key, totals)| SpendGroup { key, totals }).collect();
     if by != Some(GroupBy::Day) {
@@ -93,6 +98,7 @@ pub(crate) async fn spend(
         groups,
         incomplete: was_behind || ledger.behind().is_some() || !gaps.is_empty(),
         gaps: gaps.into_iter().map(Into::into).collect(),
+        rolled_up_before: dropped_before.map(timestamp),
     }))
 }
 

@@ -16,6 +16,8 @@ use crate::provider::web_url;
 use crate::source::{ConfigError, Env, Source};
 use crate::tls::TlsFiles;
 
+const SHORTEST_RETENTION: Duration = Duration::from_hours(24);
+
 const DEFAULT_TOKEN_VARIABLE: &str = "HOLDGATE_ADMIN_TOKEN";
 const DEFAULT_VIEWER_VARIABLE: &str = "HOLDGATE_VIEWER_TOKEN";
 
@@ -56,6 +58,7 @@ pub(crate) struct RawServer {
     pub(crate) default_provider: Option<String>,
     database_url_env: Option<String>,
     replica_timeout: Option<Span>,
+    retention: Option<Span>,
     threads: Option<usize>,
     durability: Durability,
     when_ledger_full: WhenLedgerFull,
@@ -84,6 +87,8 @@ pub struct Server {
     /// The PostgreSQL that this server shares with its replicas.
     pub database_url: Option<SecretString>,
     pub replica_timeout: Duration,
+    /// How long single calls are kept; `None` keeps them for good.
+    pub retention: Option<Span>,
     pub threads: usize,
     pub durability: Durability,
     pub when_ledger_full: WhenLedgerFull,
@@ -237,6 +242,7 @@ impl RawServer {
                 self.replica_timeout,
                 30,
             )?,
+            retention: self.retention,
             threads: count("threads", self.threads, cores.min(1024), 1024)?,
             durability: self.durability,
             when_ledger_full: self.when_ledger_full,
@@ -281,6 +287,10 @@ impl RawServer {
             let message = "`durability = \"confirmed\"` completes no call that is not on disk, so \
                            it cannot serve unrecorded ones; remove one of the two keys";
             return Err(source.error(&["server", "when_ledger_full"], message));
+        }
+        if self.retention.is_some_and(|it| it.duration() < SHORTEST_RETENTION) {
+            let message = "`retention` must be at least `1d`; leave it out to keep every call";
+            return Err(source.error(&["server", "retention"], message));
         }
         let is_a_link = |url: &String| {
             url.contains("{task}")

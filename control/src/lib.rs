@@ -19,6 +19,7 @@ mod progress;
 mod record;
 mod registry;
 mod replicas;
+mod retention;
 mod routing;
 mod savings;
 mod scorecard;

@@ -1,10 +1,11 @@
 //! An agent's scorecard and its record, from the ledger and the contract in force.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use holdgate_economics::record::{JobEvidence, Record};
 use holdgate_economics::{BudgetUse, Contract, ContractVersion, Scope, Scorecard, Sums};
-use holdgate_ledger::{AgentJobs, GroupBy, Ledger, Micros, now, timestamp};
+use holdgate_ledger::{AgentJobs, GroupBy, Ledger, LedgerError, Micros, Views, now, timestamp};
 use jiff::Timestamp;
 
 use crate::Control;
@@ -61,27 +62,44 @@ async fn gather(
     synthetic: bool,
 ) -> Result<(Scope, AgentJobs)> {
     let contract = governed.map(|(version, _)| &version.contract);
-    let ((since, until), budget) = (window.ends(contract), contract.and_then(|it| it.budget));
-    let (times, agent) = (since.as_microsecond()..until.as_microsecond(), agent.to_owned());
-    let contract_age = governed.map_or(0, |(_, began)| times.end - began.as_microsecond());
-    let version = governed.map(|(version, _)| version.clone());
+    let ((mut since, until), budget) = (window.ends(contract), contract.and_then(|it| it.budget));
+    let (version, agent) = (governed.map(|(version, _)| version.clone()), agent.to_owned());
+    let (end, began) = (until.as_microsecond(), governed.map(|(_, began)| began.as_microsecond()));
     let read = ledger.read(move |views| {
-        let period = times.end - budget.map_or(0, |it| it.period.micros())..times.end;
-        let unrecorded =
-            |times| views.gaps(times).iter().map(|gap| gap.unrecorded_calls).sum::<u64>();
-        let mut spend = views.spend(period.clone(), Some(GroupBy::Agent))?;
-        let spent = spend.groups.remove(&Some(agent.clone())).unwrap_or_default();
-        let budget_use = BudgetUse {
-            spent: spent.cost_usd,
-            calls: spent.calls + spent.charges + unrecorded(&period),
-            unpriced: spent.unpriced_calls + unrecorded(&period),
-            contract_age,
-        };
+        if let Some(kept) = views.dropped_before().map(timestamp).filter(|kept| since < *kept) {
+            if window.since.is_some() || until <= kept {
+                return Ok(Err(ControlError::BadValue(format!(
+                    "retention has dropped the jobs before {kept}; ask for a time from then on"
+                ))));
+            }
+            since = kept;
+        }
+        let times = since.as_microsecond()..end;
+        let budget_use = budget.map(|it| budget_use(views, &agent, end - it.period.micros()..end));
+        let contract_age = began.map_or(0, |began| end - began);
+        let budget_use = BudgetUse { contract_age, ..budget_use.transpose()?.unwrap_or_default() };
         let (unrecorded_calls, jobs) =
-            (unrecorded(&times), views.agent_jobs(&agent, times.clone())?);
-        Ok((Scope { agent, since, until, synthetic, version, budget_use, unrecorded_calls }, jobs))
+            (unrecorded(views, &times), views.agent_jobs(&agent, times)?);
+        let scope = Scope { agent, since, until, synthetic, version, budget_use, unrecorded_calls };
+        Ok(Ok((scope, jobs)))
     });
-    Ok(read.await?)
+    read.await?
+}
+
+fn unrecorded(views: &Views, times: &Range<Micros>) -> u64 {
+    views.gaps(times).iter().map(|gap| gap.unrecorded_calls).sum()
+}
+
+fn budget_use(views: &Views, agent: &str, period: Range<Micros>) -> Result<BudgetUse, LedgerError> {
+    let unrecorded = unrecorded(views, &period);
+    let mut spend = views.spend(period, Some(GroupBy::Agent))?;
+    let spent = spend.groups.remove(&Some(agent.into())).unwrap_or_default();
+    Ok(BudgetUse {
+        spent: spent.cost_usd,
+        calls: spent.calls + spent.charges + unrecorded,
+        unpriced: spent.unpriced_calls + unrecorded,
+        contract_age: 0,
+    })
 }
 
 impl Control {

@@ -142,7 +142,9 @@ impl Asked<'_> {
         let events = read_all(body, ("charge", Refusal::BadValue), check)?;
         let accepted = events.len();
         let new = self.worker.gateway.ledger.ingest(events).await.or(Err(Refusal::Unrecorded))?;
-        Ok(json_reply(StatusCode::OK, &json!({"accepted": accepted, "duplicates": new.duplicates})))
+        let counts =
+            json!({"accepted": accepted, "duplicates": new.duplicates, "too_old": new.too_old});
+        Ok(json_reply(StatusCode::OK, &counts))
     }
 
     async fn take_traces(&self, body: bytes::Bytes) -> Result<Reply, Refusal> {

@@ -40,6 +40,7 @@ pub struct Harm {
     pub upper: f64,
 }
 
+/// The ledger stores this type: see its format rules.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Monitor {
     open: Block,

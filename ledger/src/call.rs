@@ -201,9 +201,12 @@ impl CallId {
         str::from_utf8(&digits).unwrap_or_default().into()
     }
 
+    /// Mixes every byte into the leading bits, as a reported id may be a counter.
     pub(crate) fn short(self) -> u64 {
-        let [a, b, c, d, e, f, g, h, ..] = self.0;
-        u64::from_le_bytes([a, b, c, d, e, f, g, h])
+        const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+        let [a, b, c, d, e, f, g, h, i, j, k, l] = self.0;
+        let head = u64::from_le_bytes([a, b, c, d, e, f, g, h]).wrapping_mul(ODD);
+        (head ^ head >> 32 ^ u64::from(u32::from_le_bytes([i, j, k, l]))).wrapping_mul(ODD)
     }
 }
 

@@ -62,11 +62,19 @@ pub(crate) fn sync_folder(path: &Path) -> std::io::Result<()> {
 }
 
 /// A crash leaves the old text or the new.
-pub(crate) fn replace_file(folder: &Path, name: &str, text: &str) -> Result<()> {
+pub(crate) fn replace_file(folder: &Path, name: &str, text: impl AsRef<[u8]>) -> Result<()> {
     let draft = folder.join(format!("{name}.new"));
     let mut file = File::create(&draft).at(&draft)?;
-    file.write_all(text.as_bytes()).and_then(|()| file.sync_all()).at(&draft)?;
+    file.write_all(text.as_ref()).and_then(|()| file.sync_all()).at(&draft)?;
     fs::rename(&draft, folder.join(name)).and_then(|()| sync_folder(folder)).at(folder)
+}
+
+/// What cannot be deleted now is tried again the next time.
+pub(crate) fn delete_all_but(folder: &Path, wanted: &[PathBuf]) {
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    for path in paths.filter(|path| !wanted.contains(path)) {
+        _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+    }
 }
 
 /// `None` where there is no such file.
@@ -89,7 +97,7 @@ impl DataDir {
             Err(TryLockError::Error(error)) => return Err(error).at(path),
         }
         if !exists {
-            replace_file(path, FORMAT_FILE, &format!("{FORMAT_PREFIX}{FORMAT}\n"))?;
+            replace_file(path, FORMAT_FILE, format!("{FORMAT_PREFIX}{FORMAT}\n"))?;
         }
         let dir = Self { path: path.into(), lock };
         fs::create_dir_all(dir.log()).and_then(|()| sync_folder(path)).at(path)?;
@@ -134,8 +142,8 @@ pub fn read_decisions(path: &Path) -> Result<Vec<String>> {
     let mut decisions = Vec::new();
     if is_ledger(path)? && path.join("log").is_dir() {
         let mut reader = Reader::open(&path.join("log"))?;
-        let end = reader.intact_end(0)?;
-        reader.scan(0..end, |_, event| {
+        let end = reader.intact_end(reader.start())?;
+        reader.scan(reader.start()..end, |_, event| {
             if let Event::Decision(json) = event {
                 decisions.push(json);
             }

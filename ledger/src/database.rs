@@ -1,6 +1,7 @@
 //! The log in PostgreSQL. A replica writes with single statements, so one that stalls or dies
 //! holds no lock that another needs.
 
+mod kept;
 mod roster;
 mod rows;
 mod schema;
@@ -100,6 +101,12 @@ impl Database {
 impl Session {
     pub(crate) async fn begin(&mut self) -> Result<()> {
         in_time(sqlx::raw_sql("BEGIN").execute(&mut self.0)).await.map(drop)
+    }
+
+    /// Until [`Self::commit`], every read sees the same rows.
+    async fn begin_snapshot(&mut self) -> Result<()> {
+        let begin = sqlx::raw_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+        in_time(begin.execute(&mut self.0)).await.map(drop)
     }
 
     pub(crate) async fn commit(&mut self) -> Result<()> {

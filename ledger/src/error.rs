@@ -44,6 +44,10 @@ pub enum LedgerError {
     BadExport { line: u64, problem: String },
     #[error("{0} holds a ledger already, and a whole log goes only into an empty one")]
     NotEmpty(String),
+    #[error("dropping old calls would have changed a figure, so all were kept")]
+    WouldChangeFigures,
+    #[error("retention has shortened the log since the first page; begin the export again")]
+    ShortenedMeanwhile,
     #[error("an event is larger than the 1 MiB that the ledger holds")]
     TooLarge,
     #[error("the ledger is closed, as holdgate is stopping")]
@@ -60,12 +64,6 @@ pub(crate) trait At<T> {
 impl<T> At<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T> {
         self.map_err(|cause| LedgerError::Io { path: path.into(), cause })
-    }
-}
-
-impl From<sled::Error> for LedgerError {
-    fn from(error: sled::Error) -> Self {
-        Self::Views(error.to_string())
     }
 }
 

@@ -12,7 +12,7 @@ use holdgate_holdout::plan::Plan;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{Assignment, Call, Cost, Gap, Micros, Outcome};
+use crate::{Assignment, Call, Cost, Gap, Micros, Outcome, RollUp};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -31,6 +31,20 @@ pub enum Event {
     /// A reported call turned out to be one that the gateway recorded too.
     Withdrawn(Call),
     Gap(Gap),
+    /// Only ever the first event.
+    Shortened(Shortened),
+    /// This point of the log was at that position when a verdict was recorded.
+    Moved(u64),
+    RolledUp(RollUp),
+}
+
+/// Retention has rewritten the log's start.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shortened {
+    /// Jobs with no event from this time on are gone, unless a test enrolled them.
+    pub before: Micros,
+    /// From this position on, every event is where it was first written.
+    pub end: u64,
 }
 
 /// An application asked for a job's arm, to call the provider itself.

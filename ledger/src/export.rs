@@ -6,7 +6,7 @@ mod restore;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 pub use self::read::{Export, is_export};
 use crate::error::Result;
@@ -57,15 +57,36 @@ fn line_of(position: u64, event: Event) -> Result<(String, u64)> {
     Ok((text, record.len() as u64))
 }
 
+/// Which page to give. By default the first, of the log as it is now.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct LogStretch {
+    /// The last page's `next`.
+    pub from: Option<u64>,
+    /// The first page's `start`.
+    pub start: Option<u64>,
+    /// The first page's `end`.
+    pub end: Option<u64>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct LogPage {
     /// One event a line.
     pub lines: String,
     /// Where the next page begins; null after the last.
     pub next: Option<u64>,
+    /// Above 0 once retention has shortened the log.
+    pub start: u64,
     pub end: u64,
     /// Why the log may lack calls that have ended.
     pub behind: Option<String>,
+}
+
+impl LogPage {
+    pub fn following(&self) -> Option<LogStretch> {
+        Some(LogStretch { from: Some(self.next?), start: Some(self.start), end: Some(self.end) })
+    }
 }
 
 fn page(mut log: Reader, from: u64, end: u64, lost: Vec<Gap>) -> Result<(String, Option<u64>)> {
@@ -91,17 +112,21 @@ fn page(mut log: Reader, from: u64, end: u64, lost: Vec<Gap>) -> Result<(String,
 }
 
 impl Ledger {
-    /// The events from position `from` on, towards `end` or else the log's end as it is now.
-    pub async fn log_page(&self, from: u64, end: Option<u64>) -> Result<LogPage> {
+    pub async fn log_page(&self, LogStretch { from, start, end }: LogStretch) -> Result<LogPage> {
         let read = self.read(|it| Ok((it.reader()?, it.position(), it.gaps_of_lost_replicas())));
         let (log, log_end, lost) = read.await?;
         let (end, behind) = (end.unwrap_or(log_end), self.behind());
-        if from > end || end > log_end {
-            return Err(LedgerError::NoRecord(from.max(end)));
+        let start = start.unwrap_or(log.start());
+        let from = from.unwrap_or(start);
+        if start != log.start() && from < log.kept_end() {
+            return Err(LedgerError::ShortenedMeanwhile);
+        }
+        if from < log.start() || from > end || end > log_end {
+            return Err(LedgerError::NoRecord(if end > log_end { end } else { from }));
         }
         let paged = tokio::task::spawn_blocking(move || page(log, from, end, lost)).await;
         let (lines, next) = paged.unwrap_or(Err(LedgerError::Closed))?;
-        Ok(LogPage { lines, next, end, behind })
+        Ok(LogPage { lines, next, start, end, behind })
     }
 }
 

@@ -29,8 +29,8 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            // As many jobs as fill a hash table of 2¹⁷ slots.
-            checkpoint_events: 114_688,
+            // As many jobs as fill a hash table of 2¹⁵ slots.
+            checkpoint_events: 28_672,
             segment_bytes: 64 << 20,
             backlog_bytes: 64 << 20,
             stall_after: Duration::from_secs(5),
@@ -49,6 +49,7 @@ struct Open {
     /// `None` where this process has the log to itself.
     link: Option<Arc<Link>>,
     writer: std::thread::Thread,
+    retention_turn: Mutex<()>,
     running: Mutex<Option<(JoinHandle<Result<()>>, DataDir)>>,
 }
 
@@ -56,10 +57,10 @@ impl Ledger {
     pub fn open(path: &Path, options: Options) -> Result<Self> {
         let dir = DataDir::open(path)?;
         let mut reader = Reader::open(&dir.log())?;
-        let mut views = Views::open(&dir.views(), &dir.log(), options.checkpoint_events)?;
+        let views = Views::open(&dir.views(), reader.reopen()?, options.checkpoint_events)?;
         let end = reader.intact_end(views.position())?;
         let appender = Appender::open(&reader, end, options.segment_bytes)?;
-        views.catch_up(end)?;
+        let mut views = views.resume(end)?;
         let (tally, queues) = (views.share_tally(), Arc::new(Queues::default()));
         if dir.mark_running()? {
             tracing::warn!("the last run did not stop in good order; its last calls may be lost");
@@ -80,11 +81,24 @@ impl Ledger {
         thread: JoinHandle<Result<()>>,
     ) -> Self {
         let (writer, running) = (thread.thread().clone(), Mutex::new(Some((thread, dir))));
-        Self(Arc::new(Open { queues, tally, options, link, writer, running }))
+        let retention_turn = Mutex::default();
+        Self(Arc::new(Open { queues, tally, options, link, writer, retention_turn, running }))
     }
 
     pub(crate) fn link(&self) -> Option<&Link> {
         self.0.link.as_deref()
+    }
+
+    pub(crate) fn retention_turn(&self) -> &Mutex<()> {
+        &self.0.retention_turn
+    }
+
+    pub(crate) fn check_open(&self) -> Result<()> {
+        if self.0.queues.is_closing.load(Ordering::Relaxed) {
+            Err(LedgerError::Closed)
+        } else {
+            Ok(())
+        }
     }
 
     /// A queue of its own, for a thread that records calls.
@@ -173,7 +187,9 @@ impl Open {
         let Some((thread, dir)) = lock(&self.running).take() else { return Ok(()) };
         self.queues.is_closing.store(true, Ordering::Release);
         self.writer.unpark();
-        thread.join().unwrap_or(Err(LedgerError::Closed))?;
+        let written = thread.join().unwrap_or(Err(LedgerError::Closed));
+        drop(lock(&self.retention_turn));
+        written?;
         if self.link.is_some() { Ok(()) } else { dir.mark_stopped() }
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::error::Result;
-use crate::{Call, Event, Ledger, Views};
+use crate::{Call, Event, Ledger, Micros, Views};
 
 /// What was new, and how much was not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -16,6 +16,8 @@ pub struct Ingested {
     /// New calls and charges of unknown cost.
     pub unpriced_calls: u64,
     pub duplicates: u64,
+    /// Left out, as retention has dropped the time that they are from and they may be duplicates.
+    pub too_old: u64,
 }
 
 impl std::ops::AddAssign for Ingested {
@@ -25,17 +27,24 @@ impl std::ops::AddAssign for Ingested {
         self.outcomes += more.outcomes;
         self.unpriced_calls += more.unpriced_calls;
         self.duplicates += more.duplicates;
+        self.too_old += more.too_old;
     }
 }
 
 impl Ledger {
     /// All or nothing. The fold skips duplicates too, so two of these may race.
-    pub async fn ingest(&self, events: Vec<Event>) -> Result<Ingested> {
-        let offered = events.len();
-        let new = self.read(move |views| without_duplicates(views, events)).await?;
+    pub async fn ingest(&self, mut events: Vec<Event>) -> Result<Ingested> {
+        let offered = events.len() as u64;
+        let read = self.read(move |views| {
+            events.retain(|event| {
+                stated_time(event).is_none_or(|at| Some(at) >= views.dropped_before())
+            });
+            Ok((events.len() as u64, without_duplicates(views, events)?))
+        });
+        let (recent, new) = read.await?;
         self.commit(&new).await?;
-        let mut counts =
-            Ingested { duplicates: (offered - new.len()) as u64, ..Ingested::default() };
+        let (duplicates, too_old) = (recent - new.len() as u64, offered - recent);
+        let mut counts = Ingested { duplicates, too_old, ..Ingested::default() };
         for event in &new {
             match event {
                 Event::Call(call) => {
@@ -46,6 +55,14 @@ impl Ledger {
             }
         }
         Ok(counts)
+    }
+}
+
+fn stated_time(event: &Event) -> Option<Micros> {
+    match event {
+        Event::Call(call) => Some(call.ended()),
+        Event::Outcome(outcome) => Some(outcome.at),
+        _ => None,
     }
 }
 

@@ -20,6 +20,8 @@ mod outcome;
 mod pipeline;
 mod replica;
 mod report;
+mod retention;
+mod roll_up;
 mod tally;
 mod views;
 
@@ -28,17 +30,21 @@ pub use data_dir::read_decisions;
 pub use database::{Database, Replica, ReplicaState};
 pub use error::LedgerError;
 pub use estimate::Calibration;
-pub use event::{Capped, Enrolled, Event, FrozenPlan, JobKey, Repriced, Trial, TrialKind};
-pub use export::{Export, Exporter, LogPage, is_export};
+pub use event::{
+    Capped, Enrolled, Event, FrozenPlan, JobKey, Repriced, Shortened, Trial, TrialKind,
+};
+pub use export::{Export, Exporter, LogPage, LogStretch, is_export};
 pub use gap::Gap;
 pub use handle::{Ledger, Options, Recorder};
 pub use ingest::Ingested;
 pub use outcome::{Outcome, Source, Subject};
 pub use replica::Replicas;
 pub use report::{CallReport, MAX_ID_BYTES, OutcomeReport, Reports};
+pub use retention::Dropped;
+pub use roll_up::{RollUp, Series, SpendRollUp, TrialRollUp};
 pub use tally::{JobSpend, Tally};
 pub use views::{
-    AgentJob, AgentJobs, ArmHealth, CallScan, CostSums, CostlyJob, Evidence, Failing, GroupBy,
+    AgentJob, AgentJobs, ArmHealth, CallScan, CostSums, CostlyJob, DAY, Evidence, Failing, GroupBy,
     JobDetail, Look, Milestone, Period, QUARTER, Spend, SpendLine, Totals, Unsettled, Views,
 };
 

@@ -4,14 +4,30 @@
 //! it starts at.
 
 mod appender;
+mod files;
 pub(crate) mod frame;
+mod kept;
 mod reader;
 
 use std::path::{Path, PathBuf};
 
 pub(crate) use self::appender::Appender;
+pub(crate) use self::kept::Draft;
 pub(crate) use self::reader::Reader;
+use crate::error::{At, Result};
 
 fn segment_path(folder: &Path, start: u64) -> PathBuf {
     folder.join(format!("{start:020}.log"))
+}
+
+/// The numbers of the files that are named by one and `suffix`, in order.
+fn numbered_files(folder: &Path, suffix: &str) -> Result<Vec<u64>> {
+    let mut numbers = Vec::new();
+    for entry in std::fs::read_dir(folder).at(folder)? {
+        let name = entry.at(folder)?.file_name();
+        let digits = name.to_str().and_then(|name| name.strip_suffix(suffix));
+        numbers.extend(digits.and_then(|digits| digits.parse::<u64>().ok()));
+    }
+    numbers.sort_unstable();
+    Ok(numbers)
 }

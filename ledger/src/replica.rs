@@ -23,7 +23,7 @@ use self::mirror::Mirror;
 use self::spool::Spools;
 use crate::data_dir::{DataDir, REPLICAS_FOLDER, is_ledger, read_file, replace_file};
 use crate::error::{At, Result};
-use crate::log::frame;
+use crate::log::{Reader, frame};
 use crate::pipeline::{self, Queues};
 use crate::views::Horizon;
 use crate::{Database, Event, Ledger, LedgerError, Micros, Options, Replica, Views};
@@ -55,17 +55,21 @@ fn free_folder(path: &Path) -> Result<DataDir> {
 
 fn start(path: &Path, options: Options, database: Database) -> Result<Ledger> {
     let dir = free_folder(path)?;
-    let mut views = Views::open(&dir.views(), &dir.log(), options.checkpoint_events)?;
+    let open_views =
+        || Views::open(&dir.views(), Reader::open(&dir.log())?, options.checkpoint_events);
+    let mut views = open_views()?;
     let mirror = Mirror::open(&dir, views.position(), options.segment_bytes)?;
     let (spools, appender) = Spools::open(dir.path(), options.segment_bytes)?;
-    let link = Arc::new(Link::new(dir.path(), &spools.own));
+    let link = Arc::new(Link::new(dir.path(), &spools.own, database));
     let queues = Arc::new(Queues::default());
-    let mut exchange =
-        Exchange::new(database, Arc::clone(&link), Arc::clone(&queues), spools, mirror);
+    let mut exchange = Exchange::new(Arc::clone(&link), Arc::clone(&queues), spools, mirror);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().at(path)?;
     let horizon = runtime.block_on(exchange.begin())?;
+    if views.kept_end() < Reader::open(&dir.log())?.kept_end() {
+        views = open_views()?;
+    }
     horizon.clone().into_iter().for_each(|horizon| views.set_horizon(horizon));
-    views.catch_up(exchange.mirror_end())?;
+    let mut views = views.resume(exchange.mirror_end())?;
     views.set_horizon(horizon.unwrap_or(Horizon::at(Micros::MIN)));
     let tally = views.share_tally();
     link.begin_waiting();

@@ -1,7 +1,7 @@
 //! Everything that is derived from the log.
 //!
 //! The log is folded in runs of a fixed number of events. The open run lives in memory; a full
-//! one is written to sled in bulk, together with the small state that spans runs.
+//! one is written to a file, together with the small state that spans runs.
 
 mod agents;
 mod audits;
@@ -14,17 +14,24 @@ mod health;
 mod index;
 mod job;
 mod lookup;
+mod merge;
 mod milestones;
 mod periods;
+mod postings;
+mod roll_ups;
+mod series;
 mod settle;
 mod shares;
+mod shorten;
+mod sieve;
+mod span;
 mod spend;
 mod store;
 mod trial;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use compact_str::CompactString;
@@ -43,9 +50,11 @@ use self::job::Job;
 pub use self::lookup::JobDetail;
 pub use self::milestones::Milestone;
 pub use self::periods::{CostSums, Period};
+use self::postings::Postings;
+pub use self::series::GroupBy;
+use self::series::SeriesTable;
 pub use self::settle::{CallScan, Unsettled};
-pub use self::spend::{GroupBy, QUARTER, Spend, SpendLine, Totals};
-use self::spend::{Posting, SeriesTable};
+pub use self::spend::{DAY, QUARTER, Spend, SpendLine, Totals};
 use self::store::Store;
 pub use self::trial::Look;
 use self::trial::TrialView;
@@ -62,10 +71,12 @@ struct State {
     position: u64,
     /// The position and fingerprint of the last event before the checkpoint.
     anchor: Option<(u64, u32)>,
-    runs: u32,
     /// Where the open run begins.
     run_start: u64,
     decisions: Vec<u64>,
+    dropped_before: Option<Micros>,
+    /// From each [`Event::Moved`] to its own position.
+    moved: BTreeMap<u64, u64>,
     gaps: Gaps,
     trials: BTreeMap<u32, TrialView>,
     series: SeriesTable,
@@ -85,10 +96,12 @@ type Observer = Box<dyn FnMut(&Event) + Send>;
 
 pub struct Views {
     state: State,
+    /// Holds a store for each length of the log's kept start.
+    folder: PathBuf,
     store: Store,
     log: Reader,
     index: Index,
-    postings: Vec<Posting>,
+    postings: Postings,
     /// The jobs touched in the open run, and in the one before. Others are replayed from the log.
     jobs: [HashMap<JobKey, Job>; 2],
     events_in_run: u64,
@@ -101,30 +114,41 @@ pub struct Views {
 
 impl Views {
     /// Starts from the last checkpoint, or from nothing where that does not fit the log.
-    pub(crate) fn open(path: &Path, log_folder: &Path, checkpoint_events: u64) -> Result<Self> {
-        let mut log = Reader::open(log_folder)?;
-        let mut resume = || -> Result<_> {
-            let store = Store::open(path)?;
-            let state: State = store.state()?.unwrap_or_default();
-            if state
-                .anchor
-                .is_some_and(|(position, print)| log.fingerprint(position) != Some(print))
+    pub(crate) fn open(folder: &Path, mut log: Reader, checkpoint_events: u64) -> Result<Self> {
+        let path = Self::store_path(folder, &log);
+        let resumed = Store::open::<State>(&path).and_then(|found| match found {
+            Some((_, State { anchor: Some((position, print)), .. }))
+                if log.fingerprint(position) != Some(print) =>
             {
-                return Err(LedgerError::Views("they do not match the log".into()));
+                Err(LedgerError::Views("they do not match the log".into()))
             }
-            Ok((Index::open(store.clone(), state.runs)?, store, state))
-        };
-        let (index, store, state) = resume().or_else(|error| {
-            tracing::warn!(%error, "rebuilding the views");
-            let store = Store::create(path)?;
-            Ok::<_, LedgerError>((Index::open(store.clone(), 0)?, store, State::default()))
-        })?;
-        Ok(Self {
+            found => Ok(found),
+        });
+        match resumed.inspect_err(|error| tracing::warn!(%error, "rebuilding the views")) {
+            Ok(Some((store, state))) => Ok(Self::new(folder, store, state, log, checkpoint_events)),
+            _ => Self::empty(folder, &path, log, checkpoint_events),
+        }
+    }
+
+    fn store_path(folder: &Path, log: &Reader) -> PathBuf {
+        folder.join(log.kept_end().to_string())
+    }
+
+    fn empty(folder: &Path, path: &Path, log: Reader, checkpoint_events: u64) -> Result<Self> {
+        // In case a file stands in its place.
+        _ = std::fs::remove_file(folder);
+        let state = State { position: log.start(), ..State::default() };
+        Ok(Self::new(folder, Store::create(path)?, state, log, checkpoint_events))
+    }
+
+    fn new(folder: &Path, store: Store, state: State, log: Reader, checkpoint_events: u64) -> Self {
+        Self {
             state,
+            folder: folder.into(),
             store,
             log,
-            index,
-            postings: Vec::new(),
+            index: Index::default(),
+            postings: Postings::default(),
             jobs: Default::default(),
             events_in_run: 0,
             checkpoint_events: checkpoint_events.max(1),
@@ -132,7 +156,7 @@ impl Views {
             recalibrated: HashSet::default(),
             observer: Box::new(|_| {}),
             horizon: Horizon::at(Micros::MAX),
-        })
+        }
     }
 
     /// Where the next event will be.
@@ -141,7 +165,7 @@ impl Views {
     }
 
     pub(crate) fn reader(&self) -> Result<Reader> {
-        Reader::open(self.log.folder())
+        self.log.reopen()
     }
 
     /// Shows `observer` each event that this process records from now on, once it is on disk.
@@ -149,9 +173,25 @@ impl Views {
         self.observer = Box::new(observer);
     }
 
+    /// At a start. Damage that this meets in the views makes it begin again from nothing.
+    pub(crate) fn resume(mut self, end: u64) -> Result<Self> {
+        match self.catch_up(end) {
+            Err(error @ LedgerError::Views(_)) => {
+                tracing::warn!(%error, "rebuilding the views");
+                let (blueprint, log) = (self.blueprint(), self.reader()?);
+                drop(self);
+                self = blueprint.views_of(log)?;
+                self.catch_up(end)?;
+            }
+            result => result?,
+        }
+        self.sweeper()?();
+        Ok(self)
+    }
+
     pub(crate) fn catch_up(&mut self, end: u64) -> Result<()> {
-        self.log = Reader::open(self.log.folder())?;
-        let mut log = Reader::open(self.log.folder())?;
+        self.log = self.log.reopen()?;
+        let mut log = self.log.reopen()?;
         while self.state.position < end {
             let (event, next) = log.read(self.state.position)?;
             self.fold(&event, next).inspect_err(|_| self.discard())?;
@@ -210,17 +250,16 @@ impl Views {
 
     fn checkpoint(&mut self, last_event: u64) -> Result<()> {
         self.forget_stale_waits();
-        let (mut pages, run) = (store::Pages::default(), self.state.runs);
-        let filter = self.index.write_run(&mut pages)?;
-        spend::write_run(&mut pages, run, &mut self.postings)?;
-        self.write_agent_jobs(&mut pages)?;
+        let run = self.store.write_run(|writer| {
+            self.index.write_run(writer)?;
+            self.postings.write_run(writer)?;
+            agents::write_run(writer, &self.jobs[0], self.state.run_start)
+        })?;
         self.state.anchor = self.log.fingerprint(last_event).map(|print| (last_event, print));
-        self.state.runs += 1;
         let run_start = std::mem::replace(&mut self.state.run_start, self.state.position);
-        let undo = |state: &mut State| (state.runs, state.run_start) = (run, run_start);
-        self.store.save(pages, &self.state).inspect_err(|_| undo(&mut self.state))?;
-        self.index.close_run(filter);
-        self.postings.clear();
+        self.store.save(run, &self.state).inspect_err(|_| self.state.run_start = run_start)?;
+        self.index.close_run();
+        self.postings.close_run();
         self.jobs.swap(0, 1);
         self.jobs[0].clear();
         self.events_in_run = 0;
@@ -228,8 +267,8 @@ impl Views {
     }
 
     /// Makes the next start rebuild the views.
-    pub(crate) fn discard(&self) {
-        self.store.invalidate();
+    pub(crate) fn discard(&mut self) {
+        self.store.set_aside();
     }
 
     /// Fills the tally from the log so far. From here on the gateway adds its own calls to it.

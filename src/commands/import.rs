@@ -117,12 +117,22 @@ pub(crate) async fn run(Args { files, agent, kind, remote }: Args) -> Result<(),
 }
 
 fn describe(new: &Ingested) -> String {
-    let [calls, charges, outcomes, duplicates] =
-        [new.calls, new.charges, new.outcomes, new.duplicates].map(count);
-    let mut text = format!(
-        "Imported {calls} model calls, {charges} tool calls and charges, and {outcomes} outcomes. \
-         {duplicates} more were there already."
-    );
+    let counts = [
+        ("model calls", new.calls),
+        ("tool calls and charges", new.charges),
+        ("outcomes", new.outcomes),
+    ];
+    let listed = counts.map(|(what, number)| format!("{what} ({})", count(number)));
+    let mut text = format!("Imported {}.", listed.join(", "));
+    if new.duplicates > 0 {
+        text += &format!("\nLeft out, as they were there already: {}.", count(new.duplicates));
+    }
+    if new.too_old > 0 {
+        text += &format!(
+            "\nLeft out, as retention has dropped their time and they may be duplicates: {}.",
+            count(new.too_old)
+        );
+    }
     if new.unpriced_calls > 0 {
         text += &format!(
             "\nThe cost of {} is unknown. Those that lack only a price get one once you add a \

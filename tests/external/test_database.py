@@ -11,7 +11,7 @@ from harness.postgres import PASSWORD, Postgres, free_port
 from harness.process import PATIENCE_SECONDS, REPOSITORY, required_path
 
 # The others cut, lock or damage a data folder's own files.
-SUITES = ["agents", "estimates", "export", "mixes", "spend", "trials"]
+SUITES = ["agents", "estimates", "export", "mixes", "retention", "spend", "trials"]
 FIGURES = [
     "/api/spend?by=model",
     "/api/jobs/job-7",

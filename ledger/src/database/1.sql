@@ -23,6 +23,13 @@ CREATE TABLE holdgate_log (
 ALTER TABLE holdgate_log ALTER records SET STORAGE EXTERNAL;
 CREATE INDEX holdgate_log_decisions ON holdgate_log (log_end) WHERE has_decisions;
 
+-- The log's start, once retention has shortened it. It outranks holdgate_log up to its last row's end.
+CREATE TABLE holdgate_kept (
+    log_end bigint PRIMARY KEY,
+    stored timestamptz NOT NULL DEFAULT clock_timestamp(),
+    records bytea NOT NULL
+);
+
 -- One row for each run of a replica. Its bigint times are microseconds by that replica's clock.
 CREATE TABLE holdgate_replicas (
     id text PRIMARY KEY,

@@ -43,13 +43,13 @@ pub(crate) struct Row {
     pub(crate) records: Vec<u8>,
 }
 
-fn damage(position: u64) -> LedgerError {
+pub(super) fn damage(position: u64) -> LedgerError {
     LedgerError::Database(format!(
         "its log is damaged at byte {position}; restore it from a backup"
     ))
 }
 
-fn checked((end, replica, records): (i64, Option<String>, Vec<u8>)) -> Result<Row> {
+pub(super) fn checked((end, replica, records): (i64, Option<String>, Vec<u8>)) -> Result<Row> {
     let positions = (end as u64).saturating_sub(records.len() as u64)..end as u64;
     match frame::is_sealed(&records, 0) {
         true => Ok(Row { positions, replica, records }),
@@ -120,27 +120,50 @@ impl Session {
         let rows = found.into_iter().map(checked).collect::<Result<Vec<_>>>()?;
         let adjoin = rows.windows(2).all(|pair| pair[0].positions.end == pair[1].positions.start);
         let begins = rows.first().is_some_and(|first| first.positions.contains(&position));
-        if adjoin && begins { Ok(rows) } else { Err(damage(position)) }
+        match adjoin && begins {
+            true => Ok(rows),
+            false if position < self.kept_end().await? => Err(LedgerError::Database(
+                "retention has dropped calls that this replica never copied; restart it".into(),
+            )),
+            false => Err(damage(position)),
+        }
     }
 
     pub(super) async fn decisions(&mut self) -> Result<Vec<String>> {
         const NEXT: &str = "SELECT log_end, replica, records FROM holdgate_log
             WHERE has_decisions AND log_end > $1 ORDER BY log_end LIMIT 64";
+        self.begin_snapshot().await?;
         let (mut decisions, mut position) = (Vec::new(), 0);
+        while let Some(row) = self.kept_row_after(position).await? {
+            position = row.add_decisions(position, &mut decisions);
+        }
         loop {
-            let found = in_time(query_as(NEXT).bind(position).fetch_all(&mut self.0)).await?;
+            let found =
+                in_time(query_as(NEXT).bind(position as i64).fetch_all(&mut self.0)).await?;
             if found.is_empty() {
                 return Ok(decisions);
             }
             for row in found {
-                let Row { positions, records, .. } = checked(row)?;
-                position = positions.end as i64;
-                for (_, payload) in frame::payloads(&records) {
-                    if let Some(Event::Decision(json)) = frame::decode(payload) {
-                        decisions.push(json);
-                    }
-                }
+                position = checked(row)?.add_decisions(position, &mut decisions);
             }
         }
+    }
+}
+
+impl Row {
+    /// Its records from `position` on.
+    pub(crate) fn records_from(&self, position: u64) -> &[u8] {
+        let skipped = position.saturating_sub(self.positions.start) as usize;
+        self.records.get(skipped..).unwrap_or_default()
+    }
+
+    /// Returns its end.
+    fn add_decisions(&self, from: u64, decisions: &mut Vec<String>) -> u64 {
+        for (_, payload) in frame::payloads(self.records_from(from)) {
+            if let Some(Event::Decision(json)) = frame::decode(payload) {
+                decisions.push(json);
+            }
+        }
+        self.positions.end
     }
 }

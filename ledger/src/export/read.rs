@@ -1,6 +1,7 @@
 //! Turns an export back into records, and refuses one that was cut or edited.
 
 use std::io::{BufRead, Read};
+use std::ops::Range;
 
 use sha2::{Digest, Sha256};
 
@@ -22,6 +23,8 @@ pub struct Export<R> {
     digest: Sha256,
     pub(super) position: u64,
     pub(super) events: u64,
+    /// The stretch that retention has rewritten.
+    pub(super) kept: Range<u64>,
     is_whole: bool,
 }
 
@@ -40,8 +43,16 @@ pub fn is_export(start: &[u8]) -> bool {
 impl<R: BufRead> Export<R> {
     pub fn open(input: R) -> Result<Self> {
         let (text, digest) = (Vec::new(), Sha256::new());
-        let mut export =
-            Self { input, text, line: 0, digest, position: 0, events: 0, is_whole: false };
+        let mut export = Self {
+            input,
+            text,
+            line: 0,
+            digest,
+            position: 0,
+            events: 0,
+            kept: 0..0,
+            is_whole: false,
+        };
         export.read_line()?;
         match serde_json::from_slice(&export.text) {
             Ok(Header { holdgate_export: FORMAT }) => Ok(export),
@@ -89,6 +100,12 @@ impl<R: BufRead> Export<R> {
                  a newer holdgate"
             ))
         })?;
+        if let Line { position: Some(start), event: Some(Event::Shortened(it)), .. } = line
+            && self.events == 0
+            && start < it.end
+        {
+            (self.position, self.kept) = (start, start..it.end);
+        }
         let event = match line {
             Line { sha256: Some(digest), position: None, event: None, payload: None } => {
                 return self.finish(&digest).map(|()| None);
@@ -107,6 +124,9 @@ impl<R: BufRead> Export<R> {
         if hex::encode(self.digest.clone().finalize()) != digest {
             return Err(self.refuse("the digest does not match, so the file was edited"));
         }
+        if self.position < self.kept.end {
+            return Err(self.refuse("the file ends before its first event says"));
+        }
         if self.read_line()? {
             return Err(self.refuse("the file goes on after its digest"));
         }
@@ -121,8 +141,16 @@ impl<R: BufRead> Export<R> {
             let before = chunk.records.len();
             frame::encode(&mut chunk.records, &event, false).map_err(|error| self.refuse(error))?;
             chunk.has_decisions |= matches!(event, Event::Decision(_));
-            self.position += (chunk.records.len() - before) as u64;
-            self.events += 1;
+            let (start, length) = (self.position, (chunk.records.len() - before) as u64);
+            (self.position, self.events) = (start.saturating_add(length), self.events + 1);
+            if self.position > i64::MAX as u64
+                || (start + 1..self.position).contains(&self.kept.end)
+            {
+                return Err(self.refuse("its position is wrong, so the file was edited"));
+            }
+            if self.position == self.kept.end {
+                break;
+            }
         }
         Ok(Some(chunk).filter(|chunk| !chunk.records.is_empty()))
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::Export;
 use crate::data_dir::{DataDir, sync_folder};
 use crate::error::{At, Result};
-use crate::log::{Appender, Reader};
+use crate::log::{Appender, Draft, Reader};
 use crate::{Database, LedgerError, Options};
 
 /// Becomes `log/` once it is whole.
@@ -30,9 +30,20 @@ impl<R: BufRead> Export<R> {
     }
 
     fn write_log(&mut self, folder: &Path) -> Result<()> {
-        let mut log = Appender::open(&Reader::open(folder)?, 0, Options::default().segment_bytes)?;
-        while let Some(mut chunk) = self.next_chunk()? {
+        let mut coming = self.next_chunk()?;
+        if !self.kept.is_empty() {
+            let mut draft = Draft::create(folder, self.kept.clone())?;
+            while let Some(mut chunk) = coming.take_if(|_| self.position <= self.kept.end) {
+                draft.append(&mut chunk.records)?;
+                coming = self.next_chunk()?;
+            }
+            draft.commit()?;
+        }
+        let segment_bytes = Options::default().segment_bytes;
+        let mut log = Appender::open(&Reader::open(folder)?, self.kept.end, segment_bytes)?;
+        while let Some(mut chunk) = coming {
             log.append(&mut chunk.records).at(folder)?;
+            coming = self.next_chunk()?;
         }
         Ok(())
     }
@@ -46,7 +57,14 @@ impl<R: BufRead> Export<R> {
             return Err(LedgerError::NotEmpty("the database".into()));
         }
         while let Some(chunk) = self.next_chunk()? {
-            session.insert_imported(self.position, chunk.records, chunk.has_decisions).await?;
+            match self.position <= self.kept.end {
+                true => session.insert_kept(self.position, chunk.records).await?,
+                false => {
+                    session
+                        .insert_imported(self.position, chunk.records, chunk.has_decisions)
+                        .await?
+                }
+            }
         }
         session.end_import(self.position).await?;
         session.close().await;

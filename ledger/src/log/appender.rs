@@ -4,9 +4,12 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
+
 use super::{Reader, frame, segment_path};
 use crate::data_dir::sync_folder;
 use crate::error::{At, Result};
+use crate::{DAY, Micros};
 
 /// A whole block, as a full disk may still have room in the file's last one.
 const PROBE_BYTES: usize = 4096;
@@ -16,6 +19,8 @@ pub(crate) struct Appender {
     folder: PathBuf,
     segment_bytes: u64,
     segment_start: u64,
+    /// The day of the file's writes. Each day begins a new one, so that retention can delete the last.
+    day: Micros,
     file: File,
     end: u64,
     /// A failed write may have left bytes past `end`.
@@ -39,9 +44,11 @@ impl Appender {
             tracing::warn!(bytes, %kept_in, "cut an unfinished write from the end of the log");
         }
         let file = open_segment(folder, last.start).at(folder)?;
+        let modified = file.metadata().and_then(|it| it.modified()).at(folder)?;
+        let day = Timestamp::try_from(modified).unwrap_or_default().as_microsecond() / DAY;
         let (segment_start, needs_cut) = (last.start, true);
         let mut appender =
-            Self { folder: folder.into(), segment_bytes, segment_start, file, end, needs_cut };
+            Self { folder: folder.into(), segment_bytes, segment_start, day, file, end, needs_cut };
         appender.cut().at(folder)?;
         Ok(appender)
     }
@@ -62,9 +69,10 @@ impl Appender {
     /// Puts `bytes` on disk past the end, where they stay only if the caller moves the end.
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.cut()?;
-        if self.end - self.segment_start >= self.segment_bytes {
+        let (length, today) = (self.end - self.segment_start, crate::now() / DAY);
+        if length >= self.segment_bytes || today != self.day {
             self.file = open_segment(&self.folder, self.end)?;
-            self.segment_start = self.end;
+            (self.segment_start, self.day) = (self.end, today);
         }
         self.needs_cut = true;
         let written = self.file.write_all(bytes).and_then(|()| self.file.sync_data());

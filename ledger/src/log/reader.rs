@@ -1,100 +1,93 @@
 //! Reads records by position, and tells a torn tail from damage.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::{Arc, Weak};
 
+use super::files::Files;
 use super::frame::{self, HEADER, Header};
+use super::kept::Kept;
 use super::segment_path;
-use crate::data_dir::sync_folder;
+use crate::Event;
 use crate::error::{At, Result};
-use crate::{Event, LedgerError};
 
 #[derive(Debug)]
 pub(crate) struct Reader {
-    folder: PathBuf,
-    /// The positions that each file held when the folder was last listed.
-    segments: Vec<Range<u64>>,
-    /// Whether the first files may have been deleted on purpose.
-    is_trimmed: bool,
+    files: Files,
+    /// Shared by all that were reopened from one reader. Their files stay while any is alive.
+    lease: Arc<()>,
     cursor: Option<Cursor>,
     payload: Vec<u8>,
 }
 
 #[derive(Debug)]
 struct Cursor {
-    segment_start: u64,
+    place: (u64, bool),
     position: u64,
     file: BufReader<File>,
 }
 
 impl Reader {
     pub(crate) fn open(folder: &Path) -> Result<Self> {
-        Self::new(folder, false)
+        Self::with_start(folder, Kept::latest(folder)?)
+    }
+
+    pub(super) fn with_start(folder: &Path, kept: Option<Kept>) -> Result<Self> {
+        Self::new(Files::unlisted(folder, kept, false), Arc::default())
     }
 
     pub(crate) fn open_trimmed(folder: &Path) -> Result<Self> {
-        Self::new(folder, true)
+        Self::new(Files::unlisted(folder, None, true), Arc::default())
     }
 
-    fn new(folder: &Path, is_trimmed: bool) -> Result<Self> {
-        let (folder, segments, payload) = (folder.into(), Vec::new(), Vec::new());
-        let mut reader = Self { folder, segments, is_trimmed, cursor: None, payload };
-        reader.list_segments()?;
-        Ok(reader)
+    /// Another that finds the same events at the same positions, whatever retention does.
+    pub(crate) fn reopen(&self) -> Result<Self> {
+        Self::new(self.files.clone(), Arc::clone(&self.lease))
+    }
+
+    fn new(mut files: Files, lease: Arc<()>) -> Result<Self> {
+        files.list()?;
+        Ok(Self { files, lease, cursor: None, payload: Vec::new() })
+    }
+
+    pub(crate) fn into_lease(self) -> Weak<()> {
+        Arc::downgrade(&self.lease)
     }
 
     pub(crate) fn folder(&self) -> &Path {
-        &self.folder
+        &self.files.folder
     }
 
     /// The last file's positions, intact or not.
     pub(crate) fn last_segment(&self) -> Range<u64> {
-        self.segments.last().cloned().unwrap_or_default()
+        self.files.last_segment()
     }
 
     /// The first position that is still there.
     pub(crate) fn start(&self) -> u64 {
-        self.segments.first().map_or(0, |segment| segment.start)
+        self.files.start()
+    }
+
+    /// Where the stretch ends that retention has rewritten; 0 if there is none.
+    pub(crate) fn kept_end(&self) -> u64 {
+        self.files.kept_end()
     }
 
     /// Deletes the files that end by `position`, but never the last.
     pub(crate) fn trim(&mut self, position: u64) -> Result<()> {
-        while let [first, _, ..] = &self.segments[..]
-            && first.end <= position
-        {
-            let path = segment_path(&self.folder, first.start);
-            // One by one on disk too, so that a crash leaves no hole.
-            fs::remove_file(&path).and_then(|()| sync_folder(&self.folder)).at(&path)?;
-            self.segments.remove(0);
-        }
-        Ok(())
+        self.files.trim(position)
+    }
+
+    /// Deletes drafts, and the files that the kept one stands for.
+    pub(crate) fn delete_superseded(&self) {
+        self.files.delete_superseded();
     }
 
     fn list_segments(&mut self) -> Result<()> {
-        let mut starts = Vec::new();
-        for entry in fs::read_dir(&self.folder).at(&self.folder)? {
-            let name = entry.at(&self.folder)?.file_name();
-            let digits = name.to_str().and_then(|name| name.strip_suffix(".log"));
-            starts.extend(digits.and_then(|digits| digits.parse::<u64>().ok()));
-        }
-        starts.sort_unstable();
-        // Lengths come after all names: a file has stopped growing once the next one exists.
-        let first = starts.first().copied().filter(|_| self.is_trimmed).unwrap_or(0);
-        let (mut segments, mut previous) = (Vec::new(), first..first);
-        for start in starts {
-            if start != previous.end {
-                let path = segment_path(&self.folder, previous.start);
-                return Err(LedgerError::Damaged { path, offset: previous.end - previous.start });
-            }
-            let path = segment_path(&self.folder, start);
-            previous = start..start.saturating_add(fs::metadata(&path).at(&path)?.len());
-            segments.push(previous.clone());
-        }
-        self.segments = segments;
         self.forget_read_ahead();
-        Ok(())
+        self.files.list()
     }
 
     /// What was buffered beyond the log's end may since have been cut and written again.
@@ -102,25 +95,15 @@ impl Reader {
         self.cursor = None;
     }
 
-    fn segment_start(&self, position: u64) -> u64 {
-        let earlier = self.segments.partition_point(|segment| segment.start <= position);
-        self.segments[..earlier].last().map_or(0, |segment| segment.start)
-    }
-
-    fn damage(&self, position: u64) -> LedgerError {
-        let start = self.segment_start(position);
-        LedgerError::Damaged { path: segment_path(&self.folder, start), offset: position - start }
-    }
-
     /// Loads the record's payload; `None` where there is no intact record.
     fn load(&mut self, position: u64) -> Result<Option<Header>> {
-        let segment_start = self.segment_start(position);
+        let place = self.files.place_of(position);
         let mut read = || -> std::io::Result<Option<Header>> {
             let mut cursor = match self.cursor.take() {
-                Some(cursor) if cursor.segment_start == segment_start => cursor,
+                Some(cursor) if cursor.place == place => cursor,
                 _ => {
-                    let file = File::open(segment_path(&self.folder, segment_start))?;
-                    Cursor { segment_start, position: segment_start, file: BufReader::new(file) }
+                    let file = File::open(self.files.path(place))?;
+                    Cursor { place, position: place.0, file: BufReader::new(file) }
                 }
             };
             cursor.file.seek_relative(position as i64 - cursor.position as i64)?;
@@ -135,7 +118,7 @@ impl Reader {
         };
         match read() {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => Ok(None),
-            result => result.at(&self.folder),
+            result => result.at(self.folder()),
         }
     }
 
@@ -147,13 +130,15 @@ impl Reader {
             None => self.list_segments().and_then(|()| self.load(position))?,
             loaded => loaded,
         };
-        loaded.ok_or_else(|| self.damage(position))
+        loaded.ok_or_else(|| self.files.damage(position))
     }
 
     /// The event at `position`, and the position of the next.
     pub(crate) fn read(&mut self, position: u64) -> Result<(Event, u64)> {
         let next = position + (HEADER + self.load_intact(position)?.length) as u64;
-        frame::decode(&self.payload).map(|event| (event, next)).ok_or_else(|| self.damage(position))
+        frame::decode(&self.payload)
+            .map(|event| (event, next))
+            .ok_or_else(|| self.files.damage(position))
     }
 
     /// Whole groups of records from the start of `positions`, until they pass `enough` bytes.
@@ -197,8 +182,8 @@ impl Reader {
         let (mut position, mut end) = (from, from);
         while position < last.end {
             let Some(header) = self.load(position)? else {
-                if position < last.start || self.has_later_write(position)? {
-                    return Err(self.damage(position));
+                if position < last.start.max(self.kept_end()) || self.has_later_write(position)? {
+                    return Err(self.files.damage(position));
                 }
                 break;
             };
@@ -223,7 +208,7 @@ impl Reader {
     /// The last file's bytes from `position` on, as far as they went when it was listed.
     pub(crate) fn tail(&self, position: u64) -> Result<Vec<u8>> {
         let last = self.last_segment();
-        let (path, mut bytes) = (segment_path(&self.folder, last.start), Vec::new());
+        let (path, mut bytes) = (segment_path(self.folder(), last.start), Vec::new());
         let mut file = File::open(&path).at(&path)?;
         file.seek(SeekFrom::Start(position.saturating_sub(last.start))).at(&path)?;
         file.take(last.end.saturating_sub(position)).read_to_end(&mut bytes).at(&path)?;

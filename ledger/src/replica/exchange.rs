@@ -14,14 +14,13 @@ use crate::database::Session;
 use crate::error::Result;
 use crate::pipeline::{Batch, Done, Queues};
 use crate::views::Horizon;
-use crate::{Database, LedgerError, Replica};
+use crate::{LedgerError, Replica};
 
 /// The longest pause between rounds, and the shortest between two reports to the other replicas.
 const TICK: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_millis(250);
 
 pub(super) struct Exchange {
-    database: Database,
     link: Arc<Link>,
     queues: Arc<Queues>,
     spools: Spools,
@@ -32,6 +31,8 @@ struct Connected {
     session: Session,
     since: Instant,
     last_tick: Option<Instant>,
+    /// No row of the log ends by this position.
+    deleted_until: u64,
 }
 
 fn horizon(roster: &[Replica]) -> Horizon {
@@ -43,14 +44,13 @@ fn horizon(roster: &[Replica]) -> Horizon {
 
 impl Exchange {
     pub(super) fn new(
-        database: Database,
         link: Arc<Link>,
         queues: Arc<Queues>,
         spools: Spools,
         mirror: Mirror,
     ) -> Self {
         link.note_unsent(0, spools.inherited_bytes());
-        Self { database, link, queues, spools, mirror }
+        Self { link, queues, spools, mirror }
     }
 
     pub(super) fn mirror_end(&self) -> u64 {
@@ -74,6 +74,7 @@ impl Exchange {
         let (mut session, ledger) = self.connect().await?;
         self.send_inherited(&mut session).await?;
         let horizon = horizon(&session.roster().await?);
+        self.mirror.skip_dropped(&mut session).await?;
         self.copy_log(&mut session, drop).await?;
         self.mirror.mark_joined(ledger)?;
         session.close().await;
@@ -82,7 +83,7 @@ impl Exchange {
 
     /// Also returns the ledger's id.
     async fn connect(&mut self) -> Result<(Session, String)> {
-        let mut session = self.database.connect().await?;
+        let mut session = self.link.database.connect().await?;
         let ledger = session.migrate().await?;
         self.mirror.check(&mut session, &ledger).await?;
         Ok((session, ledger))
@@ -138,7 +139,7 @@ impl Exchange {
                 let (mut session, _) = self.connect().await?;
                 self.spools.own.enter(&mut session, &self.link.folder).await?;
                 self.send_inherited(&mut session).await?;
-                Connected { session, since: Instant::now(), last_tick: None }
+                Connected { session, since: Instant::now(), last_tick: None, deleted_until: 0 }
             }
         };
         let (session, own) = (&mut connected.session, &mut self.spools.own);
@@ -155,6 +156,7 @@ impl Exchange {
                 session.report(&self.link.id, spooled.whole_until).await?;
             }
             roster = Some(session.roster().await?);
+            self.link.note_kept_end(session.kept_end().await?);
         }
         self.copy_log(session, |batch| _ = batches.send(batch)).await?;
         let (horizon, queries) = (roster.as_deref().map(horizon), self.link.take_queries());
@@ -188,16 +190,28 @@ impl Exchange {
         Ok(())
     }
 
-    async fn act(&self, Connected { session, since, .. }: &mut Connected) -> Result<()> {
-        let timeout = self.database.replica_timeout;
+    async fn act(
+        &self,
+        Connected { session, since, deleted_until, .. }: &mut Connected,
+    ) -> Result<()> {
+        let timeout = self.link.database.replica_timeout;
         if !*self.link.acting.borrow() {
             if session.try_acting(&self.link.id).await? {
                 tracing::info!(replica = self.link.id, "this replica now acts for all");
                 self.link.acting.send_replace(true);
             }
+            return Ok(());
+        }
         // After an outage every replica is silent, and each gets the whole timeout to return.
-        } else if since.elapsed() > timeout && session.give_up_on_silent(timeout).await? > 0 {
+        if since.elapsed() <= timeout {
+            return Ok(());
+        }
+        if session.give_up_on_silent(timeout).await? > 0 {
             tracing::warn!("a replica has gone silent; verdicts no longer wait for its calls");
+        }
+        let kept_end = self.link.kept_end();
+        if *deleted_until < kept_end && !session.delete_superseded(timeout).await? {
+            *deleted_until = kept_end;
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use tokio::sync::{Notify, watch};
 use super::Replicas;
 use super::spool::Spool;
 use crate::pipeline::{Batch, Done, Query, lock};
-use crate::{LedgerError, Micros, Replica};
+use crate::{Database, LedgerError, Micros, Replica};
 
 /// Once no round has ended for this long, the spool alone confirms a commit.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(1);
@@ -70,6 +70,8 @@ struct State {
     recovered: Option<Instant>,
     last_round: Instant,
     roster: Vec<Replica>,
+    /// In the database.
+    kept_end: u64,
 }
 
 impl State {
@@ -83,13 +85,14 @@ impl State {
 pub(crate) struct Link {
     pub(super) id: String,
     pub(super) folder: PathBuf,
+    pub(crate) database: Database,
     pub(super) acting: watch::Sender<bool>,
     pub(super) wake: Notify,
     state: Mutex<State>,
 }
 
 impl Link {
-    pub(super) fn new(folder: &Path, spool: &Spool) -> Self {
+    pub(super) fn new(folder: &Path, spool: &Spool, database: Database) -> Self {
         let state = State {
             spooled: Spooled { end: 0, whole_until: spool.started, stopped_whole: None },
             sent: 0,
@@ -101,9 +104,10 @@ impl Link {
             recovered: None,
             last_round: Instant::now(),
             roster: Vec::new(),
+            kept_end: 0,
         };
         let (id, folder, acting) = (spool.id.clone(), folder.into(), watch::Sender::new(false));
-        Self { id, folder, acting, wake: Notify::new(), state: Mutex::new(state) }
+        Self { id, folder, database, acting, wake: Notify::new(), state: Mutex::new(state) }
     }
 
     /// The time that a start took does not count against the database.
@@ -170,6 +174,14 @@ impl Link {
     pub(super) fn note_unsent(&self, sent: u64, inherited_bytes: u64) {
         let mut state = lock(&self.state);
         (state.sent, state.inherited_bytes) = (sent, inherited_bytes);
+    }
+
+    pub(super) fn note_kept_end(&self, end: u64) {
+        lock(&self.state).kept_end = end;
+    }
+
+    pub(crate) fn kept_end(&self) -> u64 {
+        lock(&self.state).kept_end
     }
 
     pub(super) fn confirm_commits(&self) {

@@ -15,7 +15,8 @@ const LEDGER_FILE: &str = "LEDGER";
 pub(super) struct Mirror {
     folder: PathBuf,
     ledger: Option<String>,
-    log: Reader,
+    log_folder: PathBuf,
+    segment_bytes: u64,
     appender: Appender,
 }
 
@@ -26,7 +27,13 @@ impl Mirror {
         let end = log.intact_end(checked)?;
         let appender = Appender::open(&log, end, segment_bytes)?;
         let ledger = read_file(dir.path(), LEDGER_FILE)?.map(|text| text.trim().into());
-        Ok(Self { folder: dir.path().into(), ledger, log, appender })
+        Ok(Self {
+            folder: dir.path().into(),
+            ledger,
+            log_folder: dir.log(),
+            segment_bytes,
+            appender,
+        })
     }
 
     pub(super) fn end(&self) -> u64 {
@@ -40,7 +47,7 @@ impl Mirror {
     /// Once the mirror has caught up: a part of the log would serve routes that are long gone.
     pub(super) fn mark_joined(&mut self, ledger: String) -> Result<()> {
         if self.ledger.is_none() {
-            replace_file(&self.folder, LEDGER_FILE, &format!("{ledger}\n"))?;
+            replace_file(&self.folder, LEDGER_FILE, format!("{ledger}\n"))?;
             self.ledger = Some(ledger);
         }
         Ok(())
@@ -56,17 +63,33 @@ impl Mirror {
     }
 
     async fn ends_alike(&mut self, session: &mut Session) -> Result<bool> {
-        let Some(last_byte) = self.end().checked_sub(1) else { return Ok(true) };
-        if session.log_end().await? <= last_byte {
+        let (end, kept_end) = (self.end(), session.kept_end().await?);
+        if end <= kept_end {
+            return Ok(true);
+        }
+        if session.log_end().await? < end {
             return Ok(false);
         }
-        Ok(session.rows_from(last_byte, 1).await?.first().is_some_and(|row| {
-            let ours = self.log.copy(row.positions.start..self.appender.end(), usize::MAX);
-            ours.is_ok_and(|mut ours| {
+        let mut log = Reader::open(&self.log_folder)?;
+        Ok(session.rows_from(end - 1, 1).await?.first().is_some_and(|row| {
+            let from = row.positions.start.max(kept_end).max(log.kept_end());
+            let mut theirs = row.records_from(from).to_vec();
+            frame::seal(&mut theirs, 0);
+            log.copy(from..end, usize::MAX).is_ok_and(|mut ours| {
                 frame::seal(&mut ours, 0);
-                row.records.starts_with(&ours)
+                theirs.starts_with(&ours)
             })
         }))
+    }
+
+    /// Before anything is folded: takes the kept start in place of rows that may be gone.
+    pub(super) async fn skip_dropped(&mut self, session: &mut Session) -> Result<()> {
+        if self.end() < session.kept_end().await? {
+            session.fetch_kept(&self.log_folder).await?.commit()?;
+            let log = Reader::open(&self.log_folder)?;
+            self.appender = Appender::open(&log, log.kept_end(), self.segment_bytes)?;
+        }
+        Ok(())
     }
 
     /// Copies the next rows, which must be there. `own` is this run's id.
@@ -74,13 +97,12 @@ impl Mirror {
         let mut batch = Batch { position: self.end(), ..Batch::default() };
         for row in session.rows_from(batch.position, ENOUGH_BYTES).await? {
             // A crash can leave the mirror with a part of a row.
-            let copied = batch.position.saturating_sub(row.positions.start) as usize;
-            batch.records.extend_from_slice(row.records.get(copied..).unwrap_or_default());
+            batch.records.extend_from_slice(row.records_from(batch.position));
             if row.replica.as_deref() != Some(own) {
                 batch.elsewhere.push(row.positions);
             }
         }
-        self.appender.append(&mut batch.records).at(self.log.folder())?;
+        self.appender.append(&mut batch.records).at(&self.log_folder)?;
         Ok(batch)
     }
 }

@@ -7,15 +7,16 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use compact_str::CompactString;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use holdgate_economics::{JobFacts, Judged};
 use serde::{Deserialize, Serialize};
 
 use super::Views;
 use super::job::Job;
 use super::shares::Share;
+use super::span::{ROWS_PER_BLOCK, Table, Writer};
 use super::spend::DAY;
-use super::store::{Pages, Store, Table};
+use super::store::Spans;
 use crate::error::Result;
 use crate::log::Reader;
 use crate::{Event, JobKey, LedgerError, Micros, Source};
@@ -31,61 +32,80 @@ pub struct AgentJob {
 
 /// One agent's jobs as they stood, to be read away from the fold's thread.
 pub struct AgentJobs {
-    store: Store,
+    spans: Spans,
     log: Reader,
     agent: u64,
     times: Range<Micros>,
-    closed_runs: u32,
     open_run: Vec<AgentJob>,
 }
 
-fn place(day: Micros, run: u32) -> u64 {
-    (day as u64) << 32 | u64::from(run)
+impl AgentJob {
+    /// On disk, a row's position and time are their distances from the row before.
+    fn shift(&mut self, position: u64, began: Micros) {
+        self.position = self.position.wrapping_add(position);
+        self.began = self.began.wrapping_add(began);
+    }
+}
+
+fn agent_job(key: JobKey, job: &Job, share: &Share, run_start: u64) -> AgentJob {
+    let judge = job.outcome_from(Source::Judge);
+    let judged = judge.filter(|_| job.outcome_from(Source::System).is_none()).map(|it| Judged {
+        passed: it.score.passes(),
+        key: key.short() as u32,
+        stratum: job.shares.as_ref().and_then(|it| it.stratum.clone()),
+    });
+    let Share { position, began, spend, calls, charges, unpriced, repeats_a_tool, .. } = *share;
+    let outcome = job.merged();
+    let facts = JobFacts { spend, calls, charges, unpriced, repeats_a_tool, outcome, judged };
+    AgentJob { position, began, is_revised: position < run_start, facts }
+}
+
+fn shares(
+    jobs: &HashMap<JobKey, Job>,
+) -> impl Iterator<Item = (&CompactString, JobKey, &Job, &Share)> {
+    jobs.iter().flat_map(|(key, job)| {
+        let shares = job.shares.iter().flat_map(|shares| &shares.all);
+        shares.filter_map(move |share| Some((share.agent.as_ref()?, *key, job, share)))
+    })
+}
+
+pub(super) fn write_run(
+    writer: &mut Writer,
+    jobs: &HashMap<JobKey, Job>,
+    run_start: u64,
+) -> Result<()> {
+    let mut days = BTreeMap::<_, Vec<_>>::new();
+    for (agent, key, job, share) in shares(jobs) {
+        days.entry((agent, share.began / DAY)).or_default().push((key, job, share));
+    }
+    for ((agent, day), mut jobs) in days {
+        jobs.sort_unstable_by_key(|(.., share)| share.position);
+        for block in jobs.chunks(ROWS_PER_BLOCK) {
+            let mut last = (0_u64, 0);
+            let rows = block.iter().map(|(key, job, share)| {
+                let mut row = agent_job(*key, job, share, run_start);
+                let (position, began) = std::mem::replace(&mut last, (row.position, row.began));
+                row.shift(position.wrapping_neg(), -began);
+                row
+            });
+            let key = (Table::AgentJobs, JobKey::of(agent).short(), day as u64);
+            writer.add_block(key, &rows.collect::<Vec<_>>())?;
+        }
+    }
+    Ok(())
 }
 
 impl Views {
-    fn agent_job(&self, key: JobKey, job: &Job, share: &Share) -> AgentJob {
-        let judge = job.outcome_from(Source::Judge);
-        let judged =
-            judge.filter(|_| job.outcome_from(Source::System).is_none()).map(|it| Judged {
-                passed: it.score.passes(),
-                key: key.short() as u32,
-                stratum: job.shares.as_ref().and_then(|it| it.stratum.clone()),
-            });
-        let Share { position, began, spend, calls, charges, unpriced, repeats_a_tool, .. } = *share;
-        let outcome = job.merged();
-        let facts = JobFacts { spend, calls, charges, unpriced, repeats_a_tool, outcome, judged };
-        AgentJob { position, began, is_revised: position < self.state.run_start, facts }
-    }
-
-    fn open_shares(&self) -> impl Iterator<Item = (&CompactString, JobKey, &Job, &Share)> {
-        self.jobs[0].iter().flat_map(|(key, job)| {
-            let shares = job.shares.iter().flat_map(|shares| &shares.all);
-            shares.filter_map(move |share| Some((share.agent.as_ref()?, *key, job, share)))
-        })
-    }
-
-    pub(super) fn write_agent_jobs(&self, pages: &mut Pages) -> Result<()> {
-        let mut days = BTreeMap::<_, Vec<_>>::new();
-        for (agent, key, job, share) in self.open_shares() {
-            days.entry((agent, share.began / DAY)).or_default().push((key, job, share));
-        }
-        days.into_iter().try_for_each(|((agent, day), jobs)| {
-            let rows = jobs.into_iter().map(|(key, job, share)| self.agent_job(key, job, share));
-            let place = place(day, self.state.runs);
-            pages.add_items(Table::AgentJobs, JobKey::of(agent).short(), rows, |_| place)
-        })
-    }
-
     /// Those that began within `times`.
     pub fn agent_jobs(&self, agent: &str, times: Range<Micros>) -> Result<AgentJobs> {
-        let open = self.open_shares().filter(|it| it.0 == agent && times.contains(&it.3.began));
+        let open = shares(&self.jobs[0]).filter(|it| it.0 == agent && times.contains(&it.3.began));
         Ok(AgentJobs {
-            open_run: open.map(|(_, key, job, share)| self.agent_job(key, job, share)).collect(),
-            store: self.store.clone(),
-            log: Reader::open(self.log.folder())?,
+            open_run: open
+                .map(|(_, key, job, share)| agent_job(key, job, share, self.state.run_start))
+                .collect(),
+            spans: self.store.spans.clone(),
+            log: self.log.reopen()?,
             agent: JobKey::of(agent).short(),
-            closed_runs: self.state.runs,
             times,
         })
     }
@@ -106,15 +126,21 @@ impl AgentJobs {
             }
         };
         self.open_run.iter().for_each(&mut offer);
-        let [first, last] = [self.times.start, self.times.end].map(|at| at.max(0) / DAY);
-        let places = place(first, 0)..place(last + 1, 0);
-        self.store.visit_backwards(Table::AgentJobs, self.agent, places, |place, job| {
-            // A checkpoint since the snapshot holds the open run again.
-            if (place as u32) < self.closed_runs {
-                offer(&job);
+        let key =
+            |at: Micros, more| (Table::AgentJobs, self.agent, (at.max(0) / DAY + more) as u64);
+        for span in self.spans.iter().rev() {
+            for page in span.pages(key(self.times.start, 0)..key(self.times.end, 1)).iter().rev() {
+                for block in span.read_blocks::<AgentJob>(page)?.into_iter().rev() {
+                    let mut last = (0, 0);
+                    for mut job in block {
+                        job.shift(last.0, last.1);
+                        last = (job.position, job.began);
+                        offer(&job);
+                    }
+                }
             }
-            Ok(())
-        })
+        }
+        Ok(())
     }
 
     /// The task id of the job at an [`AgentJob::position`].

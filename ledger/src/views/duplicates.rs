@@ -22,7 +22,7 @@ impl Views {
                 self.call(call.id)?.is_some() || self.has_response_of(call)?
             }
             Event::Outcome(Outcome { import_id: Some(id), .. }) => {
-                let found = self.index.find(id.short(), |position| {
+                let found = self.index.find(&self.store.spans, id.short(), |position| {
                     let is_it = |it: &Outcome| it.import_id == Some(*id);
                     Ok(matches!(self.log.read(position)?.0, Event::Outcome(it) if is_it(&it))
                         .then_some(()))

@@ -9,17 +9,19 @@ use holdgate_holdout::record::UnitEvidence;
 use holdgate_holdout::{ArmSums, UnitRow};
 
 use super::Views;
-use super::index::Index;
+use super::index::JobIndex;
 use super::job::Job;
 use crate::error::Result;
 use crate::log::Reader;
-use crate::{Cost, Event, JobKey, Micros, Trial};
+use crate::{Cost, Event, JobKey, LedgerError, Micros, Trial};
 
 /// What is needed to list one trial's units as they stood at any earlier position.
 pub struct Evidence {
     trial: Trial,
     opened_at: u64,
-    index: Index,
+    /// From where a look was to where retention has moved that point of the log.
+    moved: BTreeMap<u64, u64>,
+    index: JobIndex,
     log: Reader,
 }
 
@@ -30,8 +32,9 @@ impl Views {
         Ok(Evidence {
             trial,
             opened_at,
-            index: self.index.snapshot(),
-            log: Reader::open(self.log.folder())?,
+            moved: self.state.moved.clone(),
+            index: self.index.snapshot(&self.store.spans),
+            log: self.log.reopen()?,
         })
     }
 
@@ -52,6 +55,11 @@ impl Views {
 impl Evidence {
     /// The units behind a [`super::Look`] with this position and `mature_before`.
     pub fn units(&mut self, position: u64, mature_before: Micros) -> Result<Vec<UnitEvidence>> {
+        let position = match self.moved.get(&position) {
+            Some(moved) => *moved,
+            None if position < self.log.kept_end() => return Err(LedgerError::NoRecord(position)),
+            None => position,
+        };
         let (trial, mut unit_ids) = (&self.trial, HashMap::<JobKey, CompactString>::default());
         self.log.scan(self.opened_at..position, |_, event| {
             let (assignment, task, user) = match event {

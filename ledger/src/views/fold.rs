@@ -5,15 +5,16 @@ use std::collections::hash_map::Entry;
 use holdgate_holdout::UnitRow;
 use smallvec::SmallVec;
 
+use super::index::job_events_in;
 use super::job::Job;
-use super::spend::Posting;
+use super::postings::Posting;
 use super::trial::TrialView;
 use super::{State, Views};
 use crate::error::Result;
 use crate::{Calibration, Call, Cost, Event, JobKey, Micros, Outcome, Repriced, Subject};
 
 /// No reply streams for this long, so an outcome that has waited so long for its reply never matches.
-const LONGEST_WAIT: Micros = 86_400_000_000;
+pub(super) const LONGEST_WAIT: Micros = 86_400_000_000;
 /// Targets come from clients, so what is kept for each has a limit.
 const MOST_TARGETS: usize = 10_000;
 
@@ -63,6 +64,9 @@ impl Views {
             }
             Event::Decision(_) => self.state.decisions.push(position),
             Event::Stopped(_) => {}
+            Event::Shortened(it) => self.state.dropped_before = Some(it.before),
+            Event::Moved(from) => _ = self.state.moved.insert(*from, position),
+            Event::RolledUp(roll_up) => self.apply_roll_up(roll_up),
             Event::Gap(gap) => {
                 let trials = self.state.trials.values_mut();
                 trials.for_each(|trial| trial.count_unrecorded(position, gap.unrecorded_calls));
@@ -122,7 +126,8 @@ impl Views {
             let before = Posting::new(&charge, self.state.series.id(&charge), 0);
             charge.agent.clone_from(&first.agent);
             let after = Posting::new(&charge, self.state.series.id(&charge), 0);
-            self.postings.extend([before.reversed(charge.cost), after]);
+            self.postings.push(before.reversed(charge.cost));
+            self.postings.push(after);
         }
         Ok(())
     }
@@ -173,7 +178,8 @@ impl Views {
         self.update_job(key, event, position, repriced.at)?;
         self.index.add_id(call.id.short(), position);
         let posting = Posting::new(call, self.state.series.id(call), 0);
-        self.postings.extend([posting.reversed(repriced.was), posting]);
+        self.postings.push(posting.reversed(repriced.was));
+        self.postings.push(posting);
         if let Some(name) = &call.key {
             self.state.keys.entry(name.clone()).or_default().change(call.ended(), was, is);
             self.tally.keys.entry(name.clone()).or_default().change(call.ended(), was, is);
@@ -192,7 +198,7 @@ impl Views {
                 Some(job) => job,
                 None => {
                     let mut job = Job::default();
-                    for position in self.index.job_events_in_closed_runs(key)? {
+                    for position in job_events_in(&self.store.spans, key)? {
                         state.replay(&mut job, key, &self.log.read(position)?.0, position);
                     }
                     job

@@ -8,9 +8,7 @@ use holdgate_pricing::Usd;
 use smallvec::SmallVec;
 
 use super::shares::Shares;
-use crate::{
-    Assignment, Call, Cost, Event, JobKey, Micros, Outcome, Source, Subject, Trial, TrialKind,
-};
+use crate::{Assignment, Call, Cost, Event, JobKey, Micros, Outcome, Source, Trial, TrialKind};
 
 /// Finds a trial by its id.
 pub(super) type Trials<'a> = &'a dyn Fn(u32) -> Option<&'a Trial>;
@@ -58,15 +56,7 @@ struct Reports {
 impl Job {
     /// Whether `event` can be this job's, which a 64-bit hash alone does not prove.
     pub(super) fn owns(key: JobKey, event: &Event) -> bool {
-        match event {
-            Event::Call(call) | Event::Withdrawn(call) => call.job_key() == key,
-            Event::Enrolled(enrolled) => JobKey::of(&enrolled.task) == key,
-            Event::Repriced(repriced) => repriced.call.job_key() == key,
-            Event::Capped(capped) => JobKey::of(&capped.task) == key,
-            Event::Outcome(Outcome { subject: Subject::Task(task), .. }) => JobKey::of(task) == key,
-            Event::Outcome(_) => true,
-            _ => false,
-        }
+        event.job_key().map_or(matches!(event, Event::Outcome(_)), |own| own == key)
     }
 
     pub(super) fn apply(&mut self, event: &Event, position: u64, trials: Trials<'_>) {

@@ -48,7 +48,7 @@ impl Views {
         hash: u64,
         is_it: impl Fn(&Call) -> bool,
     ) -> Result<Option<Call>> {
-        let found = self.index.find(hash, |position| {
+        let found = self.index.find(&self.store.spans, hash, |position| {
             Ok(match self.log.read(position)?.0 {
                 Event::Call(call) | Event::Repriced(Repriced { call, .. }) => {
                     is_it(&call).then_some(Some(call))
@@ -74,7 +74,7 @@ impl Views {
     pub fn job(&mut self, task: &str) -> Result<Option<JobDetail>> {
         let (key, mut job) = (JobKey::of(task), Job::default());
         let (mut calls, mut places, mut withdrawn) = (Vec::new(), HashMap::default(), Vec::new());
-        for position in self.index.job_events(key)? {
+        for position in self.index.job_events(&self.store.spans, key)? {
             let (event, _) = self.log.read(position)?;
             self.state.replay(&mut job, key, &event, position);
             match event {

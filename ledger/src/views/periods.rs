@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::spend::QUARTER;
 use crate::Micros;
 
-/// One arm's jobs, mature or not.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+/// One arm's jobs, mature or not. The log stores this type.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CostSums {
     pub jobs: u64,
     pub calls: u64,
@@ -53,7 +53,8 @@ impl CostSums {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// The log stores this type.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Period {
     /// When its first and its last job began.
     pub jobs_began: Option<(Micros, Micros)>,
@@ -65,6 +66,13 @@ impl Period {
     fn cover(&mut self, (first, last): (Micros, Micros)) {
         let (earliest, latest) = self.jobs_began.unwrap_or((first, last));
         self.jobs_began = Some((earliest.min(first), latest.max(last)));
+    }
+
+    fn add(&mut self, other: &Self) {
+        other.jobs_began.into_iter().for_each(|began| self.cover(began));
+        for (arm, sums) in &other.arms {
+            self.arms.entry(*arm).or_default().combine(sums, u128::wrapping_add);
+        }
     }
 }
 
@@ -86,19 +94,20 @@ impl Periods {
         sums.combine(&CostSums::of(after), u128::wrapping_add);
     }
 
+    pub(super) fn add(&mut self, quarter: &Period) {
+        let Some((first, _)) = quarter.jobs_began else { return };
+        self.0.entry(first.div_euclid(QUARTER)).or_default().add(quarter);
+    }
+
+    pub(super) fn quarters(&self) -> impl Iterator<Item = &Period> {
+        self.0.values()
+    }
+
     /// The sum of the quarters whose jobs reach into `times`.
     pub(super) fn within(&self, times: &Range<Micros>) -> Period {
+        let overlaps = |(first, last)| last >= times.start && first < times.end;
         let mut sum = Period::default();
-        for period in self.0.values() {
-            let overlaps =
-                |(first, last): &(Micros, Micros)| *last >= times.start && *first < times.end;
-            if let Some(began) = period.jobs_began.filter(overlaps) {
-                sum.cover(began);
-                for (arm, sums) in &period.arms {
-                    sum.arms.entry(*arm).or_default().combine(sums, u128::wrapping_add);
-                }
-            }
-        }
+        self.quarters().filter(|it| it.jobs_began.is_some_and(overlaps)).for_each(|it| sum.add(it));
         sum
     }
 }

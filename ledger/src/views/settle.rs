@@ -49,7 +49,8 @@ impl Views {
     }
 
     pub fn calls_from(&self, position: u64) -> Result<CallScan> {
-        Ok(CallScan { log: Reader::open(self.log.folder())?, positions: position..self.position() })
+        let positions = position.max(self.log.start())..self.position();
+        Ok(CallScan { log: self.log.reopen()?, positions })
     }
 }
 

@@ -1,185 +1,104 @@
-//! Pages in sled. A checkpoint is one atomic batch, and every value stays under 4 KB, because
-//! sled keeps larger ones in side files that it never syncs.
+//! The views on disk: spans of closed runs, and one file that names them and holds the state.
+//! Renaming that file is the checkpoint.
 
-use std::ops::Range;
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::LedgerError;
+use super::merge::Merging;
+use super::span::{Label, Span, Writer, path_of, unusable};
+use crate::data_dir::{delete_all_but, replace_file};
 use crate::error::{At, Result};
 
 /// Of everything under `views/`. A mismatch rebuilds them, so this is no released format.
-pub(super) const VERSION: u32 = 5;
-const PAGE_BYTES: usize = 3600;
-const CACHE_BYTES: u64 = 4 << 20;
-const HEAD: &[u8] = b"head";
+pub(super) const VERSION: u32 = 6;
+const STATE_FILE: &str = "state";
 
-#[derive(Clone, Copy, Debug)]
-#[repr(u8)]
-pub(super) enum Table {
-    State,
-    Filters,
-    Index,
-    SpendByDay,
-    SpendByQuarter,
-    SpendByCall,
-    AgentJobs,
+/// Oldest first. A copy stays readable whatever the store does next.
+pub(super) type Spans = Vec<Arc<Span>>;
+
+pub(super) struct Store {
+    folder: PathBuf,
+    pub(super) spans: Spans,
+    merging: Option<Merging>,
+    is_set_aside: bool,
 }
 
-/// Sorts by table, `major`, `minor` and page.
-fn key(table: Table, major: u64, minor: u64, page: u32) -> Vec<u8> {
-    [&[table as u8][..], &major.to_be_bytes(), &minor.to_be_bytes(), &page.to_be_bytes()].concat()
+fn checksum(body: &[u8]) -> [u8; 4] {
+    let mut hasher = crc32fast::Hasher::new_with_initial(VERSION);
+    hasher.update(body);
+    hasher.finalize().to_le_bytes()
 }
-
-#[derive(Default)]
-pub(super) struct Pages(sled::Batch);
-
-/// How many pages a blob has, and its checksum.
-type Seal = (u32, u32);
-
-impl Pages {
-    /// Packs whole items into pages. `minor` gives a page's place from its last item.
-    pub(super) fn add_items<T: Serialize>(
-        &mut self,
-        table: Table,
-        major: u64,
-        items: impl IntoIterator<Item = T>,
-        minor: impl Fn(&T) -> u64,
-    ) -> Result<()> {
-        let (mut items, mut page, mut number) = (items.into_iter().peekable(), Vec::new(), 0);
-        while let Some(item) = items.next() {
-            postcard::to_io(&item, &mut page)?;
-            if page.len() >= PAGE_BYTES || items.peek().is_none() {
-                self.0.insert(key(table, major, minor(&item), number), &page[..]);
-                page.clear();
-                number += 1;
-            }
-        }
-        Ok(())
-    }
-
-    /// Page 0 holds the seal. Pages left over from a longer blob are never read.
-    pub(super) fn add_blob(&mut self, table: Table, id: u64, value: &impl Serialize) -> Result<()> {
-        let bytes = postcard::to_stdvec(value)?;
-        let seal: Seal = (bytes.len().div_ceil(PAGE_BYTES) as u32, crc32fast::hash(&bytes));
-        self.0.insert(key(table, id, 0, 0), postcard::to_stdvec(&seal)?);
-        for (page, number) in bytes.chunks(PAGE_BYTES).zip(1..) {
-            self.0.insert(key(table, id, 0, number), page);
-        }
-        Ok(())
-    }
-}
-
-#[derive(Clone)]
-pub(super) struct Store(sled::Db);
 
 impl Store {
-    pub(super) fn open(path: &Path) -> Result<Self> {
-        let config =
-            sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
-        Ok(Self(config.open()?))
-    }
-
-    /// Deletes whatever is at `path` first.
-    pub(super) fn create(path: &Path) -> Result<Self> {
-        match path.is_dir() {
-            true => std::fs::remove_dir_all(path).at(path)?,
-            false => _ = std::fs::remove_file(path),
-        }
-        Self::open(path)
-    }
-
-    /// `None` before the first checkpoint.
-    pub(super) fn state<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        match self.0.get(HEAD)? {
-            Some(version) if version == VERSION.to_be_bytes() => {
-                self.blob(Table::State, 0).map(Some)
-            }
-            None if self.0.is_empty() => Ok(None),
-            _ => Err(LedgerError::Views("they are from another version, or were set aside".into())),
-        }
-    }
-
-    pub(super) fn save(&self, mut pages: Pages, state: &impl Serialize) -> Result<()> {
-        pages.add_blob(Table::State, 0, state)?;
-        // Only the first time, so that views which were set aside stay so.
-        if !self.0.contains_key(HEAD)? {
-            pages.0.insert(HEAD, &VERSION.to_be_bytes());
-        }
-        self.0.apply_batch(pages.0)?;
-        // The batch is readable now. If it misses the disk, the next start replays more.
-        _ = self.0.flush();
-        Ok(())
-    }
-
-    pub(super) fn invalidate(&self) {
-        _ = self.0.insert(HEAD, b"invalid").and_then(|_| self.0.flush());
-    }
-
-    pub(super) fn blob<T: DeserializeOwned>(&self, table: Table, id: u64) -> Result<T> {
-        let page = |number| {
-            Ok::<_, LedgerError>(self.0.get(key(table, id, 0, number))?.unwrap_or_default())
+    /// With the state of its last checkpoint; `None` before the first.
+    pub(super) fn open<T: DeserializeOwned>(folder: &Path) -> Result<Option<(Self, T)>> {
+        let bytes = match fs::read(folder.join(STATE_FILE)) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+            bytes => bytes.map_err(unusable)?,
         };
-        let (pages, checksum): Seal = postcard::from_bytes(&page(0)?)?;
-        let mut bytes = Vec::new();
-        for number in 1..=pages {
-            bytes.extend_from_slice(&page(number)?);
-        }
-        if crc32fast::hash(&bytes) != checksum {
-            return Err(LedgerError::Views("a page is missing".into()));
-        }
-        Ok(postcard::from_bytes(&bytes)?)
+        let (body, _) = (bytes.split_last_chunk().filter(|(body, sum)| checksum(body) == **sum))
+            .ok_or_else(|| unusable("they are damaged, or from another version"))?;
+        let (labels, state): (Vec<Label>, T) = postcard::from_bytes(body)?;
+        let spans = labels.into_iter().map(|label| Span::open(folder, label).map(Arc::new));
+        let store = Self::holding(folder, spans.collect::<Result<_>>()?);
+        store.sweep();
+        Ok(Some((store, state)))
     }
 
-    /// Visits one `major`'s items, last page first, with the `minor` of each one's page.
-    pub(super) fn visit_backwards<T: DeserializeOwned>(
-        &self,
-        table: Table,
-        major: u64,
-        minors: Range<u64>,
-        mut visit: impl FnMut(u64, T) -> Result<()>,
-    ) -> Result<()> {
-        if minors.is_empty() {
-            return Ok(());
+    /// Deletes whatever is at `folder` first.
+    pub(super) fn create(folder: &Path) -> Result<Self> {
+        _ = fs::remove_dir_all(folder).or_else(|_| fs::remove_file(folder));
+        fs::create_dir_all(folder).at(folder)?;
+        Ok(Self::holding(folder, Spans::new()))
+    }
+
+    fn holding(folder: &Path, spans: Spans) -> Self {
+        Self { folder: folder.into(), spans, merging: None, is_set_aside: false }
+    }
+
+    pub(super) fn write_run(&self, fill: impl FnOnce(&mut Writer) -> Result<()>) -> Result<Span> {
+        let run = self.spans.last().map_or(0, |span| span.label.runs.end);
+        Writer::write(&self.folder, run..run + 1, fill)
+    }
+
+    pub(super) fn save(&mut self, run: Span, state: &impl Serialize) -> Result<()> {
+        self.take_in_merge();
+        if !self.is_set_aside {
+            let labels: Vec<_> =
+                self.spans.iter().map(|it| &it.label).chain([&run.label]).collect();
+            let mut bytes = postcard::to_stdvec(&(labels, state))?;
+            bytes.extend(checksum(&bytes));
+            replace_file(&self.folder, STATE_FILE, bytes)?;
         }
-        let keys = key(table, major, minors.start, 0)..key(table, major, minors.end, 0);
-        for page in self.0.range(keys).rev() {
-            let (key, page) = page?;
-            let minor = key.get(9..).and_then(<[u8]>::first_chunk).copied().unwrap_or_default();
-            let mut rest = &page[..];
-            while !rest.is_empty() {
-                let item;
-                (item, rest) = postcard::take_from_bytes(rest)?;
-                visit(u64::from_be_bytes(minor), item)?;
-            }
-        }
+        self.spans.push(run.into());
+        self.sweep();
+        self.merging = self.merging.take().or_else(|| Merging::start(&self.folder, &self.spans));
         Ok(())
     }
 
-    /// Visits items from the page at `(majors.start, minor)` on, until `visit` returns false.
-    pub(super) fn visit<T: DeserializeOwned>(
-        &self,
-        table: Table,
-        majors: Range<u64>,
-        minor: u64,
-        mut visit: impl FnMut(T) -> bool,
-    ) -> Result<()> {
-        if majors.is_empty() {
-            return Ok(());
+    fn take_in_merge(&mut self) {
+        match self.merging.take_if(|it| it.is_finished()).map(Merging::finish) {
+            Some(Ok((places, span))) => _ = self.spans.splice(places, [span.into()]),
+            Some(Err(error)) => tracing::warn!(%error, "the views were not merged"),
+            None => {}
         }
-        for page in self.0.range(key(table, majors.start, minor, 0)..key(table, majors.end, 0, 0)) {
-            let (_, page) = page?;
-            let mut rest = &page[..];
-            while !rest.is_empty() {
-                let item;
-                (item, rest) = postcard::take_from_bytes(rest)?;
-                if !visit(item) {
-                    return Ok(());
-                }
-            }
-        }
-        Ok(())
+    }
+
+    /// Deletes merged spans, and what a crash left.
+    fn sweep(&self) {
+        let runs = self.spans.iter().map(|span| &span.label.runs);
+        let runs = runs.chain(self.merging.as_ref().map(|merging| &merging.runs));
+        let mut used: Vec<_> = runs.map(|runs| path_of(&self.folder, runs)).collect();
+        used.push(self.folder.join(STATE_FILE));
+        delete_all_but(&self.folder, &used);
+    }
+
+    pub(super) fn set_aside(&mut self) {
+        self.is_set_aside = true;
+        _ = fs::remove_file(self.folder.join(STATE_FILE));
     }
 }

@@ -3,6 +3,8 @@
 //! Jobs wait in buckets by start time, each 1/1024 of the outcome window wide. A bucket joins the
 //! mature sums once its youngest job is a window old.
 
+mod roll_up;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -22,6 +24,7 @@ const BUCKETS_PER_WINDOW: Micros = 1024;
 const MOST_SPENT_OUT: usize = 100_000;
 
 /// A trial at one time and log position. Lists are by the arm's place in the plan.
+/// Of the jobs that retention has dropped, which no test enrolled, it holds only users' costs.
 #[derive(Clone, Debug)]
 pub struct Look {
     pub at: Micros,
@@ -69,6 +72,8 @@ pub(super) struct TrialView {
     monitor: Monitor,
     /// Millionths of a success that the monitor has yet to be told of, for control and the winner.
     score_carry: [u64; 2],
+    /// The monitor was restored with the jobs that began before this.
+    watched_until: Micros,
     harm: Option<Harm>,
     /// Jobs at or over `max_job_cost`, which stay refused after a restart.
     spent_out: HashMap<JobKey, Usd>,
@@ -103,6 +108,7 @@ impl TrialView {
             health: Health::new(arms),
             monitor: Monitor::default(),
             score_carry: [0; 2],
+            watched_until: Micros::MIN,
             harm: None,
             spent_out: HashMap::default(),
             audits: AuditQueue::default(),
@@ -216,7 +222,9 @@ impl TrialView {
                     watched[usize::from(user.0)].add(&once);
                 }
             }
-            self.watch(&watched);
+            if start >= self.watched_until {
+                self.watch(&watched);
+            }
             let matured = start.saturating_add(self.trial.plan.outcome_window.micros());
             self.milestones.note(&self.trial, matured, &self.sums);
         }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use holdgate_ledger::{Call, Cost, Event, Export, Exporter, LedgerError};
+use holdgate_ledger::{Call, Cost, Event, Export, Exporter, LedgerError, LogStretch};
 use holdgate_pricing::Usd;
 
 use crate::events::{START, call, decisions};
@@ -13,14 +13,14 @@ use crate::sample::commits;
 
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/export-1.jsonl");
 
-fn export(ledger: &Opened) -> String {
+pub(crate) fn export(ledger: &Opened) -> String {
     let (mut exporter, mut text) = Exporter::begin();
-    let (mut next, mut end) = (Some(0), None);
-    while let Some(from) = next {
-        let page = wait(ledger.log_page(from, end)).unwrap();
+    let mut next = Some(LogStretch::default());
+    while let Some(stretch) = next {
+        let page = wait(ledger.log_page(stretch)).unwrap();
         exporter.note(&page);
         text += &page.lines;
-        (next, end) = (page.next, Some(page.end));
+        next = page.following();
     }
     text + &exporter.finish()
 }
@@ -32,7 +32,7 @@ fn export_of(events: &[Event]) -> String {
     export(&ledger)
 }
 
-fn restore(folder: &Folder, text: impl AsRef<[u8]>) -> Result<u64, LedgerError> {
+pub(crate) fn restore(folder: &Folder, text: impl AsRef<[u8]>) -> Result<u64, LedgerError> {
     let export = Export::open(text.as_ref())?;
     match &folder.1 {
         Some(database) => wait(export.into_database(database)),
@@ -40,14 +40,17 @@ fn restore(folder: &Folder, text: impl AsRef<[u8]>) -> Result<u64, LedgerError> 
     }
 }
 
+pub(crate) fn assert_exported_as(text: &str, fixture: &str) {
+    if std::env::var_os("HOLDGATE_WRITE_FIXTURE").is_some() {
+        fs::write(fixture, text).unwrap();
+    }
+    assert_eq!(text, fs::read_to_string(fixture).unwrap(), "the format has changed");
+    assert!(!text.contains("\"payload\""), "an ordinary event is not readable JSON");
+}
+
 #[test]
 fn the_sample_is_written_as_in_the_export_s_fixture() {
-    let text = export_of(&commits().concat());
-    if std::env::var_os("HOLDGATE_WRITE_FIXTURE").is_some() {
-        fs::write(FIXTURE, &text).unwrap();
-    }
-    assert_eq!(text, fs::read_to_string(FIXTURE).unwrap(), "the format has changed");
-    assert!(!text.contains("\"payload\""), "an ordinary event is not readable JSON");
+    assert_exported_as(&export_of(&commits().concat()), FIXTURE);
 }
 
 #[test]
@@ -81,12 +84,13 @@ fn a_log_of_several_pages_ends_where_it_ended_at_the_first() {
     let end = ledger.store(&decisions(&[text.as_str(); 7]));
     restore(&copy, export(&ledger)).unwrap();
     assert_eq!(copy.open().decisions().len(), 7);
-    let first = wait(ledger.log_page(0, None)).unwrap();
+    let first = wait(ledger.log_page(LogStretch::default())).unwrap();
     ledger.store(&decisions(&["later"]));
-    let second = wait(ledger.log_page(first.next.unwrap(), Some(first.end))).unwrap();
+    let second = wait(ledger.log_page(first.following().unwrap())).unwrap();
     assert_eq!((first.end, second.next, second.lines.lines().count()), (end, None, 2));
     for (from, end) in [(1, None), (u64::MAX, None), (0, Some(u64::MAX))] {
-        assert!(matches!(wait(ledger.log_page(from, end)), Err(LedgerError::NoRecord(_))));
+        let stretch = LogStretch { from: Some(from), start: None, end };
+        assert!(matches!(wait(ledger.log_page(stretch)), Err(LedgerError::NoRecord(_))));
     }
 }
 

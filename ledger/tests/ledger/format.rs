@@ -4,31 +4,72 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use holdgate_ledger::{Cost, Event, Options, Totals};
+use holdgate_ledger::{Cost, Event, Options, RollUp, Totals, TrialRollUp};
 
 use crate::events::{DAY, START, cents};
-use crate::folder::{Folder, files_under};
-use crate::sample::commits;
+use crate::export::{assert_exported_as, export, restore};
+use crate::folder::{Folder, Opened, files_under};
+use crate::retention::drop_before;
+use crate::sample::{commits, commits_to_shorten};
 
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/format-1");
+const SHORTENED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/format-1-shortened");
+const SHORTENED_EXPORT: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/export-1-shortened.jsonl");
 
-#[test]
-fn the_sample_is_written_as_in_the_fixture() {
-    let folder = Folder::new();
-    let ledger = folder.open_with(Options { segment_bytes: 1000, ..Options::default() });
-    commits().iter().for_each(|events| _ = ledger.store(events));
-    // Before the ledger closes, which adds the time of day.
+/// Call it before the ledger closes, which adds the time of day.
+fn assert_written_as(folder: &Folder, fixture: &str) {
     let log = folder.log_files().into_iter().map(|(name, it)| (Path::new("log").join(name), it));
     let written =
         log.chain([("FORMAT".into(), fs::read(folder.join("FORMAT")).unwrap())]).collect();
     if std::env::var_os("HOLDGATE_WRITE_FIXTURE").is_some() {
-        _ = fs::remove_dir_all(FIXTURE);
-        fs::create_dir_all(Path::new(FIXTURE).join("log")).unwrap();
+        _ = fs::remove_dir_all(fixture);
+        fs::create_dir_all(Path::new(fixture).join("log")).unwrap();
         for (name, bytes) in &written {
-            fs::write(Path::new(FIXTURE).join(name), bytes).unwrap();
+            fs::write(Path::new(fixture).join(name), bytes).unwrap();
         }
     }
-    assert!(files_under(FIXTURE.as_ref()) == written, "the format has changed");
+    assert!(files_under(fixture.as_ref()) == written, "the format has changed");
+}
+
+fn holding_the_sample(folder: &Folder) -> Opened {
+    let ledger = folder.open_with(Options { segment_bytes: 1000, ..Options::default() });
+    commits().iter().for_each(|events| _ = ledger.store(events));
+    ledger
+}
+
+#[test]
+fn the_sample_is_written_as_in_the_fixture() {
+    let folder = Folder::new();
+    let _ledger = holding_the_sample(&folder);
+    assert_written_as(&folder, FIXTURE);
+}
+
+#[test]
+fn the_sample_is_written_shortened_as_in_its_fixtures() {
+    let folder = Folder::new();
+    let ledger = holding_the_sample(&folder);
+    let look = ledger.look(1, START + DAY);
+    commits_to_shorten().iter().for_each(|events| _ = ledger.store(events));
+    drop_before(&ledger, START + DAY, &[look]);
+    assert_written_as(&folder, SHORTENED);
+    assert_exported_as(&export(&ledger), SHORTENED_EXPORT);
+}
+
+#[test]
+fn the_shortened_fixtures_open_whole() {
+    let (folder, restored) = (Folder::holding(&files_under(SHORTENED.as_ref())), Folder::new());
+    restore(&restored, fs::read(SHORTENED_EXPORT).unwrap()).unwrap();
+    let judged = Folder::holding(&files_under(FIXTURE.as_ref())).open().end();
+    for ledger in [folder.open(), restored.open()] {
+        let totals = ledger.totals();
+        assert_eq!((totals.calls, totals.jobs, totals.cost_usd), (43, 42, cents(41)));
+        let units = ledger.view(|views| views.evidence(1)).units(judged, START + DAY).unwrap();
+        assert_eq!(units.iter().map(|it| it.row.cost).collect::<Vec<_>>(), [cents(3), cents(6)]);
+        let period = ledger.view(|views| views.period(4, &(START..START + DAY)));
+        assert_eq!(period.arms[&1].cost, cents(15));
+        assert!(ledger.view(|views| views.job("job-100")).is_none());
+    }
 }
 
 #[test]
@@ -62,11 +103,18 @@ fn the_fixture_opens_whole() {
     assert_eq!((outcome.human_minutes, outcome.incident), (Some(2.5), Some(cents(900))));
 }
 
+#[derive(serde::Deserialize)]
+struct Line {
+    event: Option<Event>,
+}
+
 /// A new variant stops this from compiling: give it the next number, and a place in the sample.
 #[test]
 fn the_sample_holds_every_kind_of_event_and_cost() {
     let (mut events, mut costs) = (BTreeSet::new(), BTreeSet::new());
-    for event in commits().concat() {
+    let shortened = fs::read_to_string(SHORTENED_EXPORT).unwrap();
+    let lines = shortened.lines().map(|line| serde_json::from_str::<Line>(line).unwrap());
+    for event in commits().concat().into_iter().chain(lines.filter_map(|line| line.event)) {
         events.insert(match event {
             Event::Call(call) => {
                 costs.insert(match call.cost {
@@ -88,7 +136,16 @@ fn the_sample_holds_every_kind_of_event_and_cost() {
             Event::Gap(_) => 8,
             Event::Enrolled(_) => 9,
             Event::Withdrawn(_) => 10,
+            Event::Shortened(_) => 11,
+            Event::Moved(_) => 12,
+            Event::RolledUp(RollUp::Spend(_)) => 13,
+            Event::RolledUp(RollUp::Trial { part, .. }) => match part {
+                TrialRollUp::Period(_) => 14,
+                TrialRollUp::User { .. } => 15,
+                TrialRollUp::UnmatchedOutcomes(_) => 16,
+                TrialRollUp::Watched { .. } => 17,
+            },
         });
     }
-    assert_eq!((events, costs), ((0..=10).collect(), (0..=4).collect()));
+    assert_eq!((events, costs), ((0..=17).collect(), (0..=4).collect()));
 }

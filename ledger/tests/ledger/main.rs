@@ -20,6 +20,8 @@ mod mixes;
 mod opening;
 mod rebuild;
 mod refusal;
+mod retention;
+mod retention_files;
 mod spend;
 mod torn_tail;
 mod trials;

@@ -1,16 +1,14 @@
 //! Views can be lost or damaged at no cost but time.
 
 use std::fs;
-use std::ops::Range;
-use std::path::Path;
 
-use holdgate_ledger::Event;
+use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::events::{START, call};
-use crate::figures::{assert_same, figures};
-use crate::folder::{Files, Folder, checkpoint_every, files_under, wait};
+use crate::events::decisions;
+use crate::figures::{assert_same, figures, try_figures};
+use crate::folder::{Files, Folder, checkpoint_every, files_under};
 use crate::mix::Mix;
 
 const CHECKPOINT_EVENTS: u64 = 40;
@@ -18,9 +16,10 @@ const CHECKPOINT_EVENTS: u64 = 40;
 /// A stopped ledger's files, and its figures.
 fn stored(mix: &Mix) -> (Files, Vec<String>) {
     let folder = Folder::new();
-    folder.open_with(checkpoint_every(CHECKPOINT_EVENTS)).store(&mix.events);
-    // sled writes a snapshot at each start, and after that trusts what it covers.
-    let want = figures(&folder.open_with(checkpoint_every(CHECKPOINT_EVENTS)), mix);
+    let ledger = folder.open_with(checkpoint_every(CHECKPOINT_EVENTS));
+    ledger.store(&mix.events);
+    let want = figures(&ledger, mix);
+    drop(ledger);
     (files_under(&folder), want)
 }
 
@@ -61,6 +60,24 @@ fn views_of_another_log_are_rebuilt() {
     assert_figures(&Folder::holding(&files), &mix, &want, "another log's");
 }
 
+/// A start reads few of the pages, so damage may show only when a read meets it.
+fn assert_figures_by_the_next_start(files: &Files, mix: &Mix, want: &[String], case: &str) -> bool {
+    let folder = Folder::holding(files);
+    let ledger = folder.open_with(checkpoint_every(CHECKPOINT_EVENTS));
+    let got = try_figures(&ledger, mix);
+    match &got {
+        Ok(got) => assert_same(got, want, case),
+        Err(error) => {
+            assert!(error.to_string().contains("a restart rebuilds them"), "{case}: {error}");
+            // A later checkpoint must not pass them off as sound.
+            ledger.store(&decisions(&["later"; CHECKPOINT_EVENTS as usize]));
+            drop(ledger);
+            assert_figures(&folder, mix, want, case);
+        }
+    }
+    got.is_err()
+}
+
 #[test]
 fn views_with_a_file_missing_short_or_overwritten_are_rebuilt() {
     let mix = Mix::new(303);
@@ -86,41 +103,27 @@ fn views_with_a_file_missing_short_or_overwritten_are_rebuilt() {
 }
 
 #[test]
-fn views_with_a_flipped_bit_are_rebuilt() {
+fn a_flipped_bit_in_the_views_gives_no_wrong_figure_and_a_restart_mends_it() {
     let (mix, mut random) = (Mix::new(304), ChaCha8Rng::seed_from_u64(304));
     let (files, want) = stored(&mix);
-    let pages = Path::new("views/db");
-    let used: Vec<_> = (0..files[pages].len()).filter(|at| files[pages][*at] != 0).collect();
-    for _ in 0..20 {
-        let (mut files, at) = (files.clone(), used[random.random_range(0..used.len())]);
-        files.get_mut(pages).unwrap()[at] ^= 4;
-        assert_figures(&Folder::holding(&files), &mix, &want, &format!("byte {at}"));
-    }
+    let names: Vec<_> = files.keys().filter(|name| name.starts_with("views")).collect();
+    let flip = |_: &u32| {
+        let (mut files, name) = (files.clone(), *names.choose(&mut random).unwrap());
+        let at = random.random_range(0..files[name].len());
+        files.get_mut(name).unwrap()[at] ^= 4;
+        assert_figures_by_the_next_start(&files, &mix, &want, &format!("{name:?} at {at}"))
+    };
+    assert!((0..30).filter(flip).count() > 0, "no read met the damage");
 }
 
-/// A start reads only a few of the pages of large views.
 #[test]
-fn damage_that_a_start_does_not_meet_is_an_error_until_the_next_start() {
-    const MARKED: u64 = 0x1234_5678_9abc_def0;
-    let numbered = |number| call(number, &format!("job-{number}"), START);
-    let calls = |numbers: Range<u64>| numbers.map(numbered).map(Event::Call).collect::<Vec<_>>();
-    let (folder, options) = (Folder::new(), checkpoint_every(2000));
-    folder.open_with(options).store(&calls(MARKED - 5000..MARKED + 25_000));
-    let folder = Folder::holding(&files_under(&folder));
-    drop(folder.open_with(options));
-
-    let mut files = files_under(&folder);
-    let pages = files.get_mut(Path::new("views/db")).unwrap();
-    while let Some(at) = pages.windows(8).position(|bytes| bytes == MARKED.to_be_bytes()) {
-        pages[at] ^= 4;
-    }
-    let (folder, id) = (Folder::holding(&files), numbered(MARKED).id);
-    let ledger = folder.open_with(options);
-    let error = wait(ledger.read(move |views| views.call(id))).unwrap_err();
-    assert!(error.to_string().contains("a restart rebuilds them"), "{error}");
-    // A later checkpoint must not pass them off as sound.
-    ledger.store(&calls(0..2000));
-    drop(ledger);
-    let folder = Folder::holding(&files_under(&folder));
-    assert_eq!(folder.open().view(move |views| views.call(id)), Some(numbered(MARKED)));
+fn runs_are_merged_into_few_files_that_give_the_same_figures() {
+    let (mix, folder) = (Mix::new(305), Folder::new());
+    let (ledger, want) = (folder.open_with(checkpoint_every(2)), stored(&mix).1);
+    ledger.store(&mix.events);
+    let files = || fs::read_dir(folder.join("views/0")).unwrap().count();
+    // A merge takes effect at the checkpoint after it.
+    let mut checkpoints = (0..10_000).map(|_| ledger.store(&decisions(&["more"; 2])));
+    assert!(checkpoints.any(|_| files() < 15), "{} files", files());
+    assert_same(&figures(&ledger, &mix), &want, "merged");
 }

@@ -8,8 +8,8 @@ use holdgate_ledger::{
 use holdgate_pricing::{Tier, Unpriced, Usage};
 
 use crate::events::{
-    MINUTE, START, call, call_in_arm, capped, cents, from_source, outcome, outcome_of_response,
-    repriced, unknown,
+    DAY, MINUTE, START, call, call_in_arm, capped, cents, from_source, outcome,
+    outcome_of_response, repriced, unknown,
 };
 
 /// As it was frozen, so that later defaults change nothing.
@@ -97,5 +97,28 @@ pub(crate) fn commits() -> Vec<Vec<Event>> {
             unrecorded_calls: 3,
         })],
         vec![Event::Stopped(START + 3 * MINUTE)],
+    ]
+}
+
+/// Follows [`commits`] with what gives every kind of roll-up, and with one call of the next day.
+pub(crate) fn commits_to_shorten() -> Vec<Vec<Event>> {
+    let plan = PLAN.replace(r#""unit":"job""#, r#""unit":"user""#).try_into().unwrap();
+    let watch = Trial { id: 4, kind: TrialKind::Watch { winner: 1 }, plan, opened: START };
+    let job = |number: u64| {
+        let (task, arm) = (format!("job-{number}"), number as u8 % 2);
+        let (user, assignment) = (format!("user-{arm}"), Assignment { trial: 4, arm: Some(arm) });
+        let (id, task) = (call(number, "", START).id, Some(task.into()));
+        Event::Call(Call {
+            id,
+            task,
+            user: Some(user.into()),
+            assignment: Some(assignment),
+            ..full_call()
+        })
+    };
+    vec![
+        vec![Event::TrialOpened(watch), Event::Outcome(outcome("nobody's", true, START))],
+        (100..130).map(job).collect(),
+        vec![Event::Call(call(200, "recent", START + DAY))],
     ]
 }

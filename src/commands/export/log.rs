@@ -3,18 +3,11 @@
 use std::io::{Write, stdout};
 
 use anyhow::{Context, anyhow};
-use holdgate_ledger::{Exporter, LogPage};
-use serde::Serialize;
+use holdgate_ledger::{Exporter, LogPage, LogStretch};
 
 use crate::config::env;
 use crate::remote::{RemoteArgs, with_query};
 use crate::{Failure, output, store};
-
-#[derive(Serialize)]
-struct Stretch {
-    from: u64,
-    end: Option<u64>,
-}
 
 pub(super) async fn print(args: &RemoteArgs) -> Result<(), Failure> {
     let remote = args.connect()?;
@@ -32,15 +25,15 @@ pub(super) async fn print(args: &RemoteArgs) -> Result<(), Failure> {
     }
     output::notice(format_args!("no server answers, so this comes from {place}"));
     let ledger = store::open(&server)?;
-    print_pages(async |Stretch { from, end }| Ok(ledger.log_page(from, end).await?)).await?;
+    print_pages(async |stretch| Ok(ledger.log_page(stretch).await?)).await?;
     Ok(ledger.close()?)
 }
 
 /// Ends where the log ended at the first page, however fast it grows.
 async fn print_pages(
-    ask: impl AsyncFn(Stretch) -> Result<LogPage, Failure>,
+    ask: impl AsyncFn(LogStretch) -> Result<LogPage, Failure>,
 ) -> Result<(), Failure> {
-    let mut page = ask(Stretch { from: 0, end: None }).await?;
+    let mut page = ask(LogStretch::default()).await?;
     if let Some(why) = &page.behind {
         output::notice(format_args!("warning: the export may lack the latest calls, as {why}"));
     }
@@ -49,8 +42,8 @@ async fn print_pages(
     loop {
         exporter.note(&page);
         write(&page.lines)?;
-        let Some(from) = page.next else { return write(&exporter.finish()) };
-        page = ask(Stretch { from, end: Some(page.end) }).await?;
+        let Some(next) = page.following() else { return write(&exporter.finish()) };
+        page = ask(next).await?;
     }
 }
 

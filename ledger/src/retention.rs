@@ -1,0 +1,119 @@
+//! Drops old calls. A thread of its own drafts a shorter log and folds new views from it, while the
+//! old ones go on answering. Nothing is deleted until the new ones have taken over.
+
+use std::collections::BTreeSet;
+use std::thread;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use crate::error::{At, Result};
+use crate::log::Draft;
+use crate::pipeline::lock;
+use crate::{Ledger, LedgerError, Micros, Views};
+
+/// The fold's own thread catches up on no more than this.
+const LAST_BYTES: u64 = 1 << 20;
+const LEASE_POLL: Duration = Duration::from_millis(20);
+
+/// Fails once the ledger is closing.
+pub(crate) type Watchdog<'a> = &'a dyn Fn() -> Result<()>;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Dropped {
+    /// By how much the log has shrunk.
+    pub bytes: u64,
+}
+
+impl Ledger {
+    /// Replaces with roll-ups the jobs that have no event from `before` on and that no test enrolled.
+    /// `before` is the start of a day, and `judged` has the position of every recorded verdict.
+    pub async fn drop_detail(
+        &self,
+        before: Micros,
+        judged: BTreeSet<u64>,
+    ) -> Result<Option<Dropped>> {
+        self.aside(async move |ledger| {
+            let read = ledger.read(move |views| {
+                let before = before.max(views.dropped_before().unwrap_or(before));
+                Ok((views.shortening()?, views.reader()?.start(), before))
+            });
+            let (shortening, start, before) = read.await?;
+            let kept_end = shortening.kept_end();
+            let drafted = shortening.draft(before, &judged, &|| ledger.check_open())?;
+            let Some((draft, views)) = drafted else { return Ok(None) };
+            if let Some(link) = ledger.link() {
+                link.database.store_kept(kept_end, &draft).await?;
+            }
+            let bytes = draft.positions().start.saturating_sub(start);
+            ledger.switch_to(draft, views).await.map(|()| Some(Dropped { bytes }))
+        })
+        .await
+    }
+
+    /// Drops here what another replica has dropped in the database.
+    pub async fn follow_dropped_detail(&self) -> Result<()> {
+        let Some(shared_end) = self.link().map(|link| link.kept_end()) else { return Ok(()) };
+        if self.read(move |views| Ok(views.kept_end() >= shared_end)).await? {
+            return Ok(());
+        }
+        self.aside(async |ledger| {
+            let Some(link) = ledger.link() else { return Ok(()) };
+            let blueprint = ledger.read(|views| Ok(views.blueprint())).await?;
+            let mut session = link.database.connect().await?;
+            let draft = session.fetch_kept(&blueprint.log_folder).await?;
+            session.close().await;
+            let end = draft.positions().end;
+            if !ledger.read(move |it| Ok(it.kept_end() < end && end <= it.position())).await? {
+                return Ok(());
+            }
+            let views = blueprint.views_of(draft.reader()?)?;
+            ledger.switch_to(draft, views).await
+        })
+        .await
+    }
+
+    async fn switch_to(&self, draft: Draft, mut views: Views) -> Result<()> {
+        loop {
+            let end = self.read(|live| Ok(live.position())).await?;
+            if end.saturating_sub(views.position()) <= LAST_BYTES {
+                break;
+            }
+            views.catch_up_watched(end, &|| self.check_open())?;
+        }
+        draft.commit()?;
+        views.follow_committed_draft()?;
+        let lease = self.read(|live| live.hand_over(views)).await?.reader()?.into_lease();
+        while lease.strong_count() > 0 {
+            self.check_open()?;
+            thread::sleep(LEASE_POLL);
+        }
+        Ok(())
+    }
+
+    /// Runs one piece of work at a time, and clears up after it. [`Self::close`] waits for that.
+    async fn aside<T: Send + 'static>(
+        &self,
+        work: impl AsyncFnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (ledger, (done, answer)) = (self.clone(), oneshot::channel());
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let run = move || {
+            let turn = lock(ledger.retention_turn());
+            let result = runtime.at("a runtime".as_ref()).and_then(|runtime| {
+                ledger.check_open()?;
+                let result = runtime.block_on(work(&ledger));
+                ledger.check_open()?;
+                runtime.block_on(ledger.read(|views| views.sweeper()))?();
+                result
+            });
+            // Before the answer, so that its receiver may be the one to close the ledger.
+            drop(turn);
+            drop(ledger);
+            _ = done.send(result);
+        };
+        let thread = thread::Builder::new().name("ledger-retain".into());
+        thread.spawn(run).at("a thread".as_ref())?;
+        answer.await.unwrap_or(Err(LedgerError::Closed))
+    }
+}

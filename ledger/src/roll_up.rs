@@ -1,0 +1,65 @@
+//! What stands in the log for the jobs that retention has dropped. The rules of [`crate::Event`] hold.
+
+use compact_str::CompactString;
+use holdgate_holdout::Monitor;
+use holdgate_pricing::Usd;
+use serde::{Deserialize, Serialize};
+
+use crate::{Micros, Period};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RollUp {
+    Spend(SpendRollUp),
+    Trial { id: u32, part: TrialRollUp },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Series {
+    pub agent: Option<CompactString>,
+    pub target: CompactString,
+    pub route: Option<CompactString>,
+    pub key: Option<CompactString>,
+}
+
+/// The calls of one series that ended in one quarter of an hour.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SpendRollUp {
+    /// Its start.
+    pub quarter: Micros,
+    pub series: Series,
+    pub calls: u64,
+    pub charges: u64,
+    pub unpriced_calls: u64,
+    pub estimated_calls: u64,
+    pub unmetered_calls: u64,
+    pub cost: Usd,
+    pub estimate: Usd,
+    pub input_tokens: u64,
+    pub cache_read_tokens: u64,
+    pub output_tokens: u64,
+    /// Those that count here by day, agent, model, provider, route and key.
+    pub jobs: [i64; 6],
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TrialRollUp {
+    /// The jobs that began in one quarter of an hour, which savings rest on.
+    Period(Period),
+    /// Where users are the units, their costs set the width of the savings' bounds.
+    User {
+        arm: u8,
+        hash: u64,
+        jobs: u64,
+        cost: Usd,
+        estimate: Usd,
+    },
+    UnmatchedOutcomes(u64),
+    /// The watch for harm, once it has seen the jobs that began before `until`.
+    Watched {
+        until: Micros,
+        monitor: Box<Monitor>,
+        score_carry: [u64; 2],
+    },
+}

@@ -1,0 +1,55 @@
+//! Turns views into the roll-ups that stand for their jobs, and folds such roll-ups.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use holdgate_pricing::Usd;
+
+use super::postings::add_to;
+use super::{DAY, QUARTER, Views};
+use crate::error::Result;
+use crate::{Micros, RollUp};
+
+impl Views {
+    /// Jobs with no event from this time on may have been dropped.
+    pub fn dropped_before(&self) -> Option<Micros> {
+        self.state.dropped_before
+    }
+
+    pub(super) fn apply_roll_up(&mut self, roll_up: &RollUp) {
+        match roll_up {
+            RollUp::Spend(spend) => {
+                self.postings.push_rolled_up(self.state.series.id_of(spend.series.clone()), spend);
+                if let Some(key) = &spend.series.key {
+                    // At the quarter's end, so that a limit never frees spend early.
+                    let at = spend.quarter.saturating_add(QUARTER - 1);
+                    let trailing = self.state.keys.entry(key.clone()).or_default();
+                    trailing.change(at, Usd::ZERO, spend.cost + spend.estimate);
+                }
+            }
+            RollUp::Trial { id, part } => {
+                self.state.trials.get_mut(id).into_iter().for_each(|trial| trial.take_in(part));
+            }
+        }
+    }
+
+    /// Of views that hold only the dropped jobs.
+    pub(super) fn roll_up(&mut self, mut keep: impl FnMut(RollUp) -> Result<()>) -> Result<()> {
+        // A day at a time, which bounds the memory.
+        let mut days = BTreeSet::new();
+        self.visit_spend(0..Micros::MAX, DAY, &mut |at, _, _| _ = days.insert(at / DAY))?;
+        for day in days {
+            let mut quarters = BTreeMap::new();
+            self.visit_spend(day * DAY..(day + 1) * DAY, QUARTER, &mut |at, series, sums| {
+                add_to(&mut quarters, (at / QUARTER * QUARTER, series), sums);
+            })?;
+            for ((quarter, series), sums) in quarters.into_iter().filter(|it| !it.1.is_empty()) {
+                let Some(series) = self.state.series.get(series) else { continue };
+                keep(RollUp::Spend(sums.rolled_up(quarter, series.clone())))?;
+            }
+        }
+        for (id, trial) in &mut self.state.trials {
+            trial.roll_up().try_for_each(|part| keep(RollUp::Trial { id: *id, part }))?;
+        }
+        Ok(())
+    }
+}

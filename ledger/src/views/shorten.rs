@@ -1,0 +1,256 @@
+//! Drafts a shorter start for the log, and proves that it gives the same figures.
+//!
+//! The draft holds every decision, the jobs that stay, and roll-ups of the rest. It ends where the
+//! stretch that it replaces ended, so no later event moves.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use holdgate_holdout::UnitRow;
+
+use super::sieve::{Sieve, Sifted};
+use super::{GroupBy, Horizon, Period, Spend, Views};
+use crate::data_dir::delete_all_but;
+use crate::database::ENOUGH_BYTES;
+use crate::error::{At, Result};
+use crate::log::{Appender, Draft, Reader, frame};
+use crate::retention::Watchdog;
+use crate::{Event, LedgerError, Micros, RollUp, Shortened, TrialKind};
+
+/// How much of the log is folded between two looks at the watchdog.
+const STRIDE_BYTES: u64 = 1 << 20;
+
+/// What retention must not change.
+#[derive(PartialEq)]
+struct Figures {
+    spend: Spend,
+    decisions: usize,
+    /// With a test's totals, mature or not.
+    trials: BTreeMap<u32, (Period, Option<Vec<UnitRow>>)>,
+}
+
+/// All that is needed to fold other views of the same ledger on another thread.
+pub(crate) struct Blueprint {
+    pub(crate) log_folder: PathBuf,
+    folder: PathBuf,
+    checkpoint_events: u64,
+    horizon: Horizon,
+}
+
+/// The views as they stood.
+pub(crate) struct Shortening {
+    pub(crate) blueprint: Blueprint,
+    sieve: Sieve,
+    figures: Figures,
+    watches: Vec<RollUp>,
+}
+
+impl Views {
+    /// When the first event happened that retention has yet to consider.
+    pub fn oldest_detail(&mut self) -> Result<Option<Micros>> {
+        let mut position = self.log.kept_end();
+        while position < self.position() {
+            let (event, next) = self.log.read(position)?;
+            if let Some(at) = event.job_time() {
+                return Ok(Some(at));
+            }
+            position = next;
+        }
+        Ok(None)
+    }
+
+    fn figures(&self) -> Result<Figures> {
+        let trials = self.state.trials.iter().map(|(id, it)| {
+            let sums = (it.trial.kind == TrialKind::Test).then(|| it.totals());
+            (*id, (it.periods.within(&(Micros::MIN..Micros::MAX)), sums))
+        });
+        Ok(Figures {
+            spend: self.spend(0..Micros::MAX, Some(GroupBy::Day))?,
+            decisions: self.state.decisions.len(),
+            trials: trials.collect(),
+        })
+    }
+
+    pub(crate) fn kept_end(&self) -> u64 {
+        self.log.kept_end()
+    }
+
+    pub(crate) fn blueprint(&self) -> Blueprint {
+        Blueprint {
+            log_folder: self.log.folder().into(),
+            folder: self.folder.clone(),
+            checkpoint_events: self.checkpoint_events,
+            horizon: self.horizon.clone(),
+        }
+    }
+
+    pub(crate) fn shortening(&self) -> Result<Shortening> {
+        let trials = &self.state.trials;
+        let tests = trials.iter().filter(|(_, it)| it.trial.kind == TrialKind::Test);
+        let watches = trials
+            .iter()
+            .filter_map(|(id, it)| Some(RollUp::Trial { id: *id, part: it.watched()? }));
+        let sieve = Sieve {
+            log: self.log.reopen()?,
+            index: self.index.snapshot(&self.store.spans),
+            log_end: self.position(),
+            tests: tests.map(|(id, _)| *id).collect(),
+        };
+        Ok(Shortening {
+            blueprint: self.blueprint(),
+            sieve,
+            figures: self.figures()?,
+            watches: watches.collect(),
+        })
+    }
+
+    pub(crate) fn catch_up_watched(&mut self, end: u64, watchdog: Watchdog<'_>) -> Result<()> {
+        while self.position() < end {
+            watchdog()?;
+            self.catch_up(end.min(self.position() + STRIDE_BYTES))?;
+        }
+        Ok(())
+    }
+
+    /// Once the draft that they were folded from is the log's start.
+    pub(crate) fn follow_committed_draft(&mut self) -> Result<()> {
+        self.log = Reader::open(self.log.folder())?;
+        Ok(())
+    }
+
+    /// Lets `new` take over, and returns the views that it replaced.
+    pub(crate) fn hand_over(&mut self, mut new: Self) -> Result<Self> {
+        new.horizon = self.horizon.clone();
+        new.catch_up(self.position())?;
+        std::mem::swap(&mut self.tally, &mut new.tally);
+        std::mem::swap(&mut self.observer, &mut new.observer);
+        Ok(std::mem::replace(self, new))
+    }
+
+    /// Deletes the files that neither these views nor their log use.
+    pub(crate) fn sweeper(&self) -> Result<impl FnOnce() + Send + use<>> {
+        let (log, folder) = (self.log.reopen()?, self.folder.clone());
+        Ok(move || {
+            delete_all_but(&folder, &[Self::store_path(&folder, &log)]);
+            log.delete_superseded();
+        })
+    }
+}
+
+impl Blueprint {
+    pub(crate) fn views_of(&self, log: Reader) -> Result<Views> {
+        self.views_at(&Views::store_path(&self.folder, &log), log)
+    }
+
+    fn views_at(&self, path: &Path, log: Reader) -> Result<Views> {
+        let mut views = Views::empty(&self.folder, path, log, self.checkpoint_events)?;
+        views.horizon = self.horizon.clone();
+        Ok(views)
+    }
+}
+
+/// The draft's records, in a log of their own until their length says where they begin.
+struct Gathered {
+    appender: Appender,
+    log: Reader,
+    unwritten: Vec<u8>,
+}
+
+impl Gathered {
+    fn create(folder: &Path) -> Result<Self> {
+        _ = std::fs::remove_dir_all(folder);
+        std::fs::create_dir_all(folder).at(folder)?;
+        let log = Reader::open(folder)?;
+        Ok(Self { appender: Appender::open(&log, 0, u64::MAX)?, log, unwritten: Vec::new() })
+    }
+
+    fn push(&mut self, event: &Event) -> Result<()> {
+        frame::encode(&mut self.unwritten, event, false)?;
+        if self.unwritten.len() >= 8 * ENOUGH_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.appender.append(&mut std::mem::take(&mut self.unwritten)).at(self.log.folder())
+    }
+
+    /// `None` where they would not fit before `end`.
+    fn into_draft(mut self, folder: &Path, end: u64) -> Result<Option<Draft>> {
+        self.flush()?;
+        let length = self.appender.end();
+        let Some(start) = end.checked_sub(length) else { return Ok(None) };
+        let mut draft = Draft::create(folder, start..end)?;
+        while draft.written() < end {
+            draft.append(&mut self.log.copy(draft.written() - start..length, ENOUGH_BYTES)?)?;
+        }
+        Ok(Some(draft))
+    }
+}
+
+impl Shortening {
+    pub(crate) fn kept_end(&self) -> u64 {
+        self.sieve.log.kept_end()
+    }
+
+    /// The draft, and its views up to where these stood. `None` where there is nothing to drop.
+    pub(crate) fn draft(
+        mut self,
+        before: Micros,
+        judged: &BTreeSet<u64>,
+        watchdog: Watchdog<'_>,
+    ) -> Result<Option<(Draft, Views)>> {
+        let end = self.sieve.position_at(before, self.kept_end(), watchdog)?;
+        if end == self.kept_end() {
+            return Ok(None);
+        }
+        let sifted = self.sieve.sift(before, end, watchdog)?;
+        let gathered = self.gather(Shortened { before, end }, &sifted, judged, watchdog)?;
+        let Some(draft) = gathered.into_draft(&self.blueprint.log_folder, end)? else {
+            return Ok(None);
+        };
+        let mut views = self.blueprint.views_of(draft.reader()?)?;
+        views.catch_up_watched(self.sieve.log_end, watchdog)?;
+        match views.figures()? == self.figures {
+            true => Ok(Some((draft, views))),
+            false => Err(LedgerError::WouldChangeFigures),
+        }
+    }
+
+    fn gather(
+        &mut self,
+        head: Shortened,
+        Sifted { kept, void }: &Sifted,
+        judged: &BTreeSet<u64>,
+        watchdog: Watchdog<'_>,
+    ) -> Result<Gathered> {
+        let (log, folder) = (&mut self.sieve.log, &self.blueprint.folder);
+        let mut gathered = Gathered::create(&folder.join("gathered"))?;
+        let mut dropped = self.blueprint.views_at(&folder.join("dropped"), log.reopen()?)?;
+        // Earlier ones have their events already.
+        let unmoved = log.kept_end()..head.end;
+        gathered.push(&Event::Shortened(head))?;
+        log.scan(log.start()..head.end, |position, event| {
+            watchdog()?;
+            if unmoved.contains(&position) && judged.contains(&position) {
+                gathered.push(&Event::Moved(position))?;
+            }
+            let (stays, is_summed) = match event {
+                Event::Shortened(_) => (false, false),
+                Event::RolledUp(_) => (false, true),
+                Event::TrialOpened(_) | Event::TrialClosed(_) => (true, true),
+                _ if event.job_time().is_none() || kept.binary_search(&position).is_ok() => {
+                    (true, false)
+                }
+                _ => (false, void.binary_search(&position).is_err()),
+            };
+            if is_summed {
+                dropped.state.position = position;
+                dropped.fold(&event, position)?;
+            }
+            if stays { gathered.push(&event) } else { Ok(()) }
+        })?;
+        let mut keep = |roll_up| gathered.push(&Event::RolledUp(roll_up));
+        dropped.roll_up(&mut keep)?;
+        self.watches.drain(..).try_for_each(keep)?;
+        Ok(gathered)
+    }
+}

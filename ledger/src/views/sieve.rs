@@ -1,0 +1,121 @@
+//! Finds where the log's old start ends, and which of its jobs must stay. A job stays or goes whole.
+
+use std::collections::BTreeSet;
+
+use super::fold::LONGEST_WAIT;
+use super::index::JobIndex;
+use crate::error::Result;
+use crate::log::Reader;
+use crate::retention::Watchdog;
+use crate::{Call, Event, JobKey, Micros, Outcome, Repriced, Subject};
+
+impl Event {
+    /// When it happened to its job, for the events that belong to one.
+    pub(super) fn job_time(&self) -> Option<Micros> {
+        match self {
+            Self::Call(call) | Self::Withdrawn(call) => Some(call.ended()),
+            Self::Outcome(it) => Some(it.received),
+            Self::Capped(it) => Some(it.at),
+            Self::Repriced(it) => Some(it.at),
+            Self::Enrolled(it) => Some(it.at),
+            _ => None,
+        }
+    }
+
+    /// `None` for an outcome that names a reply, too.
+    pub(super) fn job_key(&self) -> Option<JobKey> {
+        match self {
+            Self::Call(call) | Self::Withdrawn(call) | Self::Repriced(Repriced { call, .. }) => {
+                Some(call.job_key())
+            }
+            Self::Outcome(Outcome { subject: Subject::Task(task), .. }) => Some(JobKey::of(task)),
+            Self::Capped(it) => Some(JobKey::of(&it.task)),
+            Self::Enrolled(it) => Some(JobKey::of(&it.task)),
+            _ => None,
+        }
+    }
+
+    fn trial(&self) -> Option<u32> {
+        match self {
+            Self::Call(Call { assignment, .. }) => assignment.map(|it| it.trial),
+            Self::Enrolled(it) => Some(it.assignment.trial),
+            _ => None,
+        }
+    }
+}
+
+pub(super) struct Sieve {
+    pub(super) log: Reader,
+    pub(super) index: JobIndex,
+    /// Where the index ends.
+    pub(super) log_end: u64,
+    /// The trials whose jobs are evidence.
+    pub(super) tests: BTreeSet<u32>,
+}
+
+/// Positions, each list in order.
+#[derive(Default)]
+pub(super) struct Sifted {
+    pub(super) kept: Vec<u64>,
+    /// What the fold skipped as a duplicate, and would count once its original is gone.
+    pub(super) void: Vec<u64>,
+}
+
+impl Sieve {
+    /// Of the first event from `from` on that happened at `time` or later.
+    pub(super) fn position_at(
+        &mut self,
+        time: Micros,
+        from: u64,
+        watchdog: Watchdog<'_>,
+    ) -> Result<u64> {
+        let mut position = from;
+        while position < self.log_end {
+            watchdog()?;
+            let (event, next) = self.log.read(position)?;
+            if event.job_time() >= Some(time) {
+                break;
+            }
+            position = next;
+        }
+        Ok(position)
+    }
+
+    /// A job stays if a test enrolled it, or if it has an event from `end` on.
+    pub(super) fn sift(
+        &mut self,
+        before: Micros,
+        end: u64,
+        watchdog: Watchdog<'_>,
+    ) -> Result<Sifted> {
+        // An outcome may be all that an old stretch has of a job, as it can come before its call.
+        let scan_end = self.position_at(before.saturating_add(LONGEST_WAIT), end, watchdog)?;
+        let (mut sifted, mut settled) = (Sifted::default(), BTreeSet::new());
+        self.log.reopen()?.scan(self.log.start()..scan_end, |position, event| {
+            watchdog()?;
+            let is_settled = settled.remove(&position);
+            let Some(key) = event.job_key().filter(|_| !is_settled) else { return Ok(()) };
+            let events = self.index.job_events(key)?;
+            if !events.contains(&position) {
+                sifted.void.push(position);
+                return Ok(());
+            }
+            if events.iter().any(|it| *it >= end) || self.is_evidence(&events)? {
+                sifted.kept.extend(events.iter().filter(|it| **it < end));
+            }
+            settled.extend(events.into_iter().filter(|it| (position + 1..scan_end).contains(it)));
+            Ok(())
+        })?;
+        sifted.kept.sort_unstable();
+        Ok(sifted)
+    }
+
+    fn is_evidence(&mut self, events: &[u64]) -> Result<bool> {
+        for position in events.iter().filter(|_| !self.tests.is_empty()) {
+            if self.log.read(*position)?.0.trial().is_some_and(|id| self.tests.contains(&id)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

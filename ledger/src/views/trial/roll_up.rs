@@ -1,0 +1,62 @@
+//! What a trial keeps of dropped jobs, and how it takes that in again.
+
+use holdgate_holdout::UnitRow;
+
+use super::{Health, TrialView};
+use crate::{Micros, TrialKind, TrialRollUp};
+
+impl TrialView {
+    /// By arm, mature or not.
+    pub(in crate::views) fn totals(&self) -> Vec<UnitRow> {
+        let mut totals: Vec<_> = self.sums.iter().map(|sums| sums.total).collect();
+        for bucket in self.buckets.values() {
+            totals.iter_mut().zip(&bucket.jobs).for_each(|(total, sums)| total.add(&sums.total));
+            bucket.users.iter().for_each(|((arm, _), row)| totals[usize::from(*arm)].add(row));
+        }
+        totals
+    }
+
+    /// Of a view that holds only the dropped jobs.
+    pub(in crate::views) fn roll_up(&mut self) -> impl Iterator<Item = TrialRollUp> {
+        self.mature(Micros::MAX);
+        let mut users: Vec<_> = self.users.iter().collect();
+        users.sort_unstable_by_key(|(user, _)| **user);
+        let users =
+            users.into_iter().map(|(&(arm, hash), &UnitRow { jobs, cost, estimate, .. })| {
+                TrialRollUp::User { arm, hash, jobs, cost, estimate }
+            });
+        let unmatched =
+            (self.unmatched > 0).then_some(TrialRollUp::UnmatchedOutcomes(self.unmatched));
+        self.periods.quarters().cloned().map(TrialRollUp::Period).chain(users).chain(unmatched)
+    }
+
+    /// Testing the same jobs again in other blocks would add to the chance of a false alarm.
+    pub(in crate::views) fn watched(&self) -> Option<TrialRollUp> {
+        matches!(self.trial.kind, TrialKind::Watch { .. }).then(|| TrialRollUp::Watched {
+            until: self.mature_before.max(self.watched_until),
+            monitor: self.monitor.clone().into(),
+            score_carry: self.score_carry,
+        })
+    }
+
+    pub(in crate::views) fn take_in(&mut self, part: &TrialRollUp) {
+        match *part {
+            TrialRollUp::Period(ref quarter) => self.periods.add(quarter),
+            TrialRollUp::User { arm, hash, jobs, cost, estimate } => {
+                let Some(enrolled) = self.enrolled.get_mut(usize::from(arm)) else { return };
+                *enrolled += u64::from(!self.users.contains_key(&(arm, hash)));
+                let row = UnitRow { jobs, cost, estimate, ..UnitRow::default() };
+                self.update_user((arm, hash), None, &row);
+            }
+            TrialRollUp::UnmatchedOutcomes(count) => {
+                self.unmatched = self.unmatched.saturating_add(count);
+            }
+            TrialRollUp::Watched { until, ref monitor, score_carry } => {
+                (self.watched_until, self.score_carry) = (until, score_carry);
+                self.monitor.clone_from(monitor);
+                // The few jobs that were kept are no fair sample of their arms.
+                (self.harm, self.health) = (None, Health::new(self.sums.len()));
+            }
+        }
+    }
+}
