@@ -20,6 +20,7 @@ pub(crate) mod promote;
 pub(crate) mod record;
 pub(crate) mod reprice;
 pub(crate) mod rollback;
+pub(crate) mod routes;
 pub(crate) mod savings;
 pub(crate) mod scorecard;
 pub(crate) mod serve;

@@ -45,6 +45,8 @@ enum Command {
     Promote(promote::Args),
     /// End an experiment, or its retained share
     Stop(stop::Args),
+    /// List routes, or one route's revisions
+    Routes(routes::Args),
     /// Undo a route's latest experiment, promotion or change of model
     Rollback(rollback::Args),
     /// Show the dollars that a route's experiments saved
@@ -92,6 +94,7 @@ async fn run(command: Command) -> Result<(), Failure> {
         Command::Verdict(args) => verdict::run(args).await,
         Command::Promote(args) => promote::run(args).await,
         Command::Stop(args) => stop::run(args).await,
+        Command::Routes(args) => routes::run(args).await,
         Command::Rollback(args) => rollback::run(args).await,
         Command::Savings(args) => savings::run(args).await,
         Command::Agents(args) => agents::run(args).await,

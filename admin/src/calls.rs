@@ -60,7 +60,8 @@ pub(crate) struct CallView {
     estimate_usd: Option<Usd>,
     pub(crate) started_at: Timestamp,
     first_byte_ms: Option<f64>,
-    pub(crate) duration_ms: f64,
+    /// Null for a reported call that gave none.
+    pub(crate) duration_ms: Option<f64>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -85,7 +86,10 @@ pub(crate) struct JobView {
 
 #[derive(Serialize, ToSchema)]
 pub(crate) struct ChargeView {
+    /// holdgate's own, which `/api/calls/{id}` takes.
+    id: String,
     pub(crate) name: String,
+    pub(crate) agent: Option<String>,
     pub(crate) at: Timestamp,
     #[schema(value_type = Option<String>)]
     pub(crate) cost_usd: Option<Usd>,
@@ -94,7 +98,8 @@ pub(crate) struct ChargeView {
 impl From<Call> for ChargeView {
     fn from(charge: Call) -> Self {
         let name = charge.target.split_once('/').map_or("", |(_, name)| name).into();
-        Self { name, at: timestamp(charge.started), cost_usd: charge.cost.known() }
+        let (id, agent) = (charge.id.to_string(), charge.agent.map(Into::into));
+        Self { id, name, agent, at: timestamp(charge.started), cost_usd: charge.cost.known() }
     }
 }
 
@@ -127,6 +132,7 @@ impl CallView {
             || matches!(call.cost, Cost::Listed(_) | Cost::Unbilled);
         let tokens = |count: u64| has_usage.then_some(count);
         let millis = |micros: u64| micros as f64 / 1000.0;
+        let duration_ms = (call.is_proxied() || call.duration > 0).then(|| millis(call.duration));
         Self {
             id: call.id.to_string(),
             task: call.task_id().into(),
@@ -164,7 +170,7 @@ impl CallView {
             estimate_usd: call.cost.estimate(),
             started_at: timestamp(call.started),
             first_byte_ms: call.first_byte.map(millis),
-            duration_ms: millis(call.duration),
+            duration_ms,
         }
     }
 }

@@ -34,7 +34,7 @@ pub(crate) struct Change {
     /// Where the file says one thing and the replicas' ledger another.
     pub(crate) warnings: Vec<String>,
     label: Label,
-    at: Timestamp,
+    pub(crate) at: Timestamp,
 }
 
 impl Change {

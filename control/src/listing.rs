@@ -115,8 +115,16 @@ impl Control {
         RouteView::new(&self.registry(), name)
     }
 
+    /// False once a route has been pruned or has left the file. Its history and savings stay.
+    pub fn serves(&self, route: &str) -> bool {
+        self.registry().served(&self.settings(), route).is_some()
+    }
+
     /// Where a plain rollback would lead, if it would change anything.
     pub fn rollback_target(&self, route: &str) -> Result<Option<Target>> {
+        if !self.serves(route) {
+            return Ok(None);
+        }
         let mut draft = Change::new(self.registry(), self.settings(), self.label);
         let changes = draft.roll_back(route, Rollback::default(), None)?;
         Ok(changes.then_some(RouteView::new(&draft.registry, route)?.target))

@@ -104,7 +104,14 @@ impl Question {
         let defaults = Rules::new(self.margin, min_saving, self.candidates.unwrap_or(1));
         let rules = Rules {
             base_rate: (self.rate.or(seen.and_then(|it| it.success_rate))).ok_or_else(|| {
-                bad("give `rate`, control's success rate, or a `route` with 20 recent outcomes")
+                bad(match self.route {
+                    Some(_) => {
+                        "the route has under 20 recent outcomes; give `rate`, its success rate"
+                    }
+                    None => {
+                        "give `rate`, control's success rate, or a `route` with 20 recent outcomes"
+                    }
+                })
             })?,
             reporting_rate: (self.reporting_rate.or(seen.and_then(|it| it.reporting_rate)))
                 .unwrap_or(defaults.reporting_rate),
@@ -118,7 +125,7 @@ impl Question {
             ..defaults
         };
         rules.check().map_err(|error| bad(&error.to_string().replace("`base_rate`", "`rate`")))?;
-        let per_day = self.per_day.or(seen.map(|it| it.jobs_per_day));
+        let per_day = self.per_day.or(seen.and_then(|it| it.jobs_per_day));
         Ok(Forecast::new(&rules, per_day, self.days.unwrap_or(REASONABLE_DAYS), saving, history))
     }
 }
@@ -155,19 +162,29 @@ impl Forecast {
             history,
             warnings: Vec::new(),
         };
-        let warnings = [forecast.too_slow(), forecast.too_short(), forecast.cost_warning(rules)];
+        let warnings =
+            [forecast.too_slow(rules), forecast.too_short(), forecast.cost_warning(rules)];
         forecast.warnings = warnings.into_iter().flatten().collect();
         forecast
     }
 
-    fn too_slow(&self) -> Option<String> {
+    fn too_slow(&self, rules: &Rules) -> Option<String> {
         let (units, limit) = (count(self.expected_units), self.within_days);
-        let advice = "bring `share` nearer an even split, or report more outcomes";
+        let remedies = [
+            (rules.share * (rules.candidates + 1) as f64 - 1.0).abs() > 0.1,
+            rules.reporting_rate < 0.9,
+        ];
+        let advice = match remedies {
+            [true, true] => ", bring `share` nearer an even split, or report more outcomes",
+            [true, false] => ", or bring `share` nearer an even split",
+            [false, true] => ", or report more outcomes",
+            [false, false] => "",
+        };
         let Some(days) = self.days else {
             return (self.expected_units > REASONABLE_UNITS).then(|| {
                 format!(
                     "A verdict needs about {units} units. Unless the route has that traffic, widen \
-                     `margin`, {advice}."
+                     `margin`{advice}."
                 )
             });
         };
@@ -178,7 +195,7 @@ impl Forecast {
             };
             format!(
                 "A verdict needs about {units} units, which is {} days of this traffic. To finish \
-                 in {limit} days, {margin}, {advice}.",
+                 in {limit} days, {margin}{advice}.",
                 count(days.ceil() as u64)
             )
         })
@@ -251,7 +268,7 @@ impl Control {
         let mut rules = plan.rules();
         let reporting_rate = history.as_ref().and_then(|it| it.reporting_rate);
         rules.reporting_rate = rules.reporting_rate.min(reporting_rate.unwrap_or(1.0));
-        let per_day = history.as_ref().map(|it| it.jobs_per_day);
+        let per_day = history.as_ref().and_then(|it| it.jobs_per_day);
         Forecast::new(&rules, per_day, REASONABLE_DAYS, best_saving, history).warnings
     }
 }

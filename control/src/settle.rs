@@ -57,8 +57,7 @@ impl Control {
         let Reprice { target, since, until, dry_run } = request;
         if self.settings().price(&target, None, Timestamp::now()).is_none() {
             return Err(ControlError::BadValue(format!(
-                "`{target}` has no price; write it as `provider/model`, add its `[prices]` table \
-                 and reload first"
+                "`{target}` has no price as `provider/model`; add its `[prices]` table and reload first"
             )));
         }
         let times = since.unwrap_or(Timestamp::MIN)..until.unwrap_or(Timestamp::MAX);

@@ -130,15 +130,20 @@ impl Control {
         self.follow(stored).await?;
         let mut change = Change::new(Arc::clone(&stored.registry), self.settings(), self.label);
         for (route, wish) in &stored.unheard.0 {
-            if wish.is_overtaken(&stored.registry, route) {
-                change
-                    .news
-                    .push(format!("a later change of route `{route}` replaces its rollback"));
-            } else if change.roll_back(route, wish.rollback(), None)? {
-                change
-                    .news
-                    .push(format!("all replicas now hear of the rollback of route `{route}`"));
-            }
+            // Of two replicas' rollbacks the later one must win, whichever reconnects first.
+            change.at = wish.at;
+            let news = match wish.is_overtaken(&stored.registry, route) {
+                true => format!("a later change of route `{route}` replaces its rollback"),
+                false => match change.roll_back(route, wish.rollback(), None) {
+                    Ok(_) => format!("all replicas now hear of the rollback of route `{route}`"),
+                    // As after a restore. Kept, it would block every change on this replica.
+                    Err(error) => {
+                        tracing::warn!(route, "a rollback no longer fits, and is dropped: {error}");
+                        continue;
+                    }
+                },
+            };
+            change.news.push(news);
         }
         if !change.events.is_empty() {
             self.ledger().decide(&change.events, stored.seen).await?;

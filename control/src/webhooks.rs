@@ -81,7 +81,10 @@ impl Control {
             // Read each time, so that a reload can mend a wrong URL or secret.
             let request =
                 self.settings().webhooks.get(&name).and_then(|it| request(it, &announcement));
-            let Some(request) = request else { break false };
+            let Some(request) = request else {
+                tracing::warn!(webhook = name, "a message is dropped, as its webhook is gone");
+                break false;
+            };
             let problem = match send(request).await {
                 Ok(status) if status.is_success() => break true,
                 Ok(status) => format!("it answered {status}"),

@@ -12,11 +12,14 @@ const MICROS_PER_DAY: i64 = 86_400_000_000;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct BudgetUse {
+    #[serde(rename = "spend_usd")]
     pub spent: Usd,
     /// Calls and charges.
     pub calls: u64,
+    #[serde(rename = "unpriced_calls")]
     pub unpriced: u64,
-    /// Microseconds for which the agent has been under contract.
+    /// How long the agent has been under contract.
+    #[serde(rename = "contract_age_microseconds")]
     pub contract_age: i64,
 }
 

@@ -18,7 +18,8 @@ impl Scorecard {
             _ => true,
         };
         self.figures.iter().filter(is_shown).filter_map(|(measure, figure)| {
-            Some((measure.title(&self.unit), measure.describe(*figure), *self.labels.get(measure)?))
+            let value = measure.describe_bound(*figure, self.figure(UnpricedCalls));
+            Some((measure.title(&self.unit), value, *self.labels.get(measure)?))
         })
     }
 

@@ -37,6 +37,24 @@ pub enum Measure {
 }
 
 impl Measure {
+    /// Like [`Self::describe`], but as the bound that calls of unknown cost make of it.
+    pub fn describe_bound(self, figure: Option<Figure>, unpriced_calls: Option<Figure>) -> String {
+        let sign = match self {
+            _ if figure.is_none() || unpriced_calls.is_none_or(|it| it.as_f64() == 0.0) => "",
+            Self::SpendUsd
+            | Self::CostPerOutcomeUsd
+            | Self::CostPer1000Usd
+            | Self::EffectiveCostUsd
+            | Self::CostPerSuccessUsd
+            | Self::P95JobCostUsd
+            | Self::MaxJobCostUsd
+            | Self::MaxJobSpendUsd => "≥\u{a0}",
+            Self::ProfitUsd | Self::NetValueUsd | Self::GainOverBaselineUsd => "≤\u{a0}",
+            _ => "",
+        };
+        format!("{sign}{}", self.describe(figure))
+    }
+
     /// For people. `unit` is what the contract calls an outcome.
     pub fn title(self, unit: &str) -> String {
         let title = match self {

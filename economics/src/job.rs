@@ -10,10 +10,12 @@ use sha2::{Digest, Sha256};
 #[serde(deny_unknown_fields)]
 pub struct JobFacts {
     /// Known cost only.
+    #[serde(rename = "spend_usd")]
     pub spend: Usd,
     pub calls: u32,
     pub charges: u32,
     /// Calls and charges of unknown cost.
+    #[serde(rename = "unpriced_calls")]
     pub unpriced: u32,
     /// It used one tool three times with no other tool between.
     pub repeats_a_tool: bool,
@@ -26,12 +28,15 @@ pub struct JobFacts {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Reported {
+    #[serde(rename = "score_millionths")]
     pub score: Score,
     pub error_flagged: Option<bool>,
     pub confirmed: Option<bool>,
+    #[serde(rename = "value_usd")]
     pub value: Option<Usd>,
     pub human_microminutes: u64,
     /// Remediation and incidents.
+    #[serde(rename = "losses_usd")]
     pub losses: Usd,
 }
 

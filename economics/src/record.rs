@@ -22,6 +22,7 @@ pub const NOTICE: &str = "This record shows that the result follows from the evi
 #[serde(deny_unknown_fields)]
 pub struct JobEvidence {
     pub task: String,
+    #[serde(rename = "began_at")]
     pub began: Timestamp,
     pub facts: JobFacts,
 }

@@ -1,6 +1,7 @@
 //! A request's way through the gateway: authenticate, read, route, admit, forward.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use holdgate_config::{ClientKey, Routing};
 use holdgate_ledger::{Call, Endpoint};
@@ -13,7 +14,7 @@ use hyper::body::Incoming;
 use crate::forward::{Exchange, Payload};
 use crate::path::{Dialect, Purpose};
 use crate::refusal::Refusal;
-use crate::request::{JsonBody, read_body};
+use crate::request::JsonBody;
 use crate::route::Itinerary;
 use crate::server::Worker;
 use crate::{Reply, admit, labels};
@@ -27,39 +28,25 @@ pub(crate) struct Asked<'a> {
     pub(crate) routing: &'a Routing,
     pub(crate) key: Option<&'a ClientKey>,
     pub(crate) head: &'a Parts,
-}
-
-fn leaves_body_unread(head: &Parts, refusal: &Refusal) -> bool {
-    use Refusal::{
-        Compressed, RequestBufferFull, SlowBody, TooLarge, UnknownKey, Upgrade, WebPage,
-    };
-    let purpose = Purpose::of(&head.method, head.uri.path());
-    !matches!(purpose, Ok(Purpose::Routed(_) | Purpose::Intake(_)))
-        || matches!(
-            refusal,
-            UnknownKey
-                | WebPage
-                | Upgrade
-                | Compressed
-                | TooLarge(_)
-                | SlowBody
-                | RequestBufferFull
-        )
+    pub(crate) is_body_read: &'a AtomicBool,
 }
 
 impl Worker {
     pub(crate) async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Reply {
         let (head, body) = request.into_parts();
-        let (routing, has_body) = (self.gateway.routing.load_full(), !body.is_end_stream());
+        let (routing, is_body_read) =
+            (self.gateway.routing.load_full(), &body.is_end_stream().into());
         let answered = async {
             let key = admit::authenticate(&routing.settings, &head)?;
-            Asked { worker: &self, routing: &routing, key, head: &head }.answer(body).await
+            Asked { worker: &self, routing: &routing, key, head: &head, is_body_read }
+                .answer(body)
+                .await
         };
         answered.await.unwrap_or_else(|refusal| {
             self.gateway.metrics.count_refusal(refusal.status_and_code().1);
             let mut reply = refusal.reply(Dialect::of(head.uri.path(), &head.headers));
             // Unread bytes end the connection, and a client that is not told would use it again.
-            if has_body && head.version < Version::HTTP_2 && leaves_body_unread(&head, &refusal) {
+            if head.version < Version::HTTP_2 && !is_body_read.load(Ordering::Relaxed) {
                 reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
             reply
@@ -96,7 +83,7 @@ impl Asked<'_> {
     async fn call(&self, endpoint: Endpoint, body: Incoming) -> Result<Reply, Refusal> {
         let (server, headers) = (&self.routing.settings.server, &self.head.headers);
         let mut share = self.worker.gateway.request_buffer.share();
-        let bytes = read_body(headers, body, server.max_body_bytes, server, &mut share).await?;
+        let bytes = self.read_body(headers, body, server.max_body_bytes, &mut share).await?;
         let body = JsonBody::parse(bytes, server.max_nesting)?;
         // A slow upload must not outlast a rollback.
         let routing = self.worker.gateway.routing.load_full();

@@ -18,7 +18,6 @@ use serde_json::value::RawValue;
 use crate::Reply;
 use crate::handler::Asked;
 use crate::refusal::{Refusal, json_reply};
-use crate::request::read_body;
 use crate::route::Itinerary;
 
 const MOST_REPORTS: usize = 10_000;
@@ -81,19 +80,21 @@ fn read_json<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Refusal> {
 /// One object or a list of them, all or nothing.
 fn read_all<T: DeserializeOwned>(
     body: &[u8],
-    (noun, refusal): (&str, fn(String) -> Refusal),
+    noun: &str,
     check: impl Fn(T) -> Result<Event, String>,
 ) -> Result<Vec<Event>, Refusal> {
     let whole: &RawValue = read_json(body)?;
     let is_list = whole.get().starts_with('[');
     let reports = if is_list { read_json(body)? } else { vec![whole] };
     if reports.len() > MOST_REPORTS {
-        return Err(refusal(format!("send at most 10,000 {noun}s at a time")));
+        return Err(Refusal::BadValue(format!("send at most 10,000 {noun}s at a time")));
     }
     let read = |(index, report): (usize, &RawValue)| {
         read_object(report.get()).and_then(&check).map_err(|problem| {
             let place = if is_list { format!(" at index {index}") } else { String::new() };
-            refusal(format!("the {noun}{place} is not valid, so nothing was recorded: {problem}"))
+            Refusal::BadValue(format!(
+                "the {noun}{place} is not valid, so nothing was recorded: {problem}"
+            ))
         })
     };
     reports.into_iter().enumerate().map(read).collect()
@@ -101,14 +102,13 @@ fn read_all<T: DeserializeOwned>(
 
 impl Asked<'_> {
     pub(crate) async fn take(&self, intake: Intake, body: Incoming) -> Result<Reply, Refusal> {
-        let server = &self.routing.settings.server;
         let share = &mut self.worker.gateway.request_buffer.share();
         let body = match intake {
             // The trace reader undoes gzip itself.
             Intake::Traces => {
-                read_body(&HeaderMap::new(), body, MOST_TRACE_BYTES, server, share).await?
+                self.read_body(&HeaderMap::new(), body, MOST_TRACE_BYTES, share).await?
             }
-            _ => read_body(&self.head.headers, body, MOST_BYTES, server, share).await?,
+            _ => self.read_body(&self.head.headers, body, MOST_BYTES, share).await?,
         };
         match intake {
             Intake::Outcomes => self.take_outcomes(&body, now()).await,
@@ -125,7 +125,7 @@ impl Asked<'_> {
 
     async fn take_outcomes(&self, body: &[u8], now: Micros) -> Result<Reply, Refusal> {
         let check = |report: OutcomeReport| report.check(now).map(Event::Outcome);
-        let events = read_all(body, ("outcome", Refusal::BadOutcome), check)?;
+        let events = read_all(body, "outcome", check)?;
         self.worker.gateway.ledger.commit(&events).await.map_err(|_| Refusal::Unrecorded)?;
         Ok(json_reply(StatusCode::OK, &json!({"accepted": events.len()})))
     }
@@ -139,7 +139,7 @@ impl Asked<'_> {
                 CallReport { id, task, name, cost_usd, agent, at, ..CallReport::default() };
             report.into_call(&self.routing.settings.prices, now).map(Event::Call)
         };
-        let events = read_all(body, ("charge", Refusal::BadValue), check)?;
+        let events = read_all(body, "charge", check)?;
         let accepted = events.len();
         let new = self.worker.gateway.ledger.ingest(events).await.or(Err(Refusal::Unrecorded))?;
         let counts =

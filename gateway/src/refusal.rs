@@ -17,8 +17,6 @@ pub(crate) enum Refusal {
     #[error("{0}")]
     Invalid(String),
     #[error("{0}")]
-    BadOutcome(String),
-    #[error("{0}")]
     BadValue(String),
     #[error("the API key is missing or unknown; send one of the keys in holdgate's `[keys]`")]
     UnknownKey,
@@ -37,7 +35,7 @@ pub(crate) enum Refusal {
     JobCap(Usd),
     #[error("agent `{agent}` has spent its contract's `budget` of ${limit}")]
     Budget { agent: String, limit: Usd },
-    #[error("holdgate serves paths under /v1; end the base URL in /v1")]
+    #[error("this is holdgate's listener for clients, not for admins; end the base URL in /v1")]
     OutsideV1,
     #[error(
         "the path starts with /v1/v1; this client adds /v1 itself, so drop it from the base URL"
@@ -93,7 +91,6 @@ impl Refusal {
             Self::SlowBody => (408, "request_timeout"),
             Self::TooLarge(_) => (413, "request_too_large"),
             Self::Compressed => (415, "compressed_request"),
-            Self::BadOutcome(_) => (422, "invalid_outcome"),
             Self::BadValue(_) => (422, "bad_value"),
             Self::RateLimited { .. } => (429, "rate_limit_exceeded"),
             Self::Upgrade => (501, "not_implemented"),

@@ -1,72 +1,23 @@
 //! A request's JSON: read whole, checked, and indexed by its top-level fields. No tree is built.
 
+mod read;
 mod rewrite;
 mod skim;
 
 use std::ops::Range;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use compact_str::CompactString;
-use holdgate_config::Server;
-use http::HeaderMap;
-use http::header::CONTENT_ENCODING;
-use http_body::Body;
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use tokio::time::timeout;
 
 pub(crate) use self::rewrite::Pieces;
 use self::skim::Flaw;
 use crate::refusal::Refusal;
-use crate::request_buffer::Share;
 
 const MAX_FIELDS: usize = 1000;
 /// Only fields this short are ever parsed, so a tree stays small.
 const SMALL_FIELD_BYTES: usize = 64 << 10;
-/// A declared length is only a claim, so it reserves no more than this.
-const MOST_RESERVED: usize = 1 << 20;
-
-pub(crate) async fn read_body(
-    headers: &HeaderMap,
-    mut body: Incoming,
-    most_bytes: usize,
-    server: &Server,
-    share: &mut Share<'_>,
-) -> Result<Bytes, Refusal> {
-    if headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
-        return Err(Refusal::Compressed);
-    }
-    let most_bytes = most_bytes.min(server.request_buffer_bytes);
-    let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    if declared > most_bytes {
-        return Err(Refusal::TooLarge(most_bytes));
-    }
-    let mut whole = BytesMut::new();
-    while let Some(frame) =
-        timeout(server.header_timeout, body.frame()).await.or(Err(Refusal::SlowBody))?
-    {
-        let frame =
-            frame.map_err(|_| Refusal::Invalid("the request's body was cut short".into()))?;
-        let Ok(data) = frame.into_data() else { continue };
-        if whole.len() + data.len() > most_bytes {
-            return Err(Refusal::TooLarge(most_bytes));
-        }
-        share.grow(data.len(), declared, server.request_buffer_bytes)?;
-        if whole.is_empty() {
-            if body.is_end_stream() {
-                return Ok(data);
-            }
-            whole.reserve(declared.min(MOST_RESERVED));
-        }
-        whole.extend_from_slice(&data);
-        if body.is_end_stream() {
-            break;
-        }
-    }
-    Ok(whole.freeze())
-}
 
 #[derive(Debug)]
 struct Field {

@@ -62,7 +62,9 @@ impl JudgeCaller {
         }
         let (head, routing) =
             (request.body(()).ok()?.into_parts().0, self.0.gateway.routing.load_full());
-        let asked = Asked { worker: &self.0, routing: &routing, key: None, head: &head };
+        let is_body_read = &true.into();
+        let asked =
+            Asked { worker: &self.0, routing: &routing, key: None, head: &head, is_body_read };
         let account = Some(Call::account_of_judge(&judge.name));
         let call = Call { agent: account.clone(), key: account, ..asked.new_call(endpoint).ok()? };
         self.0.admit(&routing, None, &call).ok()?;

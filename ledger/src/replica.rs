@@ -36,6 +36,7 @@ const UNHEARD_FILE: &str = "UNHEARD";
 pub struct Replicas {
     /// The replica that answers.
     pub id: String,
+    #[serde(rename = "acting")]
     pub is_acting: bool,
     /// Why it cannot use the database.
     pub database_fault: Option<String>,

@@ -45,7 +45,7 @@ use self::state::State;
 use crate::listener::Listener;
 
 pub(crate) const RIGHT: &str = "right";
-const WRONG: &str = "wrong";
+pub(crate) const WRONG: &str = "wrong";
 const THOUGHT: &str = "pondering";
 
 /// Serves on the current runtime until it is dropped.

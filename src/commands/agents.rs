@@ -23,7 +23,8 @@ pub(crate) async fn run(Args { interval, remote }: Args) -> Result<(), Failure> 
 pub(super) fn describe(all: &Agents) -> String {
     use Measure::{CostPerSuccessUsd, Jobs, ProfitUsd, SpendUsd, SuccessRate};
     let row = |line: &AgentLine| {
-        let figure = |measure| Figure::describe(line.figures.get(&measure).copied().flatten());
+        let known = |measure| line.figures.get(&measure).copied().flatten();
+        let figure = |it: Measure| it.describe_bound(known(it), known(Measure::UnpricedCalls));
         let decision =
             line.contract_version.map_or("no contract".into(), |_| line.decision.to_string());
         let figures = [Jobs, SuccessRate, SpendUsd, CostPerSuccessUsd, ProfitUsd].map(figure);

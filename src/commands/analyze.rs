@@ -30,7 +30,7 @@ pub(crate) struct Args {
     #[arg(long)]
     min_saving: f64,
     /// Exit with status 3 on any other verdict, such as `--require adopt`
-    #[arg(long, value_name = "VERDICT")]
+    #[arg(long, value_name = "VERDICT", value_parser = |it: &str| it.to_lowercase().parse::<Verdict>())]
     require: Option<Verdict>,
     /// Print JSON
     #[arg(long)]

@@ -20,7 +20,11 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     let routes = settings.routes.iter().map(|(name, it)| ("route", name, it.model.model.clone()));
     let tests =
         settings.experiments.iter().map(|(name, it)| ("experiment", name, it.route.clone()));
-    let rows = providers.chain(routes).chain(tests);
+    let named = |kind, name| (kind, name, String::new());
+    let others = (settings.contracts.keys().map(|name| named("contract", name)))
+        .chain(settings.judges.keys().map(|name| named("judge", name)))
+        .chain(settings.webhooks.keys().map(|name| named("webhook", name)));
+    let rows = providers.chain(routes).chain(tests).chain(others);
     let contents = table(
         &["kind", "name", "leads to"],
         rows.map(|(kind, name, target)| vec![kind.into(), name.clone(), target]),

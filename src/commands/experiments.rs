@@ -43,5 +43,5 @@ fn describe(experiments: &[ExperimentView]) -> String {
 /// What was last done to it.
 pub(super) fn describe_latest(experiment: &ExperimentView) -> String {
     let summary = experiment.history.last().map_or("", |step| &step.summary);
-    format!("{} is {}. {summary}", experiment.name, experiment.state)
+    format!("{} ({}): {summary}", experiment.name, experiment.state)
 }

@@ -120,15 +120,17 @@ fn describe(forecast: &Forecast) -> String {
         let saving = rate(forecast.expected_saving);
         format!("At a saving of {saving}, the cost gate passes after about {} units.", count(units))
     }));
-    if let Some(history) = &forecast.history {
+    if let Some(history) = &forecast.history
+        && let Some(per_day) = history.jobs_per_day
+    {
         lines.push(format!(
             "The route's last {} jobs came at {} a day and cost {} each.",
             count(history.jobs),
-            count(history.jobs_per_day.round() as u64),
+            count(per_day.round() as u64),
             dollars(history.cost_per_job_usd),
         ));
         lines.extend(
-            history.suggested_max_job_cost.map(|cap| {
+            history.suggested_max_job_cost_usd.map(|cap| {
                 format!("`max_job_cost = {cap}` would have cut off at most 1% of them.")
             }),
         );

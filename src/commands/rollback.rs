@@ -2,12 +2,13 @@
 
 use holdgate_control::{Rollback, RolledBack};
 
+use super::routes::history;
 use crate::Failure;
-use crate::output::{table, time};
 use crate::remote::{RemoteArgs, path_of};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// The route, as `holdgate routes` lists it
     route: String,
     /// Go to this revision's target, in place of undoing the latest
     #[arg(long, value_name = "REVISION")]
@@ -36,9 +37,5 @@ pub(super) fn describe(RolledBack { route, changed, warning, .. }: &RolledBack) 
         Some(warning) => format!("On this replica, route `{name}` goes to `{target}`. {warning}"),
         None => outcome,
     };
-    let rows = route.history.iter().map(|it| {
-        let (cause, experiment) = (it.cause.to_string(), it.experiment.clone().unwrap_or_default());
-        vec![it.revision.to_string(), time(it.at), it.target.model.clone(), cause, experiment]
-    });
-    format!("{outcome}\n\n{}", table(&["revision", "at", "target", "cause", "experiment"], rows))
+    format!("{outcome}\n\n{}", history(route))
 }

@@ -10,6 +10,7 @@ use crate::remote::{RemoteArgs, path_of, with_query};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// The route, as `holdgate routes` lists it
     route: String,
     #[command(flatten)]
     interval: Interval,

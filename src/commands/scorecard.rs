@@ -11,6 +11,7 @@ use crate::remote::{RemoteArgs, path_of, with_query};
 #[derive(clap::Args)]
 #[command(mut_arg("since", |it| it.help("A date in UTC, or an RFC 3339 time [default: the contract's window]")))]
 pub(crate) struct Args {
+    /// The agent, as `holdgate agents` lists it
     agent: String,
     #[command(flatten)]
     requirement: Requirement,

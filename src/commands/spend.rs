@@ -24,7 +24,7 @@ pub(crate) struct Args {
 
 #[derive(Clone, Copy, Serialize, clap::Args)]
 pub(super) struct Interval {
-    /// A date in UTC, or an RFC 3339 time [default: the beginning]
+    /// A date in UTC, or an RFC 3339 time [default: all time for money, a contract's window for jobs]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub(super) since: Option<Timestamp>,
     /// The first time that is left out
@@ -85,5 +85,9 @@ fn what_is_missing(SpendReport { gaps, .. }: &SpendReport) -> String {
     let present = counts.into_iter().filter(|(number, _)| *number > 0);
     let listed: Vec<_> =
         present.map(|(number, what)| format!("{what} ({})", count(number))).collect();
-    if listed.is_empty() { "calls are waiting for the disk".into() } else { listed.join("; ") }
+    if listed.is_empty() {
+        "calls may still be waiting for a disk or the database".into()
+    } else {
+        listed.join("; ")
+    }
 }

@@ -16,7 +16,7 @@ pub(crate) struct Args {
     /// The experiment
     name: String,
     /// Exit with status 3 on any other verdict, such as `--require adopt`
-    #[arg(long, value_name = "VERDICT")]
+    #[arg(long, value_name = "VERDICT", value_parser = |it: &str| it.to_lowercase().parse::<Verdict>())]
     require: Option<Verdict>,
     #[command(flatten)]
     remote: RemoteArgs,
@@ -68,6 +68,6 @@ pub(super) async fn describe(server: &Remote, report: &VerdictReport) -> Result<
 fn health_cells(ArmReport { health, .. }: &ArmReport) -> Vec<String> {
     let millis = |value: Option<f64>| value.map_or("-".into(), |ms| format!("{ms:.0} ms"));
     let errors = health.error_rate.map_or("-".into(), |share| rate(Some(share)));
-    let latencies = [health.latency_median_ms, health.latency_p95_ms, health.first_token_ms];
+    let latencies = [health.latency_median_ms, health.latency_p95_ms, health.first_token_median_ms];
     [errors].into_iter().chain(latencies.map(millis)).collect()
 }

@@ -166,6 +166,31 @@ def test_a_later_change_elsewhere_replaces_an_unheard_rollback(cluster: Cluster)
     assert {it.target("job") for it in replicas} == {"main/mock-third"}
 
 
+def test_of_two_unheard_rollbacks_the_later_wins(cluster: Cluster) -> None:
+    cables = [cluster.cable(), cluster.cable()]
+    early, late = cluster.start("a", cable=cables[0]), cluster.start("b", cable=cables[1])
+    for model in [SMALL, "main/mock-third"]:
+        early.post("/api/apply", {"routes": {"main": {"model": model}}})
+    wait_for("the last revision", lambda: late.read("/api/routes/main")["revision"] == 3)
+    with cables[1].unplugged():
+        with cables[0].unplugged():
+            assert not early.post("/api/routes/main/rollback")["replicated"]
+            assert not late.post("/api/routes/main/rollback", {"to": 1})["replicated"]
+        wait_for("the first", lambda: "now hear of" in early.server.stderr.read_text())
+    wait_for("the second", lambda: "now hear of" in late.server.stderr.read_text())
+    on_all("the later choice", [early, late], lambda it: it.target("job") == LARGE)
+
+
+def test_an_unheard_rollback_that_no_longer_fits_is_dropped(cluster: Cluster) -> None:
+    assert cluster.start("a").server.stop() == 0
+    wish = '{"main": {"to": 9, "at": "2999-01-01T00:00:00Z"}}'
+    (cluster.folder / "a/holdgate-data/replicas/1/UNHEARD").write_text(wish)
+    replica = cluster.start("a")
+    assert "no longer fits" in replica.server.stderr.read_text()
+    replica.post("/api/apply", {"routes": {}, "prune": True})
+    assert replica.admin.post("/api/routes/main/rollback", json={}).status_code == 409
+
+
 def test_no_verdict_is_final_while_a_live_replica_is_behind(cluster: Cluster) -> None:
     cluster.config["server"]["replica_timeout"] = "1h"
     cable = cluster.cable()

@@ -22,7 +22,7 @@ async fn the_demo_shows_each_verdict_and_leaves_nothing_behind() {
         "Adopt `small`",
         "summaries-glib: reject_quality",
         "judge's bias",
-        "is promoted",
+        "(promoted)",
         "Rolled back",
     ] {
         shown =

@@ -54,7 +54,10 @@ async fn an_agent_is_graded_and_its_record_verifies() {
     scene.write("record.json", &record);
     assert_eq!(scene.run_json("verify record.json --card card.html").await["decision"], "SCALE");
     assert!(std::fs::read_to_string(scene.path("card.html")).unwrap().contains("helper: SCALE"));
-    scene.write("forged.json", text(&record).replacen("\"score\":1000000", "\"score\":0", 1));
+    scene.write(
+        "forged.json",
+        text(&record).replacen("_millionths\":1000000", "_millionths\":0", 1),
+    );
     assert_eq!(scene.run("verify forged.json --card no.html").await.status.code(), Some(1));
     assert!(!scene.path("no.html").exists());
 }

@@ -81,7 +81,7 @@ async fn the_planner_reads_a_route_s_history_and_warns_of_a_hopeless_test() {
     assert!((0.7..0.9).contains(&number(&cheap["rate"])));
     assert_eq!((&cheap["per_day"], &cheap["warnings"]), (&json!(2400.0), &json!([])));
     let [cap, mean] =
-        ["suggested_max_job_cost", "cost_per_job_usd"].map(|it| number(&cheap["history"][it]));
+        ["suggested_max_job_cost_usd", "cost_per_job_usd"].map(|it| number(&cheap["history"][it]));
     assert!((2.0..10.0).contains(&(cap / mean)), "{cheap}");
     let narrow = scene.run("plan --route support --margin 0.05 --saving 0.23 --admin ADMIN").await;
     assert!(text(&narrow.stdout).contains("The cost gate is the slower one"), "{narrow:?}");

@@ -37,6 +37,7 @@ mod overload;
 mod overview;
 mod passthrough;
 mod prices;
+mod released;
 mod retention;
 mod routing;
 mod secrets;

@@ -3,7 +3,7 @@
 use askama::Template;
 use axum::extract::State;
 use holdgate_control::{AgentLine, SpendApart, Window};
-use holdgate_economics::{Figure, Measure};
+use holdgate_economics::Measure;
 use holdgate_pricing::Usd;
 
 use super::frame::{Page, Shown};
@@ -53,18 +53,18 @@ pub(super) async fn show(State(admin): State<Admin>) -> Shown {
 
 fn row(line: &AgentLine) -> [Inline; 6] {
     let figure = |measure| line.figures.get(&measure).copied().flatten();
-    let unpriced = figure(Measure::UnpricedCalls).map_or(0.0, Figure::as_f64) as u64;
-    let cell = |measure: Measure, unpriced| {
-        let value = Inline::figure(measure.describe(figure(measure))).at_least(unpriced);
+    let cell = |measure: Measure| {
+        let value =
+            Inline::figure(measure.describe_bound(figure(measure), figure(Measure::UnpricedCalls)));
         let label = line.labels.get(&measure).filter(|_| figure(measure).is_some());
         value.and(label.copied().map(Inline::Label).into())
     };
     [
         Inline::link("agents", &line.agent),
         Inline::from(line.decision).and(Inline::Note(line.reason.replace('`', ""))),
-        cell(Measure::SpendUsd, unpriced),
-        cell(Measure::SuccessRate, 0),
-        cell(Measure::CostPerSuccessUsd, unpriced),
-        cell(Measure::ProfitUsd, 0),
+        cell(Measure::SpendUsd),
+        cell(Measure::SuccessRate),
+        cell(Measure::CostPerSuccessUsd),
+        cell(Measure::ProfitUsd),
     ]
 }

@@ -115,7 +115,7 @@ pub(super) fn counted(number: u64, noun: &str) -> String {
 pub(super) fn duration(seconds: u64) -> String {
     let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
     let (size, name) = units.into_iter().find(|it| seconds >= 2 * it.0).unwrap_or((1, "second"));
-    counted(seconds.div_ceil(size).max(1), name)
+    counted((seconds.saturating_add(size / 2) / size).max(1), name)
 }
 
 fn meaning(label: &Label) -> &'static str {
@@ -170,7 +170,11 @@ impl Inline {
 
     /// To the page of an experiment, a route or an agent.
     pub(super) fn link(section: &str, name: &str) -> Self {
-        Self::Link { href: format!("/{section}/{}", encoded(name)), text: name.into() }
+        match name {
+            // A browser takes these for steps in the path, however they are escaped.
+            "." | ".." => Self::text(name),
+            _ => Self::Link { href: format!("/{section}/{}", encoded(name)), text: name.into() },
+        }
     }
 
     pub(super) fn optional_link(section: &str, name: Option<&str>) -> Self {

@@ -48,10 +48,11 @@ pub(super) fn page(control: &Control, job: &JobView, visitor: Visitor) -> Shown 
     let reported = |it: &OutcomeView| {
         [Inline::Text(capitalised(&in_words(it.source))), result(it), Inline::Time(it.at)]
     };
+    let agents = job.calls.iter().map(|it| &it.agent).chain(job.charges.iter().map(|it| &it.agent));
     let page = Job {
         task: &job.task,
         link: control.link_to(&job.task),
-        agent: Inline::optional_link("agents", job.calls.iter().find_map(|it| it.agent.as_deref())),
+        agent: Inline::optional_link("agents", agents.flatten().next().map(String::as_str)),
         arms: job.arms.iter().map(enrolment).collect(),
         cost: Inline::cost(job.cost_usd, job.unpriced_calls),
         size: counted(job.calls.len() as u64, "call"),
@@ -103,7 +104,9 @@ fn call(call: &CallView) -> [Inline; 7] {
         Inline::Badge(tone, capitalised(&in_words(call.ending)) + &status.unwrap_or_default()),
         tokens(call.input_tokens),
         tokens(call.output_tokens),
-        Inline::count(call.duration_ms.round() as u64).and(Inline::text("ms")),
+        call.duration_ms.map_or(Inline::absent("unknown"), |it| {
+            Inline::count(it.round() as u64).and(Inline::text("ms"))
+        }),
         Inline::cost(call.cost_usd, 0),
     ]
 }

@@ -65,7 +65,7 @@ pub(super) async fn forecast(
 
 impl Answer {
     fn new(forecast: &Forecast, is_synthetic: bool) -> Self {
-        let cap = forecast.history.as_ref().and_then(|it| it.suggested_max_job_cost);
+        let cap = forecast.history.as_ref().and_then(|it| it.suggested_max_job_cost_usd);
         let facts = [
             ("Time".into(), forecast.days.map(|days| duration((days * 86_400.0) as u64))),
             ("Jobs a day".into(), forecast.per_day.map(|jobs| count(jobs.round() as u64))),

@@ -24,6 +24,7 @@ struct Routes {
 #[template(path = "route.html")]
 struct Route<'a> {
     route: &'a RouteView,
+    is_served: bool,
     target: Inline,
     experiment: Option<Inline>,
     rollback: Option<Action>,
@@ -88,6 +89,7 @@ pub(super) async fn show(
 ) -> Shown {
     let (route, back) = (admin.control.route(&name)?, admin.control.rollback_target(&name)?);
     let savings = admin.control.savings(&name, 0..Micros::MAX).await?;
+    let is_served = admin.control.serves(&name);
     let entry = |revision: &Revision| {
         // One button for each other target, at its latest revision.
         let latest = route.history.iter().rfind(|it| it.target == revision.target);
@@ -98,7 +100,7 @@ pub(super) async fn show(
             at: Inline::Time(revision.at),
             why: why(revision),
             target: Inline::target(&revision.target),
-            action: (is_offered && visitor.may_change)
+            action: (is_offered && is_served && visitor.may_change)
                 .then(|| Action::rollback(&route, &revision.target, Some(revision.revision))),
         }
     };
@@ -119,6 +121,7 @@ pub(super) async fn show(
         number("Saved [95% interval]"),
     ];
     let page = Route {
+        is_served,
         target: Inline::target(&route.target),
         experiment: route.experiment.as_ref().map(|it| Inline::link("experiments", it)),
         rollback: back.filter(|_| visitor.may_change).map(|it| Action::rollback(&route, &it, None)),

@@ -75,7 +75,8 @@ impl Change {
         if !is_adopted && !request.force {
             let standing = conclusion(&experiment.plan.rules(), &experiment.judgements_at(look));
             return Err(WrongState(format!(
-                "only an adopted candidate is promoted, unless with `force` and a `reason`. {}",
+                "only an adopted candidate is promoted, unless with `force` and a `reason` \
+                 (`--force --reason TEXT`). {}",
                 standing.summary
             )));
         }

@@ -42,6 +42,11 @@ impl Change {
         }
         .clone();
         let test = self.registry.test_on(route).map(|it| it.plan.name.clone());
+        if test.is_none() && self.registry.served(&self.settings, route).is_none() {
+            return Err(ControlError::WrongState(format!(
+                "route `{route}` is no longer served; put it back in the config first"
+            )));
+        }
         let undoes_a_promotion = request.to.is_none() && is_promotion(current.cause);
         let moves = undoes_a_promotion || destination.revision.target != current.target;
         if test.is_none() && !moves {

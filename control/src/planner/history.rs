@@ -1,7 +1,7 @@
 //! What a route's recent jobs say of the next ones.
 
 use holdgate_holdout::{ArmFigures, ArmSums, CostMoments, Rules};
-use holdgate_ledger::{GroupBy, Micros, now};
+use holdgate_ledger::{DAY, GroupBy, Micros, now};
 use holdgate_pricing::{Usage, Usd};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,6 @@ use crate::Control;
 use crate::error::Result;
 
 const HOUR: Micros = 3_600_000_000;
-const DAY: Micros = 24 * HOUR;
 const FEWEST_JOBS: u64 = 20;
 /// By Cantelli's inequality, at most 1% of jobs lie this many deviations above the mean.
 const CAP_DEVIATIONS: f64 = 10.0;
@@ -19,15 +18,15 @@ const CAP_DEVIATIONS: f64 = 10.0;
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct History {
     pub jobs: u64,
-    /// Over at least an hour, so that one burst does not pass for a day's traffic.
-    pub jobs_per_day: f64,
+    /// Over at least an hour, so that one burst does not pass for a day's traffic; null under 20 jobs.
+    pub jobs_per_day: Option<f64>,
     pub success_rate: Option<f64>,
     pub reporting_rate: Option<f64>,
     #[schema(value_type = Option<String>)]
     pub cost_per_job_usd: Option<Usd>,
     /// A cap that would have cut off at most 1% of these jobs.
     #[schema(value_type = Option<String>)]
-    pub suggested_max_job_cost: Option<Usd>,
+    pub suggested_max_job_cost_usd: Option<Usd>,
     #[serde(skip)]
     pub(super) sums: ArmSums,
 }
@@ -40,13 +39,14 @@ impl Control {
         let figures = ArmFigures::new(&Rules::new(0.05, 0.0, 1), &sums);
         let has_outcomes = sums.reported >= FEWEST_JOBS;
         let cost_per_job_usd = figures.cost_per_job_usd.filter(|_| sums.units >= FEWEST_JOBS);
+        let days = (now() - began.start).max(HOUR) as f64 / DAY as f64;
         Ok(Some(History {
             jobs: sums.units,
-            jobs_per_day: sums.units as f64 * DAY as f64 / (now() - began.start).max(HOUR) as f64,
+            jobs_per_day: (sums.units >= FEWEST_JOBS).then(|| sums.units as f64 / days),
             success_rate: figures.success_rate.filter(|_| has_outcomes),
             reporting_rate: has_outcomes.then(|| sums.reported as f64 / sums.units as f64),
             cost_per_job_usd,
-            suggested_max_job_cost: cost_per_job_usd.and_then(|_| suggested_cap(&sums)),
+            suggested_max_job_cost_usd: cost_per_job_usd.and_then(|_| suggested_cap(&sums)),
             sums,
         }))
     }

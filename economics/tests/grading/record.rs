@@ -41,10 +41,10 @@ fn any_change_fails_with_or_without_fresh_digests() {
         Ok(Decision::Scale)
     );
     for (place, value, complaint) in [
-        ("/evidence/3/facts/spend", json!("0.100000000001"), "spend_usd"),
-        ("/evidence/3/facts/outcome/score", json!(0), "success_rate"),
+        ("/evidence/3/facts/spend_usd", json!("0.100000000001"), "spend_usd"),
+        ("/evidence/3/facts/outcome/score_millionths", json!(0), "success_rate"),
         ("/evidence/3/task", json!("job-04"), "listed twice"),
-        ("/evidence/3/began", json!("2031-01-01T00:00:00Z"), "outside the window"),
+        ("/evidence/3/began_at", json!("2031-01-01T00:00:00Z"), "outside the window"),
         ("/evidence/0/facts/judged/key", json!(1), "audit key"),
         ("/scope/version/contract/min_success_rate", json!(0.99), "decision"),
         ("/scope/synthetic", json!(true), "labels"),

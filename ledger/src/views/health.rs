@@ -21,7 +21,7 @@ pub struct ArmHealth {
     pub latency_median_ms: Option<f64>,
     pub latency_p95_ms: Option<f64>,
     /// The median wait for a stream's first event.
-    pub first_token_ms: Option<f64>,
+    pub first_token_median_ms: Option<f64>,
 }
 
 /// A candidate's latest jobs, and how many of them had a failed call.
@@ -123,7 +123,7 @@ impl Health {
             error_rate: (arm.calls > 0).then(|| arm.errors as f64 / arm.calls as f64),
             latency_median_ms: arm.whole.millis(0.5),
             latency_p95_ms: arm.whole.millis(0.95),
-            first_token_ms: arm.first_token.millis(0.5),
+            first_token_median_ms: arm.first_token.millis(0.5),
         };
         self.0.iter().map(figures).collect()
     }

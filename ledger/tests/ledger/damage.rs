@@ -6,7 +6,7 @@ use std::path::Path;
 use holdgate_ledger::{Event, LedgerError, Options, read_decisions};
 
 use crate::events::{START, call, decisions};
-use crate::folder::{Folder, checkpoint_every, files_under, wait};
+use crate::folder::{Folder, checkpoint_every, wait};
 
 /// Stores three records and stops in good order. Returns where each begins, and the last one's end.
 fn fill(folder: &Folder, options: Options) -> Vec<u64> {
@@ -68,8 +68,6 @@ fn damage_behind_a_checkpoint_is_reported_when_the_record_is_needed() {
     let calls: Vec<_> =
         (0..6).map(|number| Event::Call(call(number, &format!("job-{number}"), START))).collect();
     folder.open_with(checkpoint_every(2)).store(&calls);
-    // A copy, as sled frees its lock a moment late, and views that are locked are rebuilt.
-    let folder = Folder::holding(&files_under(&folder));
     flip(&folder.segment(0), 12);
 
     let ledger = folder.open_with(checkpoint_every(2));

@@ -80,5 +80,5 @@ fn latencies_are_within_one_percent() {
     for (got, want) in [(health.latency_median_ms, 500.0), (health.latency_p95_ms, 950.0)] {
         assert!((got.unwrap() / want - 1.0).abs() < 0.01, "{got:?} for {want}");
     }
-    assert_eq!(health.first_token_ms, None);
+    assert_eq!(health.first_token_median_ms, None);
 }

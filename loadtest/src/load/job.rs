@@ -10,7 +10,7 @@ use tokio::time::{sleep, sleep_until, timeout};
 
 use super::{Load, LoadReport};
 use crate::listener::lock;
-use crate::mock::RIGHT;
+use crate::mock::{RIGHT, WRONG};
 use crate::seed::seeded_by;
 use crate::{Answer, Client, ClientError, Deployment, StreamedAnswer};
 
@@ -136,7 +136,7 @@ impl Run {
         if kind == Kind::Json {
             let answer = reply.rest().await?;
             lock(&self.report).json_calls.record(due.elapsed());
-            return Ok(answer.json()["choices"][0]["message"]["content"] == RIGHT);
+            return is_right(answer.json()["choices"][0]["message"]["content"].as_str());
         }
         let first = reply.frame().await?.unwrap_or_default();
         lock(&self.report).first_events.record(due.elapsed());
@@ -153,7 +153,7 @@ impl Run {
                 let report = &mut *lock(&self.report);
                 let times = if is_slow { &mut report.slow_streams } else { &mut report.streams };
                 times.record(due.elapsed());
-                return Ok(answer == RIGHT);
+                return is_right(Some(&answer));
             }
         }
         Ok(false)
@@ -166,6 +166,11 @@ impl Run {
         lock(&self.report).outcomes.record(due.elapsed());
         Ok(())
     }
+}
+
+fn is_right(answer: Option<&str>) -> Result<bool, Trouble> {
+    let known = answer.filter(|it| [RIGHT, WRONG].contains(it));
+    known.map(|it| it == RIGHT).ok_or_else(|| Trouble::Failed("a reply was not the mock's".into()))
 }
 
 async fn accepted(reply: StreamedAnswer) -> Result<StreamedAnswer, Trouble> {

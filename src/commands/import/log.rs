@@ -31,6 +31,10 @@ pub(super) async fn restore(path: &Path, args: &RemoteArgs) -> Result<(), Failur
     let server = config.read().and_then(|file| file.settings(&env)).map_err(Failure::input)?.server;
     let failure = |error| match error {
         LedgerError::BadExport { .. } => Failure::input(anyhow!("{}: {error}", path.display())),
+        LedgerError::Locked(_) => Failure::failed(anyhow!(
+            "a server is using {}, and a whole log goes only into an empty `data_dir`",
+            store::name(&server)
+        )),
         _ => Failure::failed(error),
     };
     let export = Export::open(BufReader::new(text::stream(path)?)).map_err(failure)?;

@@ -51,7 +51,7 @@ class Replica(Gateway):
         self.client.post("/outcomes", json=outcomes).raise_for_status()
 
     def is_acting(self) -> bool:
-        return bool(self.read("/api/replicas")["is_acting"])
+        return bool(self.read("/api/replicas")["acting"])
 
     def kill(self) -> None:
         self.server.process.kill()

@@ -121,12 +121,12 @@ impl Intervals {
         let scale = gate.scale(rules, latest.iter().filter_map(|(_, look)| gate.read(look)));
         let row = |(name, look): &(&str, &GatesAt)| {
             let reading = gate.read(look);
-            let (tone, state) = match reading.map(|it| it.state) {
-                Some(GateState::Pass) => (Tone::Good, "Passes"),
-                Some(GateState::Fail) => (Tone::Bad, "Fails"),
-                Some(GateState::Open) => (Tone::Open, "Undecided"),
-                None => (Tone::Plain, "Not judged"),
-            };
+            let tone = reading.map_or(Tone::Plain, |it| it.state.into());
+            let state = reading.map_or("Not judged", |it| match it.state {
+                GateState::Pass => "Passes",
+                GateState::Fail => "Fails",
+                GateState::Open => "Undecided",
+            });
             Row {
                 name: (latest.len() > 1).then(|| name.to_string()),
                 figure: gate
@@ -152,6 +152,9 @@ impl Intervals {
     }
 }
 
+/// Over less, an axis would need fractions of a unit.
+const LEAST_GROWTH: u64 = 6;
+
 /// One candidate's interval at each earlier size.
 #[derive(Template)]
 #[template(path = "charts/narrowing.html")]
@@ -170,7 +173,7 @@ pub(crate) struct Narrowing {
 impl HtmlSafe for Narrowing {}
 
 impl Narrowing {
-    /// `None` until the gate has been read twice.
+    /// `None` until the gate has been read at two sizes.
     pub(crate) fn new(
         gate: Gate,
         rules: &Rules,
@@ -182,8 +185,10 @@ impl Narrowing {
         let size_name = if is_audited { "audit labels" } else { "units" };
         let read: Vec<_> = looks.iter().filter_map(|it| Some((it, gate.read(it)?))).collect();
         let [(first, _), .., (last, latest)] = read[..] else { return None };
-        let across =
-            Scale { low: size(first) as f64, high: size(last).max(size(first) + 1) as f64 };
+        if size(last) < size(first) + LEAST_GROWTH {
+            return None;
+        }
+        let across = Scale { low: size(first) as f64, high: size(last) as f64 };
         // The first intervals are so wide that they would flatten the rest.
         let later = read.iter().filter(|(look, _)| 4 * size(look) >= size(last));
         let up = gate.scale(rules, later.map(|it| it.1));

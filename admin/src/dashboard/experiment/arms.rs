@@ -29,7 +29,7 @@ const FIGURES: [Row; 13] = [
     ("Failed calls", |arm| Inline::figure(rate(arm.health.error_rate))),
     ("Median latency", |arm| millis(arm.health.latency_median_ms)),
     ("95th percentile latency", |arm| millis(arm.health.latency_p95_ms)),
-    ("First token", |arm| millis(arm.health.first_token_ms)),
+    ("First token", |arm| millis(arm.health.first_token_median_ms)),
 ];
 
 const AUDIT: [Row; 7] = [
