@@ -8,16 +8,18 @@ use http::request::Parts;
 /// Holds the dashboard's login.
 pub const SESSION_COOKIE: &str = "holdgate_session";
 
+const SEC_FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+
 /// Whether a browser sent this for a page of another site. With `is_loopback`, so does a `Host`
 /// that is no name for this machine, as a page can point its own name at 127.0.0.1.
 pub fn comes_from_a_web_page(request: &Parts, is_loopback: bool) -> bool {
     let host = host_of(request);
     let is_foreign = |origin: &str| origin.split_once("://").map(|(_, rest)| rest) != host;
     let is_cross_site =
-        request.headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site");
+        request.headers.get(SEC_FETCH_SITE).is_some_and(|site| site == "cross-site");
     is_cross_site
         || header(request, ORIGIN).is_some_and(is_foreign)
-        || (is_loopback && names_another_machine(request))
+        || (is_loopback && host.is_some_and(|host| !names_this_machine(host)))
 }
 
 pub fn names_another_machine(request: &Parts) -> bool {

@@ -63,12 +63,12 @@ fn backoff(attempt: &Attempt, retries_made: u8) -> Option<Duration> {
 }
 
 impl Exchange<'_> {
-    pub(crate) async fn run(mut self, mut payload: Payload) -> Reply {
+    pub(crate) async fn run(&mut self, mut payload: Payload) -> Reply {
         let task = self.call.task_id();
         let (mut place, mut retries_made) = (0, 0);
         let answered = loop {
             let upstream = Arc::clone(&self.itinerary.upstreams[place]);
-            let (request, hides_usage) = match self.request_for(&upstream, &mut payload) {
+            let (mut request, hides_usage) = match self.request_for(&upstream, &mut payload) {
                 Ok(prepared) => prepared,
                 Err(refusal) => break Err(refusal),
             };
@@ -85,7 +85,8 @@ impl Exchange<'_> {
                 meter.tapped = tap.and_then(|tap| tap.begin(judge, &meter.call, body.bytes()));
             }
             let pool = &self.asked.worker.pool;
-            let attempt = pool.send(&upstream.provider, request, &mut meter.was_sent).await;
+            let attempt = pool.send(&upstream.provider, &mut request, &mut meter.was_sent).await;
+            drop(request);
             meter.call.status = attempt.as_ref().ok().map(|reply| reply.status().as_u16());
             if let Err(error) = &attempt {
                 tracing::warn!(provider = upstream.provider.name, call = %self.call.id, "{error}");

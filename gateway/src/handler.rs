@@ -77,7 +77,9 @@ impl Asked<'_> {
 
     pub(crate) fn new_call(&self, endpoint: Endpoint) -> Result<Call, Refusal> {
         let (id, started) = (self.worker.recorder.next_call_id(), holdgate_ledger::now());
-        Ok(Call { id, started, endpoint, ..labels::labelled(&self.head.headers, self.key)? })
+        let mut call = Call { id, started, endpoint, ..Call::default() };
+        labels::label(&mut call, &self.head.headers, self.key)?;
+        Ok(call)
     }
 
     async fn call(&self, endpoint: Endpoint, body: Incoming) -> Result<Reply, Refusal> {

@@ -7,10 +7,8 @@ use smallvec::SmallVec;
 
 use crate::relay::shows_a_secret;
 
+pub(crate) const OWN: &str = "x-holdgate-";
 pub(crate) const TASK: HeaderName = HeaderName::from_static("x-holdgate-task");
-pub(crate) const AGENT: HeaderName = HeaderName::from_static("x-holdgate-agent");
-pub(crate) const USER: HeaderName = HeaderName::from_static("x-holdgate-user");
-pub(crate) const STRATUM: HeaderName = HeaderName::from_static("x-holdgate-stratum");
 pub(crate) const CALL: HeaderName = HeaderName::from_static("x-holdgate-call");
 pub(crate) const TARGET: HeaderName = HeaderName::from_static("x-holdgate-target");
 pub(crate) const ARM: HeaderName = HeaderName::from_static("x-holdgate-arm");
@@ -18,16 +16,19 @@ pub(crate) const COST: HeaderName = HeaderName::from_static("x-holdgate-cost");
 pub(crate) const CREDENTIALS: [HeaderName; 3] =
     [AUTHORIZATION, HeaderName::from_static("x-api-key"), HeaderName::from_static("api-key")];
 
-/// Whether `name` concerns only one hop, by RFC 9110 section 7.6.1, or only holdgate.
-fn stops_here(name: &str, all: &HeaderMap) -> bool {
-    let listed = all
-        .get_all(CONNECTION)
-        .into_iter()
-        .flat_map(|it| it.as_bytes().split(|byte| *byte == b','));
-    matches!(name, "connection" | "keep-alive" | "te" | "trailer" | "transfer-encoding" | "upgrade")
-        || name.starts_with("proxy-")
-        || name.starts_with("x-holdgate-")
-        || listed.into_iter().any(|it| it.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
+/// Tells the names that concern only one hop, by RFC 9110 section 7.6.1, or only holdgate.
+fn stops_here(all: &HeaderMap) -> impl Fn(&str) -> bool {
+    let values = all.get_all(CONNECTION).into_iter();
+    let listed: SmallVec<[&[u8]; 2]> =
+        values.flat_map(|it| it.as_bytes().split(|byte| *byte == b',')).collect();
+    move |name| {
+        matches!(
+            name,
+            "connection" | "keep-alive" | "te" | "trailer" | "transfer-encoding" | "upgrade"
+        ) || name.starts_with("proxy-")
+            || name.starts_with(OWN)
+            || listed.iter().any(|it| it.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
+    }
 }
 
 /// What of a client's identity a provider may see.
@@ -64,9 +65,10 @@ fn names_a_secret(name: &str) -> bool {
 pub(crate) fn for_provider(asked: &HeaderMap, provider: &Provider, trust: Trust<'_>) -> HeaderMap {
     let keeps_key = provider.credential.is_none() && !trust.has_gateway_key;
     let mut headers = HeaderMap::with_capacity(asked.len() + 2);
+    let stops_here = stops_here(asked);
     for (name, value) in asked {
         let text = name.as_str();
-        let is_dropped = stops_here(text, asked)
+        let is_dropped = stops_here(text)
             || matches!(text, "host" | "content-length" | "expect" | "accept-encoding")
             || (!keeps_key && CREDENTIALS.contains(name))
             || trust.withholds(text, value.as_bytes());
@@ -80,8 +82,9 @@ pub(crate) fn for_provider(asked: &HeaderMap, provider: &Provider, trust: Trust<
 }
 
 pub(crate) fn for_client(headers: &mut HeaderMap, provider: &Provider) {
-    let is_dropped = |(name, value): &(&HeaderName, &HeaderValue)| {
-        stops_here(name.as_str(), headers)
+    let stops_here = stops_here(headers);
+    let is_dropped = move |(name, value): &(&HeaderName, &HeaderValue)| {
+        stops_here(name.as_str())
             // These speak of the provider's own host.
             || matches!(name.as_str(), "alt-svc" | "strict-transport-security")
             || shows_a_secret(value.as_bytes(), provider)

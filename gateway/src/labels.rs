@@ -3,10 +3,10 @@
 use compact_str::CompactString;
 use holdgate_config::{ClientKey, TaskFrom};
 use holdgate_ledger::{Call, MAX_ID_BYTES};
-use http::{HeaderMap, HeaderName};
+use http::HeaderMap;
 use serde_json::Value;
 
-use crate::headers::{AGENT, STRATUM, TASK, USER};
+use crate::headers::OWN;
 use crate::refusal::Refusal;
 use crate::request::JsonBody;
 
@@ -14,23 +14,31 @@ fn id(bytes: &[u8]) -> Option<CompactString> {
     str::from_utf8(bytes).ok().filter(|id| (1..=MAX_ID_BYTES).contains(&id.len())).map(Into::into)
 }
 
-fn label(headers: &HeaderMap, name: &HeaderName) -> Result<Option<CompactString>, Refusal> {
-    let given = headers.get(name).filter(|value| !value.is_empty());
-    let invalid = || Refusal::Invalid(format!("`{name}` must be at most 256 bytes of UTF-8"));
-    given.map(|value| id(value.as_bytes()).ok_or_else(invalid)).transpose()
-}
-
-/// A call that so far has only its labels. A key's agent wins, as a client could claim any.
-pub(crate) fn labelled(headers: &HeaderMap, key: Option<&ClientKey>) -> Result<Call, Refusal> {
-    let agent = key.and_then(|key| key.agent.as_deref()).map(Into::into);
-    Ok(Call {
-        task: label(headers, &TASK)?,
-        agent: agent.or(label(headers, &AGENT)?),
-        user: label(headers, &USER)?,
-        stratum: label(headers, &STRATUM)?,
-        key: key.map(|key| key.name.as_str().into()),
-        ..Call::default()
-    })
+/// Gives `call` its labels. A key's agent wins, as a client could claim any.
+pub(crate) fn label(
+    call: &mut Call,
+    headers: &HeaderMap,
+    key: Option<&ClientKey>,
+) -> Result<(), Refusal> {
+    for (name, value) in headers.iter().filter(|(_, value)| !value.is_empty()) {
+        let label = match name.as_str().strip_prefix(OWN) {
+            Some("task") => &mut call.task,
+            Some("agent") => &mut call.agent,
+            Some("user") => &mut call.user,
+            Some("stratum") => &mut call.stratum,
+            _ => continue,
+        };
+        if label.is_none() {
+            let invalid =
+                || Refusal::Invalid(format!("`{name}` must be at most 256 bytes of UTF-8"));
+            *label = Some(id(value.as_bytes()).ok_or_else(invalid)?);
+        }
+    }
+    if let Some(key) = key {
+        call.key = Some(key.name.as_str().into());
+        call.agent = key.agent.as_deref().map(Into::into).or(call.agent.take());
+    }
+    Ok(())
 }
 
 /// The value was not written for us, so one that cannot be an id leaves the call untagged.

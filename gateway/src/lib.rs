@@ -5,10 +5,12 @@
 
 mod admit;
 mod forward;
+mod gather;
 mod handler;
 mod headers;
 mod holders;
 mod intake;
+mod json;
 mod labels;
 mod listener;
 mod meter;

@@ -13,6 +13,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use compact_str::ToCompactString;
 use holdgate_config::Provider;
 use holdgate_ledger::{Ending, Endpoint};
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
@@ -124,7 +125,7 @@ pub(crate) async fn start(
             None => {}
             Some(Ok(())) => {
                 if let Some(cost) = transfer.meter.recorded().and_then(|cost| cost.known()) {
-                    headers::set(&mut head.headers, headers::COST, &cost.to_string());
+                    headers::set(&mut head.headers, headers::COST, &cost.to_compact_string());
                 }
                 return Ok(Reply::from_parts(head, Either::Left(Full::new(transfer.take_ready()))));
             }

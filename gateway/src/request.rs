@@ -2,7 +2,6 @@
 
 mod read;
 mod rewrite;
-mod skim;
 
 use std::ops::Range;
 
@@ -12,7 +11,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 pub(crate) use self::rewrite::Pieces;
-use self::skim::Flaw;
+use crate::json::skim::{self, Flaw};
 use crate::refusal::Refusal;
 
 const MAX_FIELDS: usize = 1000;

@@ -9,7 +9,6 @@ use std::error::Error;
 
 use holdgate_config::Provider;
 use holdgate_ledger::Ending;
-use http::Request;
 use http_body_util::Either;
 use hyper::body::Incoming;
 
@@ -24,7 +23,7 @@ pub(crate) type Outgoing = Either<Pieces, Incoming>;
 /// How sending on one connection went wrong.
 enum SendFailure {
     /// None of it left, so it may go on another connection.
-    Unsent(Box<Request<Outgoing>>, BoxError),
+    Unsent(BoxError),
     UploadCut,
     Broken(BoxError),
 }

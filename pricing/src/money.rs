@@ -202,16 +202,16 @@ fn scaled(amount: Decimal, decimals: u32) -> u128 {
 }
 
 fn write_scaled(f: &mut fmt::Formatter<'_>, units: u128, decimals: u32) -> fmt::Result {
-    let one = 10u128.pow(decimals);
-    let (whole, mut fraction, mut width) = (units / one, (units % one) as u64, decimals as usize);
-    if fraction == 0 {
-        return write!(f, "{whole}");
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(units);
+    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(decimals as usize));
+    f.write_str(if whole.is_empty() { "0" } else { whole })?;
+    let shown = fraction.trim_end_matches('0');
+    if !shown.is_empty() {
+        f.write_str(".")?;
+        (fraction.len()..decimals as usize).try_for_each(|_| f.write_str("0"))?;
     }
-    while fraction % 10 == 0 {
-        fraction /= 10;
-        width -= 1;
-    }
-    write!(f, "{whole}.{fraction:0width$}")
+    f.write_str(shown)
 }
 
 pub(crate) fn number_or_string<'de, D: Deserializer<'de>, T: FromStr<Err = MoneyError>>(

@@ -10,6 +10,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
+use crate::gather;
+
 pub(super) struct Socket {
     stream: TcpStream,
     send_timeout: Duration,
@@ -67,7 +69,7 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         bytes: &[IoSlice<'_>],
     ) -> Written {
-        let written = Pin::new(&mut self.stream).poll_write_vectored(cx, bytes);
+        let written = gather::poll_write(&mut self.stream, cx, bytes);
         if written.is_pending() {
             return self.poll_blocked(cx, bytes);
         }

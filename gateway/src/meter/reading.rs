@@ -1,20 +1,19 @@
 //! What a reply has said so far about its usage and its end. It keeps no generated text.
 
-use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use compact_str::CompactString;
-use holdgate_ledger::Endpoint;
+use holdgate_ledger::{Endpoint, MAX_ID_BYTES};
 use holdgate_pricing::Tier;
 use memchr::memmem::Finder;
-use serde::Deserialize;
-use serde_json::Value;
 
 use super::usage::{self, Counted};
-use holdgate_ledger::MAX_ID_BYTES;
+use crate::json::{Json, Object};
 
 /// The events that may still name the reply's id and model.
 const OPENING_EVENTS: u32 = 4;
+/// Far above any real one. It keeps a stream of ever new fields from growing it.
+const MOST_USAGE_BYTES: usize = 64 << 10;
 
 /// Each shape's words that make an event worth parsing, unless `: null` follows them.
 static SIGNS: LazyLock<[Vec<Finder<'static>>; 3]> = LazyLock::new(|| {
@@ -55,57 +54,14 @@ pub(crate) struct Reading {
     /// Azure may bill a prompt that its filter refused.
     pub(super) is_filtered: bool,
     pub(super) is_free_refusal: bool,
-    usage: Value,
-    tool_usage: Value,
+    /// The text of an object, or empty.
+    usage: Vec<u8>,
     tier: Tier,
     searches: u64,
     used_unrated_tool: bool,
 }
 
-/// The positions that metering reads, in a whole reply or an event of any shape.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Fields<'a> {
-    id: Value,
-    model: Value,
-    #[serde(rename = "type")]
-    kind: Value,
-    usage: Value,
-    error: Value,
-    service_tier: Value,
-    choices: Option<Vec<Choice>>,
-    x_groq: Value,
-    tool_usage: Value,
-    #[serde(borrow)]
-    output: Option<Vec<Item<'a>>>,
-    stop_reason: Value,
-    stop_details: Value,
-    /// These hold fields of their own in some events, and text in others.
-    #[serde(borrow)]
-    response: Option<&'a serde_json::value::RawValue>,
-    #[serde(borrow)]
-    message: Option<&'a serde_json::value::RawValue>,
-    #[serde(borrow)]
-    delta: Option<&'a serde_json::value::RawValue>,
-}
-
-#[derive(Deserialize)]
-struct Choice {
-    #[serde(default)]
-    finish_reason: Value,
-}
-
-#[derive(Deserialize)]
-struct Item<'a> {
-    #[serde(default, borrow, rename = "type")]
-    kind: Cow<'a, str>,
-}
-
-fn within(field: Option<&serde_json::value::RawValue>) -> Fields<'_> {
-    field.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
-}
-
-fn name(value: &Value) -> Option<CompactString> {
+fn name(value: Json<'_>) -> Option<CompactString> {
     value.as_str().filter(|text| (1..=MAX_ID_BYTES).contains(&text.len())).map(Into::into)
 }
 
@@ -116,11 +72,11 @@ impl Reading {
 
     /// A reply that is no stream.
     pub(crate) fn document(&mut self, json: &[u8]) {
-        if let Ok(fields) = serde_json::from_slice::<Fields<'_>>(json)
+        if let Some(fields) = Object::parse(json)
             && self.endpoint != Endpoint::Other
         {
             self.progress = Progress::Complete;
-            self.absorb(fields);
+            self.absorb(&fields);
         }
     }
 
@@ -134,10 +90,9 @@ impl Reading {
             }
             return EventKind::Last;
         }
-        let fields =
-            self.is_worth_parsing(data).then(|| serde_json::from_slice::<Fields<'_>>(data));
-        let Some(Ok(mut fields)) = fields else { return EventKind::Content };
-        let kind = match (self.endpoint, fields.kind.take().as_str()) {
+        let fields = self.is_worth_parsing(data).then(|| Object::parse(data));
+        let Some(Some(fields)) = &fields else { return EventKind::Content };
+        let kind = match (self.endpoint, fields.get("type").as_str().as_deref()) {
             (_, Some("error")) => {
                 self.progress = Progress::Failed;
                 EventKind::Last
@@ -184,98 +139,108 @@ impl Reading {
         (self.model.is_none() && self.events <= OPENING_EVENTS) || signs.iter().any(shows)
     }
 
-    fn chat_chunk(&mut self, fields: Fields<'_>) -> EventKind {
-        let choices = fields.choices.as_deref().unwrap_or_default();
-        if choices
-            .iter()
-            .any(|choice| choice.finish_reason.as_str().is_some_and(|it| !it.is_empty()))
-        {
+    fn chat_chunk(&mut self, fields: &Object<'_>) -> EventKind {
+        let choices = || fields.get("choices").items();
+        if choices().any(|it| it.get("finish_reason").as_str().is_some_and(|it| !it.is_empty())) {
             self.complete();
         }
-        let is_only_usage = choices.is_empty() && fields.usage.is_object();
         self.absorb(fields);
+        let is_only_usage = fields.get("usage").is_object() && choices().next().is_none();
         if is_only_usage { EventKind::OnlyUsage } else { EventKind::Content }
     }
 
-    fn responses_event(&mut self, kind: &str, fields: Fields<'_>) -> EventKind {
-        self.absorb(within(fields.response));
+    fn responses_event(&mut self, kind: &str, fields: &Object<'_>) -> EventKind {
+        self.absorb(&fields.get("response").object());
         match kind {
             "response.completed" | "response.incomplete" => self.complete(),
             "response.failed" => self.fail(),
-            _ if !fields.error.is_null() && kind.is_empty() => self.progress = Progress::Failed,
+            "" if !fields.get("error").is_null() => self.progress = Progress::Failed,
             _ => return EventKind::Content,
         }
         EventKind::Last
     }
 
-    fn messages_event(&mut self, kind: &str, fields: Fields<'_>) -> EventKind {
+    fn messages_event(&mut self, kind: &str, fields: &Object<'_>) -> EventKind {
         match kind {
-            "message_start" => self.absorb(within(fields.message)),
+            "message_start" => self.absorb(&fields.get("message").object()),
             "message_delta" => {
-                let delta = within(fields.delta);
-                if !delta.stop_reason.is_null() {
+                let delta = fields.get("delta").object();
+                if !delta.get("stop_reason").is_null() {
                     self.complete();
                 }
-                self.absorb(Fields { usage: fields.usage, ..delta });
+                self.absorb(&delta);
+                self.absorb_usage(fields.get("usage"));
             }
             "message_stop" => return EventKind::Last,
-            "" if !fields.error.is_null() => self.progress = Progress::Failed,
+            "" if !fields.get("error").is_null() => self.progress = Progress::Failed,
             _ => {}
         }
         EventKind::Content
     }
 
     fn fail(&mut self) {
-        let is_counted = self.endpoint == Endpoint::Responses && self.usage.is_object();
+        let is_counted = self.endpoint == Endpoint::Responses && !self.usage.is_empty();
         self.progress = if is_counted { Progress::FailedWithUsage } else { Progress::Failed };
     }
 
-    fn absorb(&mut self, mut fields: Fields<'_>) {
-        self.id = self.id.take().or_else(|| name(&fields.id));
-        self.model = name(&fields.model).or(self.model.take());
-        let from_groq = fields.x_groq.get_mut("usage").map(Value::take).unwrap_or_default();
-        match (&mut self.usage, if fields.usage.is_null() { from_groq } else { fields.usage }) {
-            (Value::Object(known), Value::Object(newer)) if self.endpoint == Endpoint::Messages => {
-                known.extend(newer.into_iter().filter(|(_, value)| !value.is_null()));
-            }
-            (known, newer @ Value::Object(_)) => *known = newer,
-            _ => {}
+    fn absorb_usage(&mut self, usage: Json<'_>) {
+        if !usage.is_object() {
+            return;
         }
-        if let Some(tier) = fields.service_tier.as_str() {
-            self.tier = Tier::new(tier);
+        let is_partial = self.endpoint == Endpoint::Messages && self.usage.len() < MOST_USAGE_BYTES;
+        let known = is_partial.then(|| Object::parse(&self.usage)).flatten();
+        self.usage =
+            known.map_or_else(|| usage.text().into(), |it| it.updated_with(&usage.object()));
+    }
+
+    /// From a whole reply, or an event of any shape.
+    fn absorb(&mut self, fields: &Object<'_>) {
+        self.id = self.id.take().or_else(|| name(fields.get("id")));
+        self.model = name(fields.get("model")).or(self.model.take());
+        let (usage, groq) = (fields.get("usage"), fields.get("x_groq"));
+        self.absorb_usage(if usage.is_null() { groq.get("usage") } else { usage });
+        if let Some(tier) = fields.get("service_tier").as_str() {
+            self.tier = Tier::new(&tier);
         }
-        if let Some(output) = fields.output {
-            let count = |kind: &str| output.iter().filter(|item| item.kind == kind).count() as u64;
-            self.searches = count("web_search_call");
-            self.used_unrated_tool = count("file_search_call")
-                + count("code_interpreter_call")
-                + count("image_generation_call")
-                > 0;
-            self.tool_usage = fields.tool_usage;
+        if fields.get("output").is_array() {
+            self.absorb_tools(fields.get("output"), fields.get("tool_usage"));
         }
-        if fields.stop_reason == "refusal" {
-            let category = fields.stop_details["category"].as_str();
-            self.is_free_refusal =
-                matches!(category, None | Some("cyber" | "cryptanalysis" | "general_harms"));
+        if fields.get("stop_reason").is("refusal") {
+            let category = fields.get("stop_details").get("category").as_str();
+            self.is_free_refusal = matches!(
+                category.as_deref(),
+                None | Some("cyber" | "cryptanalysis" | "general_harms")
+            );
         }
-        if !(fields.error.is_null() && fields.x_groq["error"].is_null()) {
-            self.is_filtered = fields.error["code"] == "content_filter";
+        if !(fields.get("error").is_null() && groq.get("error").is_null()) {
+            self.is_filtered = fields.get("error").get("code").is("content_filter");
             self.fail();
         }
     }
 
+    fn absorb_tools(&mut self, output: Json<'_>, stated: Json<'_>) {
+        let (mut searches, image_tokens) = (0, stated.get("image_gen").get("total_tokens"));
+        self.used_unrated_tool = image_tokens.as_u64().is_some_and(|it| it > 0);
+        for kind in output.items().filter_map(|item| item.get("type").as_str()) {
+            searches += u64::from(kind == "web_search_call");
+            self.used_unrated_tool |= matches!(
+                &*kind,
+                "file_search_call" | "code_interpreter_call" | "image_generation_call"
+            );
+        }
+        self.searches = stated.get("web_search").get("num_requests").as_u64().unwrap_or(searches);
+    }
+
     /// `None` until the reply has counted anything.
     pub(crate) fn counted(&self) -> Option<Counted> {
-        let mut counted = usage::read(self.endpoint, &self.usage)?;
+        let mut counted = usage::read(self.endpoint, &Object::parse(&self.usage)?)?;
         let usage = &mut counted.usage;
         if usage.tier == Tier::Base {
             usage.tier = self.tier.clone();
         }
         if self.endpoint == Endpoint::Responses {
-            let stated = self.tool_usage["web_search"]["num_requests"].as_u64();
-            usage.web_searches = stated.unwrap_or(self.searches);
-            let image_tokens = self.tool_usage["image_gen"]["total_tokens"].as_u64();
-            usage.unrated_charge |= self.used_unrated_tool || image_tokens.is_some_and(|it| it > 0);
+            usage.web_searches = self.searches;
+            usage.unrated_charge |= self.used_unrated_tool;
         }
         Some(counted)
     }

@@ -95,12 +95,12 @@ impl Connection {
         }
     }
 
-    /// Only the path and query of `request` are used.
+    /// Only the path and query of `request` are used. It stays whole only if none of it left.
     pub(super) async fn send(
         self,
         origin: &Uri,
         host: &HeaderValue,
-        mut request: Request<Outgoing>,
+        request: &mut Request<Outgoing>,
     ) -> Result<Response<Receiving>, SendFailure> {
         match self {
             Self::Http1(mut connection) => {
@@ -111,13 +111,19 @@ impl Connection {
                 let mut url = origin.clone().into_parts();
                 url.path_and_query = request.uri().path_and_query().cloned();
                 *request.uri_mut() = Uri::from_parts(url).unwrap_or_default();
-                let reply = Box::pin(sender.try_send_request(request)).await.map_err(
-                    |mut failure| match (failure.take_message(), failure.into_error()) {
-                        (Some(request), error) => SendFailure::Unsent(request.into(), error.into()),
-                        (None, error) if error.is_user() => SendFailure::UploadCut,
-                        (None, error) => SendFailure::Broken(error.into()),
-                    },
-                );
+                let taken =
+                    std::mem::replace(request, Request::new(Outgoing::Left(Default::default())));
+                let reply =
+                    Box::pin(sender.try_send_request(taken)).await.map_err(|mut failure| {
+                        match (failure.take_message(), failure.into_error()) {
+                            (Some(unsent), error) => {
+                                *request = unsent;
+                                SendFailure::Unsent(error.into())
+                            }
+                            (None, error) if error.is_user() => SendFailure::UploadCut,
+                            (None, error) => SendFailure::Broken(error.into()),
+                        }
+                    });
                 Ok(reply?.map(|body| Receiving::Http2 { body, _stream: stream }))
             }
         }

@@ -45,9 +45,9 @@ async fn exchange(
     };
     let host = HeaderValue::from_str(url.authority().ok_or("the URL has no host")?.as_str())?;
     let connection = Connection::open(&url, tls.as_ref()).await?;
-    let request = request.map(|body| Either::Left(body.into()));
+    let request = &mut request.map(|body| Either::Left(body.into()));
     let reply = connection.send(&url, &host, request).await.map_err(|failure| match failure {
-        SendFailure::Unsent(_, error) | SendFailure::Broken(error) => error,
+        SendFailure::Unsent(error) | SendFailure::Broken(error) => error,
         SendFailure::UploadCut => "the request broke off".into(),
     })?;
     let ((head, mut body), mut whole) = (reply.into_parts(), Vec::new());

@@ -7,7 +7,6 @@
 mod framing;
 mod head;
 
-use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
@@ -15,17 +14,17 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes, BytesMut};
-use compact_str::{CompactString, format_compact};
 use http::header::{CONNECTION, CONTENT_LENGTH};
 use http::{HeaderValue, Method, Request, Response, Version};
 use http_body::Body;
 use http_body_util::Either;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use self::framing::Framing;
 use super::connection::Stream;
 use super::{Outgoing, SendFailure};
+use crate::gather;
 
 const READ_BYTES: usize = 32 << 10;
 const LONGEST_HEAD: usize = 256 << 10;
@@ -40,7 +39,7 @@ pub(super) struct Http1 {
 
 /// A request on its way out.
 struct Sending<'a> {
-    queue: VecDeque<Bytes>,
+    queue: SmallVec<[Bytes; 4]>,
     upload: Option<&'a mut hyper::body::Incoming>,
     is_chunked: bool,
     has_begun: bool,
@@ -62,7 +61,7 @@ impl Sending<'_> {
             if !self.queue.is_empty() {
                 let slices: SmallVec<[_; 8]> =
                     self.queue.iter().map(|it| IoSlice::new(it)).collect();
-                let writing = Pin::new(&mut *stream).poll_write_vectored(cx, &slices);
+                let writing = gather::poll_write(stream, cx, &slices);
                 let mut written = match ready!(writing).map_err(Broken::Socket)? {
                     0 => return Poll::Ready(Err(Broken::Socket(io::ErrorKind::WriteZero.into()))),
                     written => written,
@@ -82,7 +81,7 @@ impl Sending<'_> {
             let data = frame.or(Err(Broken::Upload))?.map(|it| it.into_data().unwrap_or_default());
             self.upload.take_if(|_| data.is_none());
             match data {
-                Some(data) if data.is_empty() || !self.is_chunked => self.queue.push_back(data),
+                Some(data) if data.is_empty() || !self.is_chunked => self.queue.push(data),
                 Some(data) => {
                     self.queue.extend([format!("{:x}\r\n", data.len()).into(), data, "\r\n".into()])
                 }
@@ -124,28 +123,23 @@ impl Http1 {
     pub(super) async fn send(
         &mut self,
         host: &HeaderValue,
-        request: Request<Outgoing>,
+        request: &mut Request<Outgoing>,
     ) -> Result<Response<()>, SendFailure> {
-        let (parts, mut body) = request.into_parts();
-        let (length, expects_a_body) = (body.size_hint().exact(), parts.method == Method::POST);
-        let is_framed =
-            parts.headers.contains_key(CONTENT_LENGTH) || (length == Some(0) && !expects_a_body);
-        let framing: CompactString = match length {
-            _ if is_framed => CompactString::default(),
-            Some(length) => format_compact!("content-length: {length}\r\n"),
-            None => "transfer-encoding: chunked\r\n".into(),
-        };
-        let mut queue = VecDeque::with_capacity(6);
-        queue.push_back(head::write(&parts, host, &framing));
-        let upload = match &mut body {
+        let (length, is_head) =
+            (request.body().size_hint().exact(), request.method() == Method::HEAD);
+        let is_framed = request.headers().contains_key(CONTENT_LENGTH)
+            || (length == Some(0) && request.method() != Method::POST);
+        let is_chunked = !is_framed && length.is_none();
+        let mut queue: SmallVec<_> =
+            smallvec![head::write(request, host, length.filter(|_| !is_framed), is_chunked)];
+        let upload = match request.body_mut() {
             Either::Left(pieces) => {
                 queue.extend(pieces.in_order().cloned());
                 None
             }
             Either::Right(upload) => Some(upload),
         };
-        let mut sending =
-            Sending { queue, upload, is_chunked: !is_framed && length.is_none(), has_begun: false };
+        let mut sending = Sending { queue, upload, is_chunked, has_begun: false };
         let mut sent = None;
         self.is_reusable = false;
         // A provider may refuse a request before it has read all of it.
@@ -164,8 +158,7 @@ impl Http1 {
             }
         });
         let begun = reply.await.and_then(|mut reply| {
-            let has_body =
-                parts.method != Method::HEAD && !matches!(reply.status().as_u16(), 204 | 304);
+            let has_body = !is_head && !matches!(reply.status().as_u16(), 204 | 304);
             self.framing = if has_body {
                 Framing::of(reply.headers_mut()).map_err(invalid)?
             } else {
@@ -188,9 +181,7 @@ impl Http1 {
             }
             (Err(_), Some(Err(Broken::Upload))) => Err(SendFailure::UploadCut),
             (Err(error), _) if sending.has_begun => Err(SendFailure::Broken(error.into())),
-            (Err(error), _) => {
-                Err(SendFailure::Unsent(Request::from_parts(parts, body).into(), error.into()))
-            }
+            (Err(error), _) => Err(SendFailure::Unsent(error.into())),
         }
     }
 

@@ -86,7 +86,7 @@ impl Pool {
     pub(crate) async fn send(
         self: &Arc<Self>,
         provider: &Arc<Provider>,
-        mut request: Request<Outgoing>,
+        request: &mut Request<Outgoing>,
         was_sent: &mut bool,
     ) -> Result<Response<UpstreamBody>, SendError> {
         loop {
@@ -99,21 +99,21 @@ impl Pool {
             *was_sent = true;
             let sending = connection.send(&provider.origin, &provider.host, request);
             let sent = timeout(provider.first_byte_timeout, sending).await;
-            *was_sent = !matches!(sent, Ok(Err(SendFailure::Unsent(..))));
-            request = match sent.or(Err(SendError::Timeout))? {
+            *was_sent = !matches!(sent, Ok(Err(SendFailure::Unsent(_))));
+            match sent.or(Err(SendError::Timeout))? {
                 Ok(reply) => {
                     let (pool, provider) = (Arc::clone(self), Arc::clone(provider));
                     return Ok(reply.map(|body| UpstreamBody { body: Some(body), pool, provider }));
                 }
-                Err(SendFailure::Unsent(request, _)) if is_reused => *request,
-                Err(SendFailure::Unsent(_, error)) => {
+                Err(SendFailure::Unsent(_)) if is_reused => {}
+                Err(SendFailure::Unsent(error)) => {
                     return Err(SendError::Unreachable(root_cause(&*error)));
                 }
                 Err(SendFailure::UploadCut) => return Err(SendError::UploadCut),
                 Err(SendFailure::Broken(error)) => {
                     return Err(SendError::Broken(root_cause(&*error)));
                 }
-            };
+            }
         }
     }
 

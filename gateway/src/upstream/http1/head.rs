@@ -3,28 +3,38 @@
 use std::mem::MaybeUninit;
 
 use bytes::{Buf, Bytes};
-use http::request::Parts;
-use http::{HeaderName, HeaderValue, Response, StatusCode, Version};
+use http::{HeaderName, HeaderValue, Request, Response, StatusCode, Version};
 
 use super::framing::Flaw;
 
 const MOST_HEADERS: usize = 200;
 
-/// `framing` is the header that says where the body ends, if the request lacks one.
-pub(super) fn write(request: &Parts, host: &HeaderValue, framing: &str) -> Bytes {
-    let path = request.uri.path_and_query().map_or("/", |path| path.as_str());
+/// `length` or `is_chunked` says where the body ends, if the request's own headers do not.
+pub(super) fn write<B>(
+    request: &Request<B>,
+    host: &HeaderValue,
+    length: Option<u64>,
+    is_chunked: bool,
+) -> Bytes {
+    let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
     let path = [if path.starts_with('/') { "" } else { "/" }, path];
     let mut head = Vec::with_capacity(512);
-    for part in [request.method.as_str(), " ", path[0], path[1], " HTTP/1.1\r\n"] {
+    for part in [request.method().as_str(), " ", path[0], path[1], " HTTP/1.1\r\n"] {
         head.extend_from_slice(part.as_bytes());
     }
     // The `http` crate lets no line break into a name, a value or a path.
-    for (name, value) in [(&http::header::HOST, host)].into_iter().chain(&request.headers) {
+    for (name, value) in [(&http::header::HOST, host)].into_iter().chain(request.headers()) {
         for part in [name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"] {
             head.extend_from_slice(part);
         }
     }
-    head.extend_from_slice(framing.as_bytes());
+    if let Some(length) = length {
+        for part in ["content-length: ", itoa::Buffer::new().format(length), "\r\n"] {
+            head.extend_from_slice(part.as_bytes());
+        }
+    } else if is_chunked {
+        head.extend_from_slice(b"transfer-encoding: chunked\r\n");
+    }
     head.extend_from_slice(b"\r\n");
     head.into()
 }

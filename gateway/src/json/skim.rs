@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use wide::u8x16;
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Flaw {
+pub(crate) enum Flaw {
     Syntax,
     TooDeep,
     /// The visitor said so.
@@ -22,13 +22,14 @@ struct Cursor<'a> {
 }
 
 /// A bit for each quote, backslash and control character.
+fn special_bytes_of_part(part: &[u8; 16]) -> u64 {
+    let (bytes, all) = (u8x16::from_array(*part), u8x16::splat);
+    let is_control = bytes.min(all(0x1f)).simd_eq(bytes);
+    u64::from((bytes.simd_eq(all(b'"')) | bytes.simd_eq(all(b'\\')) | is_control).to_bitmask())
+}
+
 fn special_bytes(block: &[u8; 64]) -> u64 {
-    let of_part = |part: &[u8; 16]| {
-        let (bytes, all) = (u8x16::from_array(*part), u8x16::splat);
-        let is_control = bytes.min(all(0x1f)).simd_eq(bytes);
-        u64::from((bytes.simd_eq(all(b'"')) | bytes.simd_eq(all(b'\\')) | is_control).to_bitmask())
-    };
-    block.as_chunks().0.iter().rev().fold(0, |bits, part| bits << 16 | of_part(part))
+    block.as_chunks().0.iter().rev().fold(0, |bits, part| bits << 16 | special_bytes_of_part(part))
 }
 
 impl Cursor<'_> {
@@ -70,6 +71,14 @@ impl Cursor<'_> {
 
     fn string(&mut self) -> Option<()> {
         self.take(|byte| byte == b'"')?;
+        // Most are names, which are short.
+        if let Some(special) = self.json[self.at..].first_chunk().map(special_bytes_of_part) {
+            let end = self.at + special.trailing_zeros() as usize;
+            if special != 0 && self.json[end] == b'"' {
+                self.at = end + 1;
+                return Some(());
+            }
+        }
         loop {
             let rest = self.json.get(self.at..)?;
             let mut special = rest.first_chunk().map(special_bytes).unwrap_or_else(|| {
@@ -118,8 +127,11 @@ impl Cursor<'_> {
         self.token(b':').map(|()| key)
     }
 
-    /// One that may open `room` levels.
+    /// One that begins here and may open `room` levels.
     fn value(&mut self, room: usize) -> Result<(), Flaw> {
+        if !matches!(self.peek(), Some(b'{' | b'[')) {
+            return self.scalar().ok_or(Flaw::Syntax);
+        }
         let mut closers = SmallVec::<[u8; 32]>::new();
         loop {
             self.skip_space();
@@ -151,7 +163,7 @@ impl Cursor<'_> {
 }
 
 /// Gives `visit` the place of each top-level key and its value.
-pub(super) fn fields(
+pub(crate) fn fields(
     json: &[u8],
     max_nesting: usize,
     mut visit: impl FnMut(Range<usize>, Range<usize>) -> Result<(), String>,
@@ -172,6 +184,17 @@ pub(super) fn fields(
     }
     cursor.skip_space();
     cursor.peek().map_or(Ok(()), |_| Err(Flaw::Syntax))
+}
+
+/// The place of each item of a valid array.
+pub(super) fn items(json: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let (mut cursor, mut opener) = (Cursor { json, at: 0 }, b'[');
+    std::iter::from_fn(move || {
+        cursor.token(std::mem::replace(&mut opener, b','))?;
+        cursor.skip_space();
+        let start = cursor.at;
+        cursor.value(usize::MAX).ok().map(|()| start..cursor.at)
+    })
 }
 
 #[cfg(test)]
