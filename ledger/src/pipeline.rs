@@ -21,6 +21,9 @@ const GATHER: Duration = Duration::from_millis(25);
 /// The pause between tries while the disk refuses.
 const RETRY: Duration = Duration::from_millis(250);
 const LARGE_BACKLOG: usize = 1 << 16;
+/// Calls that nobody waits for are folded this seldom, which disturbs fewer of the calls under way.
+const FOLD_EVERY: Duration = Duration::from_millis(200);
+const ENOUGH_TO_FOLD: usize = 256 << 10;
 /// How far the fold may fall behind before the writer waits for it.
 const UNFOLDED_BATCHES: usize = 1024;
 
@@ -127,8 +130,15 @@ pub(crate) fn start_writer(
     behind: Vec<JoinHandle<()>>,
 ) -> std::io::Result<JoinHandle<Result<()>>> {
     thread::Builder::new().name("ledger-write".into()).spawn(move || {
-        let writer =
-            Writer { queues, appender, batches, link: link.clone(), unwritten: Vec::new() };
+        let writer = Writer {
+            queues,
+            appender,
+            batches,
+            link: link.clone(),
+            unwritten: Vec::new(),
+            unfolded: Batch::default(),
+            last_fold: Instant::now(),
+        };
         let result = writer.run();
         link.inspect(|link| link.close(result.is_ok()));
         behind.into_iter().for_each(|thread| _ = thread.join());
@@ -143,6 +153,9 @@ struct Writer {
     link: Option<Arc<Link>>,
     /// Calls stay here for as long as the disk refuses them.
     unwritten: Vec<u8>,
+    /// On disk, and not yet given to the fold.
+    unfolded: Batch,
+    last_fold: Instant,
 }
 
 impl Writer {
@@ -211,15 +224,30 @@ impl Writer {
         {
             link.note_spooled(self.appender.end(), began, commits, queries);
         } else {
+            let is_awaited = !commits.is_empty();
             for done in commits {
                 _ = done.send(result.clone().map_err(LedgerError::Unwritable));
             }
-            if !(records.is_empty() && queries.is_empty()) {
-                _ = self.batches.send(Batch { position, records, queries, ..Batch::default() });
-            }
+            self.pass_on(Batch { position, records, queries, ..Batch::default() }, is_awaited);
         }
         self.link.iter().for_each(|link| link.release_overdue(&self.batches));
         result
+    }
+
+    fn pass_on(&mut self, mut batch: Batch, is_awaited: bool) {
+        if !self.unfolded.records.is_empty() {
+            self.unfolded.records.append(&mut batch.records);
+            batch = Batch { queries: batch.queries, ..take(&mut self.unfolded) };
+        }
+        let is_due = is_awaited
+            || batch.records.len() >= ENOUGH_TO_FOLD
+            || self.last_fold.elapsed() >= FOLD_EVERY;
+        if batch.queries.is_empty() && (batch.records.is_empty() || !is_due) {
+            self.unfolded = batch;
+        } else {
+            self.last_fold = Instant::now();
+            _ = self.batches.send(batch);
+        }
     }
 
     fn append(&mut self) -> Result<(), String> {

@@ -257,7 +257,9 @@ impl Views {
         })?;
         self.state.anchor = self.log.fingerprint(last_event).map(|print| (last_event, print));
         let run_start = std::mem::replace(&mut self.state.run_start, self.state.position);
-        self.store.save(run, &self.state).inspect_err(|_| self.state.run_start = run_start)?;
+        self.store
+            .save(run, self.events_in_run, &self.state)
+            .inspect_err(|_| self.state.run_start = run_start)?;
         self.index.close_run();
         self.postings.close_run();
         self.jobs.swap(0, 1);

@@ -75,6 +75,8 @@ async fn commands_give_the_api_s_json_and_a_fitting_exit_status() {
         ("promote trial", 1, "only an adopted candidate"),
         ("promote trial --force", 2, "--reason"),
         ("promote trial --force --reason hurry", 0, "by force"),
+        ("routes", 0, "mock/small"),
+        ("routes support", 0, "promotion"),
         ("rollback support --to 9", 2, "revisions 1 to 3"),
         ("rollback support", 0, "goes to `mock/large`"),
         ("rollback support", 0, "Nothing to undo"),

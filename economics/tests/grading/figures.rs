@@ -62,6 +62,16 @@ fn p95_is_the_nearest_rank_and_under_20_jobs_no_second_finding() {
 }
 
 #[test]
+fn a_call_of_unknown_cost_makes_costs_and_profit_read_as_bounds() {
+    let mut work = [job("1", Some(true))];
+    (work[0].calls, work[0].unpriced) = (2, 1);
+    let rows: Vec<_> = grade(json!({}), &work).rows().collect();
+    let shown = |title: &str| rows.iter().find(|row| row.0.starts_with(title)).unwrap().1.clone();
+    assert_eq!((shown("Spend"), shown("Jobs")), ("≥\u{a0}$1.00".into(), "1".into()));
+    assert!(shown("Profit").starts_with('≤'), "{rows:?}");
+}
+
+#[test]
 fn an_absent_signal_is_never_a_zero() {
     let silent = grade(json!({}), &[]);
     assert_eq!(graded(&silent, Grade::NotGraded).len(), 10);

@@ -49,7 +49,9 @@ impl Views {
     }
 
     pub fn calls_from(&self, position: u64) -> Result<CallScan> {
-        let positions = position.max(self.log.start())..self.position();
+        // Retention may have moved what was there.
+        let from = if position < self.log.kept_end() { self.log.start() } else { position };
+        let positions = from..self.position();
         Ok(CallScan { log: self.log.reopen()?, positions })
     }
 }

@@ -2,6 +2,7 @@
 //! Renaming that file is the checkpoint.
 
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,6 +17,8 @@ use crate::error::{At, Result};
 /// Of everything under `views/`. A mismatch rebuilds them, so this is no released format.
 pub(super) const VERSION: u32 = 6;
 const STATE_FILE: &str = "state";
+/// A large state, as with millions of users, is saved only as often as this pays for.
+const STATE_BYTES_PER_EVENT: u64 = 128;
 
 /// Oldest first. A copy stays readable whatever the store does next.
 pub(super) type Spans = Vec<Arc<Span>>;
@@ -24,6 +27,9 @@ pub(super) struct Store {
     folder: PathBuf,
     pub(super) spans: Spans,
     merging: Option<Merging>,
+    /// The spans that the state's file names.
+    saved: Vec<Range<u32>>,
+    events_until_saving: u64,
     is_set_aside: bool,
 }
 
@@ -57,7 +63,15 @@ impl Store {
     }
 
     fn holding(folder: &Path, spans: Spans) -> Self {
-        Self { folder: folder.into(), spans, merging: None, is_set_aside: false }
+        let saved = spans.iter().map(|span| span.label.runs.clone()).collect();
+        Self {
+            folder: folder.into(),
+            spans,
+            merging: None,
+            saved,
+            events_until_saving: 0,
+            is_set_aside: false,
+        }
     }
 
     pub(super) fn write_run(&self, fill: impl FnOnce(&mut Writer) -> Result<()>) -> Result<Span> {
@@ -65,14 +79,17 @@ impl Store {
         Writer::write(&self.folder, run..run + 1, fill)
     }
 
-    pub(super) fn save(&mut self, run: Span, state: &impl Serialize) -> Result<()> {
+    pub(super) fn save(&mut self, run: Span, events: u64, state: &impl Serialize) -> Result<()> {
         self.take_in_merge();
-        if !self.is_set_aside {
+        self.events_until_saving = self.events_until_saving.saturating_sub(events);
+        if self.events_until_saving == 0 && !self.is_set_aside {
             let labels: Vec<_> =
                 self.spans.iter().map(|it| &it.label).chain([&run.label]).collect();
-            let mut bytes = postcard::to_stdvec(&(labels, state))?;
+            let mut bytes = postcard::to_stdvec(&(&labels, state))?;
             bytes.extend(checksum(&bytes));
-            replace_file(&self.folder, STATE_FILE, bytes)?;
+            replace_file(&self.folder, STATE_FILE, &bytes)?;
+            self.saved = labels.iter().map(|label| label.runs.clone()).collect();
+            self.events_until_saving = bytes.len() as u64 / STATE_BYTES_PER_EVENT;
         }
         self.spans.push(run.into());
         self.sweep();
@@ -90,7 +107,7 @@ impl Store {
 
     /// Deletes merged spans, and what a crash left.
     fn sweep(&self) {
-        let runs = self.spans.iter().map(|span| &span.label.runs);
+        let runs = self.spans.iter().map(|span| &span.label.runs).chain(&self.saved);
         let runs = runs.chain(self.merging.as_ref().map(|merging| &merging.runs));
         let mut used: Vec<_> = runs.map(|runs| path_of(&self.folder, runs)).collect();
         used.push(self.folder.join(STATE_FILE));
