@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::registry::Registry;
 
 const LOOK_EVERY: Duration = Duration::from_secs(10);
-const AFTER_A_VAIN_TRY: Duration = Duration::from_secs(3600);
+const AFTER_A_FAILURE: Duration = Duration::from_secs(3600);
 /// Each round folds all that stays, so it waits until it can drop a tenth as much.
 const ROUNDS_PER_RETENTION: Micros = 10;
 
@@ -23,31 +23,38 @@ impl Registry {
     }
 }
 
+/// What earlier looks found.
+#[derive(Default)]
+struct Seen {
+    old_calls: Option<u64>,
+    /// The last day before which a round found nothing to gain.
+    in_vain: Option<Micros>,
+}
+
 impl Control {
     /// On every replica: the acting one drops, and the others follow.
     pub async fn keep_dropping_detail(self) {
-        let mut old_calls = None;
+        let mut seen = Seen::default();
         loop {
-            let pause = self.drop_detail_if_due(&mut old_calls).await.unwrap_or_else(|error| {
+            if let Err(error) = self.drop_detail_if_due(&mut seen).await {
                 tracing::error!("old calls were not dropped; next try in an hour: {error}");
-                AFTER_A_VAIN_TRY
-            });
-            tokio::time::sleep(pause).await;
+                tokio::time::sleep(AFTER_A_FAILURE).await;
+            }
+            tokio::time::sleep(LOOK_EVERY).await;
         }
     }
 
-    /// Returns the pause until the next look. `old_calls` is what the last one counted.
-    async fn drop_detail_if_due(&self, old_calls: &mut Option<u64>) -> Result<Duration> {
+    async fn drop_detail_if_due(&self, seen: &mut Seen) -> Result<()> {
         let ledger = self.ledger();
         if ledger.fault().is_some() || ledger.behind().is_some() {
-            return Ok(LOOK_EVERY);
+            return Ok(());
         }
         ledger.follow_dropped_detail().await?;
         let Some(retention) =
             self.settings().server.retention.filter(|_| *ledger.acting().borrow())
         else {
-            *old_calls = Some(0);
-            return Ok(LOOK_EVERY);
+            seen.old_calls = Some(0);
+            return Ok(());
         };
         let kept = retention.micros().max(self.registry().longest_window());
         let before = (now() - kept).div_euclid(DAY) * DAY;
@@ -55,19 +62,24 @@ impl Control {
         let counted = ledger.read(move |views| views.spend(0..before, None)).await?.totals;
         let counted = counted.calls + counted.charges;
         // The rest of an import that is under way would be refused as too old.
-        let is_importing = old_calls.replace(counted).is_some_and(|last| last != counted);
-        if is_importing || oldest.is_none_or(|at| at >= before - kept / ROUNDS_PER_RETENTION) {
-            return Ok(LOOK_EVERY);
+        let is_importing = seen.old_calls.replace(counted).is_some_and(|last| last != counted);
+        let is_due = oldest.is_some_and(|at| at < before - kept / ROUNDS_PER_RETENTION);
+        if !is_due || is_importing || seen.in_vain == Some(before) {
+            return Ok(());
         }
         // A cost that changed meanwhile would be lost with its call.
         let _turn = self.repricing.lock().await;
         let registry = self.registry();
         let judgements = registry.experiments.values().flat_map(|it| &it.judgements);
         let judged = judgements.map(|it| it.position).collect();
-        let Some(dropped) = ledger.drop_detail(before, judged).await? else {
-            return Ok(AFTER_A_VAIN_TRY);
-        };
-        tracing::info!(before = %timestamp(before), dropped.bytes, "dropped old calls");
-        Ok(LOOK_EVERY)
+        let day = timestamp(before);
+        match ledger.drop_detail(before, judged).await? {
+            Some(dropped) => tracing::info!(before = %day, dropped.bytes, "dropped old calls"),
+            None => {
+                seen.in_vain = Some(before);
+                tracing::info!(before = %day, "kept the old calls, as too few of them could go");
+            }
+        }
+        Ok(())
     }
 }

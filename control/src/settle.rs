@@ -133,6 +133,8 @@ impl Control {
         new_cost: impl Fn(&Settings, &Call) -> Option<Cost> + Send + 'static,
     ) -> Result<Repricing> {
         let turn = Arc::clone(&self.repricing).lock_owned().await;
+        // Or it might price calls that another replica has dropped.
+        self.ledger().follow_dropped_detail().await?;
         let scan = self.ledger().read(move |views| views.calls_from(from)).await?;
         let (ledger, settings) = (self.ledger().clone(), self.settings());
         let runtime = tokio::runtime::Handle::current();

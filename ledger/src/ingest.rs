@@ -7,6 +7,9 @@ use utoipa::ToSchema;
 use crate::error::Result;
 use crate::{Call, Event, Ledger, Micros, Views};
 
+/// A report may date a dropped call a little later than the gateway did.
+const CLOCK_MARGIN: Micros = 3_600_000_000;
+
 /// What was new, and how much was not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Ingested {
@@ -36,9 +39,8 @@ impl Ledger {
     pub async fn ingest(&self, mut events: Vec<Event>) -> Result<Ingested> {
         let offered = events.len() as u64;
         let read = self.read(move |views| {
-            events.retain(|event| {
-                stated_time(event).is_none_or(|at| Some(at) >= views.dropped_before())
-            });
+            let earliest = views.dropped_before().map(|at| at + CLOCK_MARGIN);
+            events.retain(|event| stated_time(event).is_none_or(|at| Some(at) >= earliest));
             Ok((events.len() as u64, without_duplicates(views, events)?))
         });
         let (recent, new) = read.await?;

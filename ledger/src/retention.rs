@@ -41,7 +41,10 @@ impl Ledger {
             let (shortening, start, before) = read.await?;
             let kept_end = shortening.kept_end();
             let drafted = shortening.draft(before, &judged, &|| ledger.check_open())?;
-            let Some((draft, views)) = drafted else { return Ok(None) };
+            let Some((draft, mut views)) = drafted else { return Ok(None) };
+            ledger.bring_near(&mut views).await?;
+            // Another replica may have repriced a dropped call since the draft was checked.
+            let views = ledger.read(|live| live.check_costs_of(&mut views).map(|()| views)).await?;
             if let Some(link) = ledger.link() {
                 link.database.store_kept(kept_end, &draft).await?;
             }
@@ -73,14 +76,18 @@ impl Ledger {
         .await
     }
 
-    async fn switch_to(&self, draft: Draft, mut views: Views) -> Result<()> {
+    async fn bring_near(&self, views: &mut Views) -> Result<()> {
         loop {
             let end = self.read(|live| Ok(live.position())).await?;
             if end.saturating_sub(views.position()) <= LAST_BYTES {
-                break;
+                return Ok(());
             }
             views.catch_up_watched(end, &|| self.check_open())?;
         }
+    }
+
+    async fn switch_to(&self, draft: Draft, mut views: Views) -> Result<()> {
+        self.bring_near(&mut views).await?;
         draft.commit()?;
         views.follow_committed_draft()?;
         let lease = self.read(|live| live.hand_over(views)).await?.reader()?.into_lease();

@@ -86,6 +86,7 @@ struct State {
     unsettled: BTreeMap<CompactString, Unsettled>,
     /// Outcomes whose `response_id` no call has had yet: when each came, and where it is.
     waiting: HashMap<JobKey, Vec<(Micros, u64)>>,
+    latest_day: Micros,
     unmatched_outcomes: u64,
     has_reported_responses: bool,
     /// Reported calls that the gateway has since recorded too, until they are withdrawn.
@@ -249,7 +250,6 @@ impl Views {
     }
 
     fn checkpoint(&mut self, last_event: u64) -> Result<()> {
-        self.forget_stale_waits();
         let run = self.store.write_run(|writer| {
             self.index.write_run(writer)?;
             self.postings.write_run(writer)?;

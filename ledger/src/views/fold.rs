@@ -9,12 +9,10 @@ use super::index::job_events_in;
 use super::job::Job;
 use super::postings::Posting;
 use super::trial::TrialView;
-use super::{State, Views};
+use super::{DAY, State, Views};
 use crate::error::Result;
 use crate::{Calibration, Call, Cost, Event, JobKey, Micros, Outcome, Repriced, Subject};
 
-/// No reply streams for this long, so an outcome that has waited so long for its reply never matches.
-pub(super) const LONGEST_WAIT: Micros = 86_400_000_000;
 /// Targets come from clients, so what is kept for each has a limit.
 const MOST_TARGETS: usize = 10_000;
 
@@ -24,6 +22,20 @@ pub(super) fn response_hash(response: JobKey) -> u64 {
 }
 
 impl State {
+    /// An outcome waits for its reply until an event of the day after next. That depends on events
+    /// alone, so every fold of a log matches the same outcomes.
+    fn forget_stale_waits(&mut self, event: &Event) {
+        let Some(day) = event.job_time().map(|at| at / DAY).filter(|day| *day > self.latest_day)
+        else {
+            return;
+        };
+        self.latest_day = day;
+        self.waiting.retain(|_, waits| {
+            waits.retain(|(received, _)| received / DAY + 1 >= day);
+            !waits.is_empty()
+        });
+    }
+
     fn count_unmatched(&mut self, position: u64, change: i64) {
         self.unmatched_outcomes = self.unmatched_outcomes.saturating_add_signed(change);
         self.trials.values_mut().for_each(|trial| trial.count_unmatched(position, change));
@@ -43,6 +55,7 @@ impl State {
 
 impl Views {
     pub(super) fn apply(&mut self, event: &Event, position: u64) -> Result<()> {
+        self.state.forget_stale_waits(event);
         if self.is_duplicate(event)? {
             return Ok(());
         }
@@ -230,13 +243,6 @@ impl Views {
             }
         }
         Ok(())
-    }
-
-    pub(super) fn forget_stale_waits(&mut self) {
-        let newest = self.state.waiting.values().flatten().map(|(at, _)| *at).max().unwrap_or(0);
-        self.state
-            .waiting
-            .retain(|_, waits| waits.iter().any(|(at, _)| newest - at < LONGEST_WAIT));
     }
 }
 

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use holdgate_holdout::UnitRow;
 
 use super::sieve::{Sieve, Sifted};
-use super::{GroupBy, Horizon, Period, Spend, Views};
+use super::{GroupBy, Horizon, Period, Spend, Totals, Views};
 use crate::data_dir::delete_all_but;
 use crate::database::ENOUGH_BYTES;
 use crate::error::{At, Result};
@@ -110,6 +110,15 @@ impl Views {
             self.catch_up(end.min(self.position() + STRIDE_BYTES))?;
         }
         Ok(())
+    }
+
+    /// Only what late events for dropped jobs leave alone, as those begin new jobs in `new`.
+    pub(crate) fn check_costs_of(&self, new: &mut Self) -> Result<()> {
+        new.catch_up(self.position())?;
+        let costs = |views: &Self| {
+            views.spend(0..Micros::MAX, None).map(|it| Totals { jobs: 0, ..it.totals })
+        };
+        (costs(self)? == costs(new)?).then_some(()).ok_or(LedgerError::WouldChangeFigures)
     }
 
     /// Once the draft that they were folded from is the log's start.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::fold::LONGEST_WAIT;
+use super::DAY;
 use super::index::JobIndex;
 use crate::error::Result;
 use crate::log::Reader;
@@ -88,8 +88,8 @@ impl Sieve {
         end: u64,
         watchdog: Watchdog<'_>,
     ) -> Result<Sifted> {
-        // An outcome may be all that an old stretch has of a job, as it can come before its call.
-        let scan_end = self.position_at(before.saturating_add(LONGEST_WAIT), end, watchdog)?;
+        // An outcome may be all that an old stretch has of a job, as it can wait a day for its call.
+        let scan_end = self.position_at(before.saturating_add(DAY), end, watchdog)?;
         let (mut sifted, mut settled) = (Sifted::default(), BTreeSet::new());
         self.log.reopen()?.scan(self.log.start()..scan_end, |position, event| {
             watchdog()?;

@@ -143,6 +143,29 @@ fn a_job_stays_whole_while_any_of_its_events_is_recent() {
 }
 
 #[test]
+fn an_outcome_waits_for_its_reply_until_the_next_day_ends_wherever_checkpoints_fall() {
+    let replied = |number: u64, at| {
+        let response_id = Some(format!("reply-{number}").into());
+        Event::Call(Call { response_id, ..call(number, &format!("job-{number}"), at) })
+    };
+    let early = |id| Event::Outcome(outcome_of_response(id, true, START));
+    let last = START + 2 * DAY;
+    let events = [early("reply-1"), early("reply-2"), replied(1, last - 1), replied(2, last)];
+    for every in [1, 3, 1000] {
+        let folder = Folder::new();
+        let ledger = folder.open_with(checkpoint_every(every));
+        ledger.store(&[&calls(100..150, START), &events[..]].concat());
+        let matched = || {
+            ["job-1", "job-2"]
+                .map(|it| ledger.view(|views| views.job(it)).unwrap().outcome.is_some())
+        };
+        assert_eq!(matched(), [true, false]);
+        drop_before(&ledger, START + DAY, &[]);
+        assert_eq!(matched(), [true, false]);
+    }
+}
+
+#[test]
 fn a_dropped_call_counts_at_the_start_of_its_quarter_of_an_hour() {
     let folder = Folder::new();
     let ledger = folder.open();
@@ -165,9 +188,13 @@ fn a_report_from_a_dropped_time_is_left_out_and_a_logged_duplicate_never_counts(
     let recent = Event::Call(call(3, "kept", cut));
     ledger.store(&[reported(1, "gone", START), reported(2, "kept", START), recent]);
     drop_before(&ledger, cut, &[]);
-    let new =
-        wait(ledger.ingest(vec![reported(1, "gone", START), reported(4, "new", cut)])).unwrap();
-    assert_eq!((new.calls, new.too_old, new.duplicates), (1, 1, 0));
+    let new = wait(ledger.ingest(vec![
+        reported(1, "gone", START),
+        reported(4, "new", cut + HOUR),
+        reported(5, "near", cut),
+    ]))
+    .unwrap();
+    assert_eq!((new.calls, new.too_old, new.duplicates), (1, 2, 0));
     assert_eq!(ledger.totals().calls, 53);
 }
 

@@ -7,7 +7,7 @@ use std::{fmt, fs};
 use anyhow::{Context, Result, ensure};
 
 /// The ledger's memory rises until its third checkpoint, and then follows each run of events.
-const RUN_EVENTS: f64 = 114_688.0;
+const RUN_EVENTS: f64 = 28_672.0;
 const EVENTS_PER_JOB: f64 = 3.0;
 const MOST_GROWTH: f64 = 1.1;
 
