@@ -36,7 +36,12 @@ fn header(request: &Parts, name: HeaderName) -> Option<&str> {
 }
 
 fn names_this_machine(authority: &str) -> bool {
-    let has_port = |(_, port): &(&str, &str)| port.bytes().all(|byte| byte.is_ascii_digit());
+    let is_a_port = |port: &str| port.bytes().all(|byte| byte.is_ascii_digit());
+    // The usual one, without parsing.
+    if authority.strip_prefix("127.0.0.1:").is_some_and(is_a_port) {
+        return true;
+    }
+    let has_port = |(_, port): &(&str, &str)| is_a_port(port);
     let host = authority.rsplit_once(':').filter(has_port).map_or(authority, |(host, _)| host);
     match host.trim_matches(['[', ']']).parse::<IpAddr>() {
         Ok(address) => address.is_loopback(),

@@ -1,11 +1,11 @@
 //! Writes several pieces at once.
 
 use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use smallvec::SmallVec;
-use tokio::io::AsyncWrite;
+use tokio::io::{AsyncWrite, ReadBuf};
 
 /// Up to here, a copy and `send` cost less than `writev`.
 const MOST_COPIED: usize = 3072;
@@ -18,7 +18,8 @@ pub(crate) fn poll_write(
     if pieces.iter().map(|piece| piece.len()).sum::<usize>() > MOST_COPIED {
         return Pin::new(stream).poll_write_vectored(cx, pieces);
     }
-    let mut whole = SmallVec::<[u8; MOST_COPIED]>::new();
-    pieces.iter().for_each(|piece| whole.extend_from_slice(piece));
-    Pin::new(stream).poll_write(cx, &whole)
+    let mut room = [const { MaybeUninit::uninit() }; MOST_COPIED];
+    let mut whole = ReadBuf::uninit(&mut room);
+    pieces.iter().for_each(|piece| whole.put_slice(piece));
+    Pin::new(stream).poll_write(cx, whole.filled())
 }

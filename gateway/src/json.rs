@@ -60,7 +60,10 @@ impl<'a> Json<'a> {
     }
 
     pub(crate) fn as_u64(self) -> Option<u64> {
-        self.as_number()?.parse().ok()
+        let add = |sum: u64, digit: &u8| {
+            sum.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into())
+        };
+        self.0.iter().try_fold(0, add)
     }
 
     /// Empty for any other type.
@@ -91,6 +94,7 @@ impl<'a> Object<'a> {
         skimmed.ok().map(|()| object)
     }
 
+    #[inline]
     pub(crate) fn get(&self, wanted: &str) -> Json<'a> {
         let is_wanted = |name: Json<'_>| match name.0 {
             [_, within @ .., _] if !self.has_escaped_names => within == wanted.as_bytes(),

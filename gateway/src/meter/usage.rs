@@ -27,12 +27,15 @@ struct Counter {
 
 impl Counter {
     fn get(&self, value: Json<'_>) -> Option<u64> {
+        if value.is_null() {
+            return None;
+        }
         let whole = || {
             let number = value.as_number()?.parse::<f64>().ok();
             number.filter(|it| *it >= 0.0 && it.fract() == 0.0).map(|it| it as u64)
         };
         let count = value.as_u64().or_else(whole);
-        self.is_malformed.update(|was| was || (count.is_none() && !value.is_null()));
+        self.is_malformed.update(|was| was || count.is_none());
         count
     }
 

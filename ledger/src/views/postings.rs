@@ -184,7 +184,7 @@ impl Postings {
     }
 
     pub(super) fn write_run(&mut self, writer: &mut Writer) -> Result<()> {
-        self.calls.sort_by_key(|posting| posting.at);
+        self.calls.sort_by_key(|posting| posting.at / QUARTER);
         let mut quarters = BTreeMap::new();
         self.visit(&(0..Micros::MAX), &mut |at, series, sums| {
             add_to(&mut quarters, (at / QUARTER * QUARTER, series), sums);
