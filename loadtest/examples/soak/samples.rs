@@ -36,6 +36,11 @@ pub(crate) fn warm_up(rate: f64, duration: Duration) -> Result<Duration> {
     Ok(run * 3)
 }
 
+/// The ledger holds up to seven more of these open each time that its log grows eightfold.
+fn is_of_the_views(descriptor: &fs::DirEntry) -> bool {
+    fs::read_link(descriptor.path()).is_ok_and(|file| file.iter().any(|part| part == "views"))
+}
+
 fn quantile(values: &[f64], share: f64) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
@@ -57,9 +62,10 @@ impl Samples {
         let status = fs::read_to_string(self.folder.join("status")).context("/proc is needed")?;
         let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
         let memory_kib = resident.and_then(|it| it.split_whitespace().next()?.parse().ok());
+        let open = fs::read_dir(self.folder.join("fd"))?.flatten();
         Ok(Sample {
             memory_kib: memory_kib.context("the server has exited")?,
-            descriptors: fs::read_dir(self.folder.join("fd"))?.count() as u64,
+            descriptors: open.filter(|it| !is_of_the_views(it)).count() as u64,
         })
     }
 

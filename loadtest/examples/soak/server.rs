@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 const CONFIG: &str = include_str!("../../holdgate.toml");
 /// Limits that the soak's clients can reach.
-const LIMITS: &str = "[server]\nmax_body_mib = 1\nrequest_buffer_mib = 8\nsend_timeout = '10s'\n";
+const LIMITS: &str = "[server]\nmax_body_mib = 1\nrequest_buffer_mib = 8\nsend_timeout = '5s'\n";
 
 pub(crate) struct Server {
     process: Child,

@@ -47,7 +47,7 @@ pub struct Load {
     /// The share of jobs that end by leaving such a stream unread, and expect to be cut off
     #[arg(long, value_name = "SHARE", default_value_t = 0.0, value_parser = parse_share)]
     pub stalled_readers: f64,
-    /// How long they leave it; more than twice the gateway's `send_timeout`
+    /// How long they leave it; more than four times the gateway's `send_timeout`
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_time)]
     pub stall: Duration,
     /// A call or an outcome that takes longer has failed
