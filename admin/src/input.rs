@@ -25,11 +25,7 @@ impl FromRequestParts<Admin> for Name {
 
     async fn from_request_parts(parts: &mut Parts, admin: &Admin) -> Result<Self, ApiError> {
         let path = Path::from_request_parts(parts, admin).await;
-        path.map(|Path(name)| Self(name)).map_err(|it| {
-            ApiError::bad_value(
-                it.body_text().replace("Failed to deserialize query string", "the query is wrong"),
-            )
-        })
+        path.map(|Path(name)| Self(name)).map_err(|it| ApiError::bad_value(it.body_text()))
     }
 }
 

@@ -12,7 +12,7 @@ use holdgate_holdout::plan::Plan;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{Assignment, Call, Cost, Gap, Micros, Outcome, RollUp};
+use crate::{Assignment, Call, Cost, Gap, Micros, Outcome, RollUp, Subject};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -36,6 +36,33 @@ pub enum Event {
     /// This point of the log was at that position when a verdict was recorded.
     Moved(u64),
     RolledUp(RollUp),
+}
+
+impl Event {
+    /// When it happened to its job, for the events that belong to one.
+    pub(crate) fn job_time(&self) -> Option<Micros> {
+        match self {
+            Self::Call(call) | Self::Withdrawn(call) => Some(call.ended()),
+            Self::Outcome(it) => Some(it.received),
+            Self::Capped(it) => Some(it.at),
+            Self::Repriced(it) => Some(it.at),
+            Self::Enrolled(it) => Some(it.at),
+            _ => None,
+        }
+    }
+
+    /// `None` for an outcome that names a reply, too.
+    pub(crate) fn job_key(&self) -> Option<JobKey> {
+        match self {
+            Self::Call(call) | Self::Withdrawn(call) | Self::Repriced(Repriced { call, .. }) => {
+                Some(call.job_key())
+            }
+            Self::Outcome(Outcome { subject: Subject::Task(task), .. }) => Some(JobKey::of(task)),
+            Self::Capped(it) => Some(JobKey::of(&it.task)),
+            Self::Enrolled(it) => Some(JobKey::of(&it.task)),
+            _ => None,
+        }
+    }
 }
 
 /// Retention has rewritten the log's start.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use holdgate_holdout::UnitRow;
 
-use super::sieve::{Sieve, Sifted};
+use super::sieve::{Sieve, Sifted, first_since};
 use super::{GroupBy, Horizon, Period, Spend, Totals, Views};
 use crate::data_dir::delete_all_but;
 use crate::database::ENOUGH_BYTES;
@@ -39,7 +39,7 @@ pub(crate) struct Blueprint {
 
 /// The views as they stood.
 pub(crate) struct Shortening {
-    pub(crate) blueprint: Blueprint,
+    blueprint: Blueprint,
     sieve: Sieve,
     figures: Figures,
     watches: Vec<RollUp>,
@@ -48,15 +48,8 @@ pub(crate) struct Shortening {
 impl Views {
     /// When the first event happened that retention has yet to consider.
     pub fn oldest_detail(&mut self) -> Result<Option<Micros>> {
-        let mut position = self.log.kept_end();
-        while position < self.position() {
-            let (event, next) = self.log.read(position)?;
-            if let Some(at) = event.job_time() {
-                return Ok(Some(at));
-            }
-            position = next;
-        }
-        Ok(None)
+        let positions = self.kept_end()..self.position();
+        Ok(first_since(&mut self.log, positions, Micros::MIN, &|| Ok(()))?.map(|(_, at)| at))
     }
 
     fn figures(&self) -> Result<Figures> {

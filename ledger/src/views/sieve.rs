@@ -1,40 +1,16 @@
 //! Finds where the log's old start ends, and which of its jobs must stay. A job stays or goes whole.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use super::DAY;
 use super::index::JobIndex;
 use crate::error::Result;
 use crate::log::Reader;
 use crate::retention::Watchdog;
-use crate::{Call, Event, JobKey, Micros, Outcome, Repriced, Subject};
+use crate::{Call, Event, Micros};
 
 impl Event {
-    /// When it happened to its job, for the events that belong to one.
-    pub(super) fn job_time(&self) -> Option<Micros> {
-        match self {
-            Self::Call(call) | Self::Withdrawn(call) => Some(call.ended()),
-            Self::Outcome(it) => Some(it.received),
-            Self::Capped(it) => Some(it.at),
-            Self::Repriced(it) => Some(it.at),
-            Self::Enrolled(it) => Some(it.at),
-            _ => None,
-        }
-    }
-
-    /// `None` for an outcome that names a reply, too.
-    pub(super) fn job_key(&self) -> Option<JobKey> {
-        match self {
-            Self::Call(call) | Self::Withdrawn(call) | Self::Repriced(Repriced { call, .. }) => {
-                Some(call.job_key())
-            }
-            Self::Outcome(Outcome { subject: Subject::Task(task), .. }) => Some(JobKey::of(task)),
-            Self::Capped(it) => Some(JobKey::of(&it.task)),
-            Self::Enrolled(it) => Some(JobKey::of(&it.task)),
-            _ => None,
-        }
-    }
-
     fn trial(&self) -> Option<u32> {
         match self {
             Self::Call(Call { assignment, .. }) => assignment.map(|it| it.trial),
@@ -42,6 +18,24 @@ impl Event {
             _ => None,
         }
     }
+}
+
+/// The position and time of the first event within `positions` that happened at `time` or later.
+pub(super) fn first_since(
+    log: &mut Reader,
+    mut positions: Range<u64>,
+    time: Micros,
+    watchdog: Watchdog<'_>,
+) -> Result<Option<(u64, Micros)>> {
+    while !positions.is_empty() {
+        watchdog()?;
+        let (event, next) = log.read(positions.start)?;
+        if let Some(at) = event.job_time().filter(|at| *at >= time) {
+            return Ok(Some((positions.start, at)));
+        }
+        positions.start = next;
+    }
+    Ok(None)
 }
 
 pub(super) struct Sieve {
@@ -69,16 +63,8 @@ impl Sieve {
         from: u64,
         watchdog: Watchdog<'_>,
     ) -> Result<u64> {
-        let mut position = from;
-        while position < self.log_end {
-            watchdog()?;
-            let (event, next) = self.log.read(position)?;
-            if event.job_time() >= Some(time) {
-                break;
-            }
-            position = next;
-        }
-        Ok(position)
+        let found = first_since(&mut self.log, from..self.log_end, time, watchdog)?;
+        Ok(found.map_or(self.log_end, |(position, _)| position))
     }
 
     /// A job stays if a test enrolled it, or if it has an event from `end` on.
