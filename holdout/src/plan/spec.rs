@@ -1,0 +1,245 @@
+//! A plan as a user states it, and how it is frozen.
+
+use std::collections::BTreeMap;
+
+use holdgate_pricing::Usd;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{CostBasis, METHOD, OnAdopt, OutcomeSource, Plan, SEED_LIMIT, Unit};
+use crate::{CostMetric, MissingOutcome, PlanError, Rules, Span, Target, size};
+
+const AUTOMATIC_RETAIN: f64 = 0.05;
+
+/// The keys of `[experiments.NAME]`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PlanSpec {
+    pub route: String,
+    /// `provider/model`, or an object with `model` and any of `set`, `remove` and `rename`.
+    #[schema(value_type = Option<Value>)]
+    pub candidate: Option<Target>,
+    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    pub candidates: Option<BTreeMap<String, Target>>,
+    pub margin: f64,
+    pub min_saving: f64,
+    #[schema(value_type = String, example = "1h")]
+    pub outcome_window: Span,
+    pub share: Option<f64>,
+    pub seed: Option<u64>,
+    pub unit: Option<Unit>,
+    pub agents: Option<Vec<String>>,
+    pub enrol_untagged: Option<bool>,
+    pub outcome_source: Option<OutcomeSource>,
+    /// The name of a `[judges.NAME]` table.
+    pub judge: Option<String>,
+    /// The share of jobs drawn for people to label.
+    pub audit_rate: Option<f64>,
+    /// Takes the judge's labels as they are, which makes the verdict an estimate.
+    pub trust_judge: Option<bool>,
+    pub missing_outcome: Option<MissingOutcome>,
+    pub cost_basis: Option<CostBasis>,
+    pub cost_metric: Option<CostMetric>,
+    #[schema(value_type = Option<String>)]
+    pub human_hourly_cost: Option<Usd>,
+    #[schema(value_type = Option<String>)]
+    pub max_job_cost: Option<Usd>,
+    pub alpha: Option<f64>,
+    pub min_outcomes: Option<u64>,
+    pub max_units: Option<u64>,
+    pub base_rate: Option<f64>,
+    pub reporting_rate: Option<f64>,
+    #[schema(value_type = Option<String>)]
+    pub min_duration: Option<Span>,
+    pub on_adopt: Option<OnAdopt>,
+    pub retain: Option<f64>,
+}
+
+impl PlanSpec {
+    /// The candidates by name, and the key that states them.
+    pub fn arms(&self) -> Result<(&'static str, BTreeMap<String, Target>), PlanError> {
+        match (&self.candidate, &self.candidates) {
+            (Some(one), None) => Ok(("candidate", [("candidate".into(), one.clone())].into())),
+            (None, Some(many)) => Ok(("candidates", many.clone())),
+            (both, _) => Err(PlanError {
+                key: "candidate",
+                problem: match both {
+                    Some(_) => "cannot stand beside `candidates`; keep one".into(),
+                    None => "is missing; name the target to try, as `provider/model`".into(),
+                },
+            }),
+        }
+    }
+
+    /// `drawn_seed` is used where the user gave none.
+    pub fn freeze(&self, name: &str, control: Target, drawn_seed: u64) -> Result<Plan, PlanError> {
+        let (_, candidates) = self.arms()?;
+        let defaults = Rules::new(self.margin, self.min_saving, candidates.len());
+        let on_adopt = self.on_adopt.unwrap_or_default();
+        let retain = if on_adopt == OnAdopt::Promote { AUTOMATIC_RETAIN } else { 0.0 };
+        let mut plan = Plan {
+            name: name.into(),
+            method: METHOD.into(),
+            route: self.route.clone(),
+            control,
+            candidates,
+            margin: self.margin,
+            min_saving: self.min_saving,
+            outcome_window: self.outcome_window,
+            share: self.share.unwrap_or(defaults.share),
+            seed: self.seed.unwrap_or(drawn_seed % SEED_LIMIT),
+            unit: self.unit.unwrap_or_default(),
+            agents: self.agents.clone(),
+            enrol_untagged: self.enrol_untagged.unwrap_or_default(),
+            outcome_source: self.outcome_source.unwrap_or_default(),
+            judge: self.judge.clone(),
+            judged_by: None,
+            audit_rate: self.audit_rate.unwrap_or_default(),
+            trust_judge: self.trust_judge.unwrap_or_default(),
+            missing_outcome: self.missing_outcome.unwrap_or_default(),
+            cost_basis: self.cost_basis.unwrap_or_default(),
+            cost_metric: self.cost_metric.unwrap_or_default(),
+            human_hourly_cost: self.human_hourly_cost,
+            max_job_cost: self.max_job_cost,
+            alpha: self.alpha.unwrap_or(defaults.alpha),
+            min_outcomes: self.min_outcomes.unwrap_or(defaults.min_outcomes),
+            max_units: self.max_units,
+            base_rate: self.base_rate.unwrap_or(defaults.base_rate),
+            reporting_rate: self.reporting_rate.unwrap_or(defaults.reporting_rate),
+            min_duration: self.min_duration,
+            on_adopt,
+            retain: self.retain.unwrap_or(retain),
+            planned_max_units: 0,
+        };
+        plan.check()?;
+        plan.planned_max_units = size(&plan.rules()).max_units;
+        Ok(plan)
+    }
+
+    /// The first key in which this differs from a plan that was frozen from it earlier.
+    pub fn edited_key(&self, frozen: &Plan) -> Result<Option<String>, PlanError> {
+        let again = self.freeze(&frozen.name, frozen.control.clone(), frozen.seed)?;
+        let [again, frozen] = [&again, frozen].map(|plan| serde_json::json!(plan));
+        let derived = |key: &str| matches!(key, "method" | "judged_by" | "planned_max_units");
+        let mut keys = again.as_object().into_iter().flatten();
+        let edited = keys.find(|(key, value)| !derived(key) && frozen[key] != **value);
+        Ok(edited.map(|(key, _)| match key.as_str() {
+            "candidates" if self.candidate.is_some() => "candidate".into(),
+            _ => key.clone(),
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use serde_json::Value;
+
+    use super::*;
+    use crate::Labels;
+    use crate::plan::{JudgedBy, digest};
+
+    fn spec(changes: Value) -> PlanSpec {
+        let mut spec = json!({
+            "route": "r", "candidate": "p/small", "margin": 0.05, "min_saving": 0.2,
+            "outcome_window": "1h",
+        });
+        spec.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        serde_json::from_value(spec).unwrap()
+    }
+
+    fn frozen(changes: Value) -> Result<Plan, PlanError> {
+        spec(changes).freeze("try", Target::new("p/large"), SEED_LIMIT + 7)
+    }
+
+    #[test]
+    fn freezing_fills_in_defaults_and_reads_back() {
+        let plan = frozen(json!({})).unwrap();
+        assert_eq!((plan.seed, plan.share, plan.planned_max_units), (7, 0.5, 7539));
+        assert_eq!(serde_json::from_str::<Plan>(&plan.to_json()).unwrap(), plan);
+        let automatic = frozen(json!({"on_adopt": "promote", "max_job_cost": 1})).unwrap();
+        assert_eq!(automatic.retain, 0.05);
+    }
+
+    #[test]
+    fn a_bad_value_names_its_key() {
+        for (changes, key) in [
+            (json!({"on_adopt": "promote"}), "on_adopt"),
+            (json!({"cost_basis": "effective"}), "cost_basis"),
+            (json!({"human_hourly_cost": 60}), "human_hourly_cost"),
+            (json!({"candidate": null}), "candidate"),
+            (json!({"candidate": null, "candidates": {"control": "p/m"}}), "candidates"),
+            (json!({"seed": SEED_LIMIT}), "seed"),
+            (json!({"outcome_window": "0s"}), "outcome_window"),
+            (json!({"agents": []}), "agents"),
+            (json!({"retain": 0.9}), "retain"),
+            (json!({"margin": 5}), "margin"),
+            (json!({"judge": "grader"}), "judge"),
+            (json!({"audit_rate": 0.2}), "audit_rate"),
+            (json!({"trust_judge": true}), "trust_judge"),
+        ] {
+            assert_eq!(frozen(changes).unwrap_err().key, key);
+        }
+    }
+
+    fn judged(mut changes: Value) -> Value {
+        changes["outcome_source"] = json!("judge");
+        changes
+    }
+
+    #[test]
+    fn a_judge_refuses_keys_that_contradict_it() {
+        for (changes, key) in [
+            (json!({"judge": "a b"}), "judge"),
+            (json!({"audit_rate": 20}), "audit_rate"),
+            (json!({"audit_rate": -0.1}), "audit_rate"),
+            (json!({"audit_rate": 0.2, "trust_judge": true}), "trust_judge"),
+            (json!({"audit_rate": 0.2, "unit": "user"}), "unit"),
+            (json!({"audit_rate": 0.2, "missing_outcome": "success"}), "missing_outcome"),
+            (json!({"trust_judge": true, "on_adopt": "promote", "max_job_cost": 1}), "on_adopt"),
+        ] {
+            assert_eq!(frozen(judged(changes)).unwrap_err().key, key);
+        }
+        let trusting = frozen(judged(json!({"trust_judge": true, "unit": "user"}))).unwrap();
+        assert_eq!(trusting.rules().labels, Labels::TrustedJudge);
+    }
+
+    #[test]
+    fn the_frozen_judge_is_stored_but_is_no_edit() {
+        let keys = judged(json!({"judge": "grader", "audit_rate": 0.2}));
+        let (name, model) = ("grader".into(), "p/judge".into());
+        let judged_by = Some(JudgedBy { name, model, rubric_digest: digest("Is it right?") });
+        let plan = Plan { judged_by, ..frozen(keys.clone()).unwrap() };
+        assert_eq!(serde_json::from_str::<Plan>(&plan.to_json()).unwrap(), plan);
+        assert_eq!(spec(keys).edited_key(&plan), Ok(None));
+        let edited = spec(judged(json!({"judge": "grader", "audit_rate": 0.3})));
+        assert_eq!(edited.edited_key(&plan).unwrap().as_deref(), Some("audit_rate"));
+    }
+
+    #[test]
+    fn the_audit_draws_its_share_of_each_arm() {
+        let plan = frozen(judged(json!({"audit_rate": 0.2}))).unwrap();
+        let mut drawn = [0u32; 2];
+        for id in (0..10_000).map(|job| format!("job-{job}")) {
+            drawn[plan.assigner().arm(id.as_bytes())] += u32::from(plan.is_audited(id.as_bytes()));
+        }
+        // Three standard errors.
+        assert!(drawn.iter().all(|count| count.abs_diff(1000) < 90), "{drawn:?}");
+        assert!(frozen(judged(json!({"audit_rate": 1}))).unwrap().is_audited(b"job-0"));
+        assert!(!frozen(judged(json!({}))).unwrap().is_audited(b"job-0"));
+    }
+
+    #[test]
+    fn only_a_change_of_meaning_is_an_edit() {
+        let plan = frozen(json!({})).unwrap();
+        for (changes, key) in [
+            (json!({"outcome_window": "60m", "share": 0.5, "seed": 7}), None),
+            (json!({"margin": 0.1}), Some("margin")),
+            (json!({"seed": 8}), Some("seed")),
+            (json!({"candidate": "p/other"}), Some("candidate")),
+        ] {
+            assert_eq!(spec(changes).edited_key(&plan).unwrap().as_deref(), key);
+        }
+    }
+}
