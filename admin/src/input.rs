@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use axum::body::Bytes;
-use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, Uri};
 use holdgate_control::Window;
 use holdgate_ledger::Micros;
 use jiff::Timestamp;
@@ -39,9 +39,10 @@ impl<T: DeserializeOwned> FromRequestParts<Admin> for Params<T> {
         let pairs = parts.uri.query().unwrap_or_default().split('&');
         let given: Vec<_> =
             pairs.filter(|pair| !matches!(pair.split_once('='), Some((_, "")))).collect();
-        let uri = Uri::try_from(format!("/?{}", given.join("&"))).map_err(ApiError::bad_value)?;
-        let query = Query::try_from_uri(&uri).map_err(|it| ApiError::bad_value(it.body_text()))?;
-        Ok(Self(query.0))
+        let query = given.join("&");
+        let fields = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
+        let read = serde_path_to_error::deserialize(fields);
+        read.map(Self).map_err(|it| ApiError::bad_value(format!("in the query, {it}")))
     }
 }
 

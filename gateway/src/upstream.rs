@@ -24,6 +24,8 @@ pub(crate) type Outgoing = Either<Pieces, Incoming>;
 enum SendFailure {
     /// None of it left, so it may go on another connection.
     Unsent(BoxError),
+    /// The provider says that it did not process it.
+    Declined(BoxError),
     UploadCut,
     Broken(BoxError),
 }

@@ -53,6 +53,7 @@ async fn errors_have_a_fitting_status_and_name_the_cause() {
         ("/api/routes/support/rollback", 405, "GET"),
         ("/api/spend?by=colour", 422, "colour"),
         ("/api/spend?form=2026-01-01", 422, "form"),
+        ("/api/plan?margin=wide&rate=0.5", 422, "in the query, margin: invalid float"),
         ("/api/spend?since=yesterday", 422, "yesterday"),
         ("/api/spend?since=2026-02-01&until=2026-01-01", 422, "later"),
         ("/api/plan?margin=NaN&rate=0.5", 422, "margin"),

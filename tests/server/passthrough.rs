@@ -3,9 +3,9 @@
 use holdgate_loadtest::Reply;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 
-use crate::harness::{Holdgate, text};
+use crate::harness::{Holdgate, PATIENCE, text};
 use crate::stage::*;
 
 #[tokio::test]
@@ -107,25 +107,36 @@ async fn an_upload_may_be_larger_than_a_call() {
     assert_eq!(sent.header("content-length"), Some("3145728"));
 }
 
+async fn read_until(socket: &mut TcpStream, wanted: &str) {
+    let mut seen = Vec::new();
+    while !text(&seen).contains(wanted) {
+        let read = tokio::time::timeout(PATIENCE, socket.read_buf(&mut seen)).await;
+        assert_ne!(read.expect(wanted).unwrap(), 0);
+    }
+}
+
 #[tokio::test]
-async fn an_upload_reaches_the_provider_before_it_ends() {
+async fn an_upload_reaches_the_provider_before_it_ends_and_outlasts_an_early_answer() {
     let provider = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let config = format!("providers.p.base_url = 'http://{}/v1'", provider.local_addr().unwrap());
     let holdgate = Holdgate::start(&config).await;
     let head = "POST /v1/files HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\
                 transfer-encoding: chunked\r\n\r\n";
-    let mut client = holdgate.connect(head).await;
-    client.write_all(b"5\r\nfirst\r\n").await.unwrap();
-    let (mut upstream, mut seen) = (provider.accept().await.unwrap().0, Vec::new());
-    while !text(&seen).contains("first") {
-        assert_ne!(upstream.read_buf(&mut seen).await.unwrap(), 0);
+    let answer = "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 6\r\n\r\nstored";
+    for (early, late) in [("", answer), answer.split_at(answer.len() - 3)] {
+        let mut client = holdgate.connect(head).await;
+        client.write_all(b"5\r\nfirst\r\n").await.unwrap();
+        let mut upstream = provider.accept().await.unwrap().0;
+        read_until(&mut upstream, "first").await;
+        if !early.is_empty() {
+            upstream.write_all(early.as_bytes()).await.unwrap();
+            read_until(&mut client, "sto").await;
+        }
+        client.write_all(b"4\r\nlast\r\n0\r\n\r\n").await.unwrap();
+        read_until(&mut upstream, "last\r\n0\r\n\r\n").await;
+        upstream.write_all(late.as_bytes()).await.unwrap();
+        read_until(&mut client, "red").await;
     }
-    client.write_all(b"4\r\nlast\r\n0\r\n\r\n").await.unwrap();
-    while !text(&seen).ends_with("last\r\n0\r\n\r\n") {
-        assert_ne!(upstream.read_buf(&mut seen).await.unwrap(), 0);
-    }
-    upstream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 6\r\n\r\nstored").await.unwrap();
-    assert!(read_to_close(client).await.ends_with("stored"));
 }
 
 #[tokio::test]

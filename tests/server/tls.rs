@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use futures_util::future::join_all;
+use h2::Reason;
 use holdgate_loadtest::{Client, ScriptedProvider};
 use http::{Request, Response, Version};
 use http_body_util::{BodyExt, Full};
@@ -120,6 +121,48 @@ async fn a_provider_is_trusted_by_its_ca_file_and_spoken_to_as_it_offers() {
         assert_refused(&answer, 502, "provider_failed");
         assert!(answer.text().contains("certificate"), "{}", answer.text());
         assert_eq!(log.lock().unwrap().len(), 103);
+    }
+}
+
+/// Resets the next streams for the reasons in `resets`, last first.
+async fn resetting_provider(mut tls: ServerConfig, resets: Log<Reason>) -> String {
+    tls.alpn_protocols = vec!["h2".into()];
+    let acceptor = TlsAcceptor::from(Arc::new(tls));
+    listen(move |socket| {
+        let (handshake, resets) = (acceptor.accept(socket), Arc::clone(&resets));
+        async move {
+            let mut connection = h2::server::handshake(handshake.await.unwrap()).await.unwrap();
+            while let Some(Ok((request, mut answer))) = connection.accept().await {
+                let reset = resets.lock().unwrap().pop();
+                tokio::spawn(async move {
+                    let body = request.into_body().data().await.unwrap().unwrap();
+                    assert!(body.starts_with(b"{"));
+                    if let Some(reason) = reset {
+                        return answer.send_reset(reason);
+                    }
+                    let mut reply = answer.send_response(Response::new(()), false).unwrap();
+                    reply.send_data(Bytes::from(completion().to_string()), true).unwrap();
+                });
+            }
+        }
+    })
+    .await
+}
+
+#[tokio::test]
+async fn only_a_stream_that_the_provider_declined_is_sent_again_or_free() {
+    let (mut holdgate, resets) = (Holdgate::new("", &[]), Log::default());
+    let address = resetting_provider(issue_certificate(&holdgate), Arc::clone(&resets)).await;
+    holdgate.write_config(&provider_at(&address));
+    holdgate.launch().await;
+    for (task, reasons, status, cost) in [
+        ("twice", vec![Reason::REFUSED_STREAM; 2], 200, Some("0.0016")),
+        ("thrice", vec![Reason::REFUSED_STREAM; 3], 502, Some("0")),
+        ("broken", vec![Reason::INTERNAL_ERROR], 502, None),
+    ] {
+        *resets.lock().unwrap() = reasons;
+        assert_eq!(holdgate.chat("support", task).await.status, status, "{task}");
+        assert_eq!(holdgate.only_call_of(task).await["cost_usd"].as_str(), cost, "{task}");
     }
 }
 

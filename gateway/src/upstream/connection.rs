@@ -1,11 +1,13 @@
 //! One connection: TCP, any `HTTPS_PROXY` tunnel, TLS, then the HTTP version that was agreed.
 
+use std::error::Error;
 use std::pin::Pin;
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+use h2::Reason;
 use http::{HeaderValue, Request, Response, Uri};
 use http_body::{Body, SizeHint};
 use hyper::body::Incoming;
@@ -58,6 +60,26 @@ async fn open_tcp(origin: &Uri, is_tls: bool) -> Result<TcpStream, BoxError> {
     Ok(stream.into_inner())
 }
 
+/// An upload can be sent only once, so it leaves an empty body behind.
+fn copy_or_take(request: &mut Request<Outgoing>) -> Request<Outgoing> {
+    let mut copy = Request::new(match request.body_mut() {
+        Outgoing::Left(pieces) => Outgoing::Left(pieces.clone()),
+        upload => std::mem::replace(upload, Outgoing::Left(Default::default())),
+    });
+    request.method().clone_into(copy.method_mut());
+    request.uri().clone_into(copy.uri_mut());
+    request.headers().clone_into(copy.headers_mut());
+    copy
+}
+
+/// RFC 9113, section 8.7: a refused stream, or one past a GOAWAY's last, was not processed.
+fn was_declined(error: &hyper::Error) -> bool {
+    let cause = error.source().and_then(|it| it.downcast_ref::<h2::Error>());
+    cause.filter(|it| it.is_remote()).is_some_and(|it| {
+        it.reason() == Some(if it.is_go_away() { Reason::NO_ERROR } else { Reason::REFUSED_STREAM })
+    })
+}
+
 impl Connection {
     pub(super) async fn open(
         origin: &Uri,
@@ -95,7 +117,7 @@ impl Connection {
         }
     }
 
-    /// Only the path and query of `request` are used. It stays whole only if none of it left.
+    /// Only the path and query of `request` are used. An upload stays whole only if none of it left.
     pub(super) async fn send(
         self,
         origin: &Uri,
@@ -111,19 +133,20 @@ impl Connection {
                 let mut url = origin.clone().into_parts();
                 url.path_and_query = request.uri().path_and_query().cloned();
                 *request.uri_mut() = Uri::from_parts(url).unwrap_or_default();
-                let taken =
-                    std::mem::replace(request, Request::new(Outgoing::Left(Default::default())));
-                let reply =
-                    Box::pin(sender.try_send_request(taken)).await.map_err(|mut failure| {
-                        match (failure.take_message(), failure.into_error()) {
-                            (Some(unsent), error) => {
-                                *request = unsent;
-                                SendFailure::Unsent(error.into())
-                            }
-                            (None, error) if error.is_user() => SendFailure::UploadCut,
-                            (None, error) => SendFailure::Broken(error.into()),
+                let sending = Box::pin(sender.try_send_request(copy_or_take(request)));
+                let reply = sending.await.map_err(|mut failure| {
+                    match (failure.take_message(), failure.into_error()) {
+                        (Some(unsent), error) => {
+                            *request = unsent;
+                            SendFailure::Unsent(error.into())
                         }
-                    });
+                        (None, error) if error.is_user() => SendFailure::UploadCut,
+                        (None, error) if was_declined(&error) => {
+                            SendFailure::Declined(error.into())
+                        }
+                        (None, error) => SendFailure::Broken(error.into()),
+                    }
+                });
                 Ok(reply?.map(|body| Receiving::Http2 { body, _stream: stream }))
             }
         }

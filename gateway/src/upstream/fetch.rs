@@ -47,7 +47,9 @@ async fn exchange(
     let connection = Connection::open(&url, tls.as_ref()).await?;
     let request = &mut request.map(|body| Either::Left(body.into()));
     let reply = connection.send(&url, &host, request).await.map_err(|failure| match failure {
-        SendFailure::Unsent(error) | SendFailure::Broken(error) => error,
+        SendFailure::Unsent(error) | SendFailure::Declined(error) | SendFailure::Broken(error) => {
+            error
+        }
         SendFailure::UploadCut => "the request broke off".into(),
     })?;
     let ((head, mut body), mut whole) = (reply.into_parts(), Vec::new());

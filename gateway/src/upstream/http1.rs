@@ -28,6 +28,7 @@ use crate::gather;
 
 const READ_BYTES: usize = 32 << 10;
 const LONGEST_HEAD: usize = 256 << 10;
+const UPLOAD_CUT: &str = "the upload broke off";
 
 pub(super) struct Http1 {
     stream: Stream,
@@ -35,12 +36,14 @@ pub(super) struct Http1 {
     unread: Bytes,
     framing: Framing,
     is_reusable: bool,
+    /// The rest of a request that the provider accepted before its end.
+    unsent: Option<Box<Sending>>,
 }
 
 /// A request on its way out.
-struct Sending<'a> {
+struct Sending {
     queue: SmallVec<[Bytes; 4]>,
-    upload: Option<&'a mut hyper::body::Incoming>,
+    upload: Option<hyper::body::Incoming>,
     is_chunked: bool,
     has_begun: bool,
 }
@@ -54,7 +57,7 @@ fn invalid(flaw: &'static str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, flaw)
 }
 
-impl Sending<'_> {
+impl Sending {
     fn poll(&mut self, stream: &mut Stream, cx: &mut Context<'_>) -> Poll<Result<(), Broken>> {
         loop {
             self.queue.retain(|piece| !piece.is_empty());
@@ -77,7 +80,7 @@ impl Sending<'_> {
             }
             ready!(Pin::new(&mut *stream).poll_flush(cx)).map_err(Broken::Socket)?;
             let Some(upload) = &mut self.upload else { return Poll::Ready(Ok(())) };
-            let frame = ready!(Pin::new(&mut **upload).poll_frame(cx)).transpose();
+            let frame = ready!(Pin::new(upload).poll_frame(cx)).transpose();
             let data = frame.or(Err(Broken::Upload))?.map(|it| it.into_data().unwrap_or_default());
             self.upload.take_if(|_| data.is_none());
             match data {
@@ -93,7 +96,13 @@ impl Sending<'_> {
 
 impl Http1 {
     pub(super) fn new(stream: Stream) -> Self {
-        Self { stream, unread: Bytes::new(), framing: Framing::ENDED, is_reusable: true }
+        Self {
+            stream,
+            unread: Bytes::new(),
+            framing: Framing::ENDED,
+            is_reusable: true,
+            unsent: None,
+        }
     }
 
     /// Gives `take` what has arrived, which is empty once the peer has closed.
@@ -137,7 +146,10 @@ impl Http1 {
                 queue.extend(pieces.in_order().cloned());
                 None
             }
-            Either::Right(upload) => Some(upload),
+            body => match std::mem::replace(body, Either::Left(Default::default())) {
+                Either::Right(upload) => Some(upload),
+                Either::Left(_) => None,
+            },
         };
         let mut sending = Sending { queue, upload, is_chunked, has_begun: false };
         let mut sent = None;
@@ -150,7 +162,7 @@ impl Http1 {
                 sent = Some(result);
             }
             match &sent {
-                Some(Err(Broken::Upload)) => Poll::Ready(Err(invalid("the upload broke off"))),
+                Some(Err(Broken::Upload)) => Poll::Ready(Err(invalid(UPLOAD_CUT))),
                 Some(Err(Broken::Socket(error))) if !sending.has_begun => {
                     Poll::Ready(Err(error.kind().into()))
                 }
@@ -177,11 +189,17 @@ impl Http1 {
                 self.is_reusable = stays_open
                     && self.framing != Framing::UntilClose
                     && matches!(sent, Some(Ok(())));
+                if sent.is_none() && reply.status().is_success() {
+                    self.unsent = Some(Box::new(sending));
+                }
                 Ok(reply)
             }
             (Err(_), Some(Err(Broken::Upload))) => Err(SendFailure::UploadCut),
             (Err(error), _) if sending.has_begun => Err(SendFailure::Broken(error.into())),
-            (Err(error), _) => Err(SendFailure::Unsent(error.into())),
+            (Err(error), _) => {
+                sending.upload.into_iter().for_each(|it| *request.body_mut() = Either::Right(it));
+                Err(SendFailure::Unsent(error.into()))
+            }
         }
     }
 
@@ -219,8 +237,16 @@ impl Http1 {
 
     /// `None` at the body's end.
     pub(super) fn poll_body(&mut self, cx: &mut Context<'_>) -> Poll<Option<io::Result<Bytes>>> {
+        if let Some(unsent) = &mut self.unsent
+            && let Poll::Ready(sent) = unsent.poll(&mut self.stream, cx)
+        {
+            self.unsent = None;
+            if matches!(sent, Err(Broken::Upload)) {
+                return Poll::Ready(Some(Err(invalid(UPLOAD_CUT))));
+            }
+        }
         while self.framing != Framing::ENDED {
-            let Self { stream, unread, framing, is_reusable } = self;
+            let Self { stream, unread, framing, is_reusable, .. } = self;
             let mut decode = |input: &[u8]| match *framing {
                 Framing::UntilClose if input.is_empty() => {
                     *framing = Framing::ENDED;

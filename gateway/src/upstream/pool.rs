@@ -20,6 +20,7 @@ const LONGEST_IDLE: Duration = Duration::from_secs(55);
 const SWEEP: Duration = Duration::from_secs(5);
 /// Below the 100 that RFC 9113 asks servers to allow, so that no call queues behind others.
 const MOST_STREAMS: usize = 64;
+const MOST_RESENDS: u8 = 2;
 
 /// A reload makes new providers. The first call to one closes the old one's connections.
 struct Kept {
@@ -81,14 +82,16 @@ impl Pool {
         Ok(connection)
     }
 
-    /// Sets `was_sent` once the provider may have seen the request. Only a request that never
-    /// left is tried on another connection, as any other may be billed.
+    /// Sets `was_sent` while the provider may have processed the request. Only one that it has
+    /// not is sent again, as any other may be billed.
     pub(crate) async fn send(
         self: &Arc<Self>,
         provider: &Arc<Provider>,
         request: &mut Request<Outgoing>,
         was_sent: &mut bool,
     ) -> Result<Response<UpstreamBody>, SendError> {
+        let mut resends =
+            if matches!(request.body(), Outgoing::Left(_)) { MOST_RESENDS } else { 0 };
         loop {
             let pooled = poll_fn(|cx| Poll::Ready(self.take(provider, cx))).await;
             let is_reused = pooled.is_some();
@@ -99,14 +102,15 @@ impl Pool {
             *was_sent = true;
             let sending = connection.send(&provider.origin, &provider.host, request);
             let sent = timeout(provider.first_byte_timeout, sending).await;
-            *was_sent = !matches!(sent, Ok(Err(SendFailure::Unsent(_))));
+            *was_sent = !matches!(sent, Ok(Err(SendFailure::Unsent(_) | SendFailure::Declined(_))));
             match sent.or(Err(SendError::Timeout))? {
                 Ok(reply) => {
                     let (pool, provider) = (Arc::clone(self), Arc::clone(provider));
                     return Ok(reply.map(|body| UpstreamBody { body: Some(body), pool, provider }));
                 }
                 Err(SendFailure::Unsent(_)) if is_reused => {}
-                Err(SendFailure::Unsent(error)) => {
+                Err(SendFailure::Declined(_)) if resends > 0 => resends -= 1,
+                Err(SendFailure::Unsent(error) | SendFailure::Declined(error)) => {
                     return Err(SendError::Unreachable(root_cause(&*error)));
                 }
                 Err(SendFailure::UploadCut) => return Err(SendError::UploadCut),
