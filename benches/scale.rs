@@ -1,16 +1,20 @@
 //! What a ledger of 10 million calls costs, beside one of a million: memory, disk, and the time of
 //! a verdict, of 30 days' spend and of a start. Each call is a job of its own in a running
-//! experiment, with an agent and a response id. It needs Linux and 3 GB under `TMPDIR`.
+//! experiment, with an agent and a response id. Then what a round of retention costs, on as many
+//! calls outside any experiment. It needs Linux and 4 GB under `TMPDIR`.
 //!
 //! `cargo bench --bench scale`
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use holdgate_config::ConfigFile;
 use holdgate_control::{Control, Label};
-use holdgate_ledger::{Assignment, Call, Cost, DAY, Event, GroupBy, Ledger, Micros, Options, now};
+use holdgate_ledger::{
+    Assignment, Call, Cost, DAY, Event, GroupBy, Judged, Ledger, Micros, Options, now,
+};
 use holdgate_pricing::{Usage, Usd};
 use rand::{RngExt, SeedableRng};
 
@@ -18,6 +22,7 @@ use rand::{RngExt, SeedableRng};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const BATCH: u64 = 1000;
+const TRIAL: Option<u32> = Some(1);
 const CONFIG: &str = "
     routes.support.model = 'openai/gpt-4.1'
     [experiments.trial]
@@ -39,6 +44,7 @@ async fn record(
     ledger: &Ledger,
     numbers: std::ops::Range<u64>,
     times: std::ops::Range<Micros>,
+    trial: Option<u32>,
 ) -> Result<()> {
     let (recorder, step) =
         (ledger.recorder(), (times.end - times.start) / (numbers.end - numbers.start) as i64);
@@ -55,7 +61,7 @@ async fn record(
             task: Some(format!("ticket-{number:012}").into()),
             agent: Some("support".into()),
             route: Some("support".into()),
-            assignment: Some(Assignment { trial: 1, arm: Some((number % 2) as u8) }),
+            assignment: trial.map(|trial| Assignment { trial, arm: Some((number % 2) as u8) }),
             target: format!("openai/{model}").into(),
             status: Some(200),
             reply_model: Some(model.into()),
@@ -99,7 +105,7 @@ async fn median(rounds: usize, mut work: impl AsyncFnMut() -> Result<Duration>) 
 async fn measure(calls: u64) -> Result<[f64; 3]> {
     let folder = tempfile::tempdir()?;
     let (control, began) = (open(folder.path()).await?, Instant::now());
-    record(control.ledger(), 0..calls, now() - 31 * DAY..now() - DAY).await?;
+    record(control.ledger(), 0..calls, now() - 31 * DAY..now() - DAY, TRIAL).await?;
     let (closed, per_call) = (resident_mib()?, began.elapsed() / calls as u32);
     let verdict = median(101, async || {
         let began = Instant::now();
@@ -132,8 +138,8 @@ async fn measure(calls: u64) -> Result<[f64; 3]> {
     let mut open_jobs = [0.0; 2];
     for (million, resident) in (0..).zip(&mut open_jobs) {
         let first = calls + million * 1_000_000;
-        record(control.ledger(), first..first + 1_000_000, now() - 2_000_000..now() - 1_000_000)
-            .await?;
+        let times = now() - 2_000_000..now() - 1_000_000;
+        record(control.ledger(), first..first + 1_000_000, times, TRIAL).await?;
         *resident = resident_mib()?;
     }
     let per_job = (open_jobs[1] - open_jobs[0]) * 1.048_576;
@@ -146,6 +152,36 @@ async fn measure(calls: u64) -> Result<[f64; 3]> {
     Ok([verdict, spend, start])
 }
 
+/// Drops the oldest tenth, as a round does, and reads meanwhile.
+async fn measure_retention(calls: u64) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let (control, began) = (open(folder.path()).await?, Instant::now());
+    let (ledger, today) = (control.ledger(), now() / DAY * DAY);
+    record(ledger, 0..calls, today - 100 * DAY..today, None).await?;
+    let (storing, began) = (began.elapsed(), Instant::now());
+    let (mut longest_read, mut most_mib) = (Duration::ZERO, 0.0_f64);
+    let judged = Judged { positions: BTreeSet::new(), whole_until: u64::MAX };
+    let mut round = std::pin::pin!(ledger.drop_detail(today - 90 * DAY, judged));
+    let dropped = loop {
+        if let Ok(dropped) = tokio::time::timeout(Duration::from_millis(20), &mut round).await {
+            break dropped?.context("nothing was dropped")?;
+        }
+        let asked = Instant::now();
+        let all = ledger.read(|it| it.spend(0..Micros::MAX, None)).await?.totals.calls;
+        ensure!(all == calls, "spend has {all} calls");
+        (longest_read, most_mib) =
+            (longest_read.max(asked.elapsed()), most_mib.max(resident_mib()?));
+    };
+    let took = began.elapsed();
+    println!(
+        "a round of retention on {calls} calls: {took:.1?}, {:.1} times their storing; \
+         {} MB dropped, at most {most_mib:.0} MiB resident and {longest_read:.0?} for a read",
+        took.div_duration_f64(storing),
+        dropped.bytes / 1_000_000,
+    );
+    Ok(ledger.close()?)
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     // The larger first, so that its memory holds nothing of the other.
@@ -155,5 +191,5 @@ async fn main() -> Result<()> {
     for ((what, large), small) in ["verdict", "spend", "start"].into_iter().zip(large).zip(small) {
         println!("{what}: {large:.2} ms against {small:.2} ms, {:.1} times", large / small);
     }
-    Ok(())
+    measure_retention(10_000_000).await
 }

@@ -164,7 +164,7 @@ impl CallView {
                 Cost::Listed(_) => Some("price"),
                 Cost::Reported(_) => Some("provider"),
                 Cost::Unbilled => Some("unbilled"),
-                Cost::Unknown { .. } | Cost::Unmetered => None,
+                Cost::Unknown { .. } | Cost::Unrated { .. } | Cost::Unmetered => None,
             },
             unpriced_reason: call.cost.unpriced(),
             estimate_usd: call.cost.estimate(),

@@ -54,7 +54,7 @@ pub struct RolledBack {
     pub changed: bool,
     /// Whether it is in the ledger, which every replica reads. If not, it holds on this one alone.
     pub replicated: bool,
-    /// Why the other replicas have not heard.
+    /// Which replicas may not have heard, and why.
     pub warning: Option<String>,
 }
 

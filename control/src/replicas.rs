@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use holdgate_ledger::LedgerError;
+use holdgate_ledger::{LedgerError, Replica};
 
 use crate::Control;
 use crate::error::{ControlError, Result};
@@ -79,6 +79,21 @@ impl Control {
     pub(crate) fn replica_behind(&self, stored: &Stored) -> Option<String> {
         let unheard = self.check_heard(stored).err().map(|error| error.to_string());
         self.ledger().behind().filter(|_| self.ledger().is_shared()).or(unheard)
+    }
+
+    pub(crate) fn warning_of_silent_replicas(&self) -> Option<String> {
+        let silent = self.ledger().silent_replicas();
+        let describe = |it: &Replica| {
+            format!("{} since {:.0}", it.address.as_ref().unwrap_or(&it.id), it.whole_until)
+        };
+        let silent: Vec<_> = silent.iter().map(describe).collect();
+        (!silent.is_empty()).then(|| {
+            format!(
+                "The rollback is stored, but not every replica is listening (silent: {}). Send it \
+                 to each of those that still serves.",
+                silent.join(", ")
+            )
+        })
     }
 
     /// Fails where this replica's routes may differ from the ledger's.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use holdgate_ledger::{DAY, Micros, Views, now, timestamp};
+use holdgate_ledger::{DAY, Judged, Micros, Views, now, timestamp};
 
 use crate::Control;
 use crate::error::Result;
@@ -37,11 +37,19 @@ impl Control {
         let mut seen = Seen::default();
         loop {
             if let Err(error) = self.drop_detail_if_due(&mut seen).await {
-                tracing::error!("old calls were not dropped; next try in an hour: {error}");
+                tracing::error!("retention failed, and tries again in an hour: {error}");
                 tokio::time::sleep(AFTER_A_FAILURE).await;
             }
             tokio::time::sleep(LOOK_EVERY).await;
         }
+    }
+
+    async fn judged(&self) -> Result<Judged> {
+        let whole_until = self.ledger().read(|views| Ok(views.position())).await?;
+        // A review that looked at an earlier position has its verdict recorded by then.
+        let (_turn, change) = self.begin().await;
+        let judgements = change.registry.experiments.values().flat_map(|it| &it.judgements);
+        Ok(Judged { positions: judgements.map(|it| it.position).collect(), whole_until })
     }
 
     async fn drop_detail_if_due(&self, seen: &mut Seen) -> Result<()> {
@@ -69,9 +77,7 @@ impl Control {
         }
         // A cost that changed meanwhile would be lost with its call.
         let _turn = self.repricing.lock().await;
-        let registry = self.registry();
-        let judgements = registry.experiments.values().flat_map(|it| &it.judgements);
-        let judged = judgements.map(|it| it.position).collect();
+        let judged = self.judged().await?;
         let day = timestamp(before);
         match ledger.drop_detail(before, judged).await? {
             Some(dropped) => tracing::info!(before = %day, dropped.bytes, "dropped old calls"),

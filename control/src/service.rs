@@ -166,7 +166,7 @@ impl Control {
             Err(ControlError::Ledger(
                 why @ (LedgerError::Unreachable(_) | LedgerError::Behind(_)),
             )) => self.roll_back_alone(route, request, &why).await,
-            answer => answer,
+            answer => Ok(RolledBack { warning: self.warning_of_silent_replicas(), ..answer? }),
         }
     }
 

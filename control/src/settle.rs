@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdgate_config::Settings;
-use holdgate_ledger::{Call, Cost, Event, Repriced, Unsettled, Views, now, timestamp};
+use holdgate_ledger::{Call, Cost, Event, LedgerError, Repriced, Unsettled, Views, now, timestamp};
 use holdgate_pricing::{Price, Usd};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -60,6 +60,9 @@ impl Control {
                 "`{target}` has no price as `provider/model`; add its `[prices]` table and reload first"
             )));
         }
+        if let Some(fault) = self.ledger().database_fault().filter(|_| !dry_run) {
+            return Err(LedgerError::Unreachable(fault).into());
+        }
         let times = since.unwrap_or(Timestamp::MIN)..until.unwrap_or(Timestamp::MAX);
         let new_cost = move |settings: &Settings, call: &Call| {
             let is_listed = matches!(call.cost, Cost::Listed(_)) || call.cost.lacks_only_a_price();
@@ -98,6 +101,10 @@ impl Control {
         loop {
             tokio::time::sleep(ESTIMATE_EVERY).await;
             let ledger = self.ledger().clone();
+            // The views would not show the last round's events, so each would spool them again.
+            if ledger.database_fault().is_some() {
+                continue;
+            }
             let is_ready = |target: &str, unsettled: &Unsettled| {
                 unsettled.lacking_an_estimate > 0
                     && self.ledger().tally().calibration(target).is_some()

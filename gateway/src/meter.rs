@@ -24,6 +24,7 @@ pub(crate) struct Meter {
     pub(crate) tapped: Option<Box<dyn Tapped>>,
     settings: Arc<Settings>,
     capped_by: Option<u32>,
+    must_note_holder: bool,
     began: Instant,
     recorded: Option<Cost>,
 }
@@ -37,6 +38,8 @@ impl Meter {
     ) -> Box<Self> {
         Box::new(Self {
             reading: Reading::new(call.endpoint),
+            must_note_holder: call.endpoint == Endpoint::Responses
+                && asked.routing.settings.providers.len() > 1,
             call,
             was_sent: false,
             tapped: None,
@@ -55,14 +58,15 @@ impl Meter {
 
     /// Notes that content has begun. A client may act on a reply's id before the reply ends.
     pub(crate) fn saw_content(&mut self) {
-        if self.recorded.is_none() && self.call.first_byte.is_none() {
-            self.call.first_byte = Some(self.began.elapsed().as_micros() as u64);
-            if self.call.endpoint == Endpoint::Responses
-                && self.settings.providers.len() > 1
-                && let Some(id) = &self.reading.id
-            {
-                self.worker.gateway.holders.note(id, &self.call.target);
-            }
+        if self.recorded.is_some() {
+            return;
+        }
+        self.call.first_byte.get_or_insert_with(|| self.began.elapsed().as_micros() as u64);
+        if self.must_note_holder
+            && let Some(id) = &self.reading.id
+        {
+            self.worker.gateway.holders.note(id, &self.call.target);
+            self.must_note_holder = false;
         }
     }
 
@@ -106,7 +110,9 @@ impl Meter {
         if let Some(key) = call.key.as_ref().filter(|_| amount > Usd::ZERO) {
             tally.add_key_spend(key, call.ended(), amount);
         }
-        call.agent.iter().for_each(|agent| tally.add_agent_spend(agent, amount));
+        if let Some((agent, spent)) = call.agent.as_ref().zip(call.cost.known_or_estimate()) {
+            tally.add_agent_spend(agent, spent);
+        }
         self.tapped.take().into_iter().for_each(|tapped| tapped.end(&call));
         self.recorded = Some(call.cost);
         let ended = call.ended();
@@ -158,9 +164,7 @@ pub(crate) fn settle(
             Some(cost) => Cost::Reported(cost),
             None if counted.is_malformed => unknown(Unpriced::BadUsage),
             None if reading.is_free_refusal && counted.usage.output == 0 => Cost::Unbilled,
-            None => Cost::from_price(
-                price.ok_or(Unpriced::NoPrice).and_then(|it| it.cost(&counted.usage)),
-            ),
+            None => Cost::of(&counted.usage, price),
         },
     };
     call.usage = counted.map(|counted| counted.usage).unwrap_or_default();

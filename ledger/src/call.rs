@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use compact_str::CompactString;
-use holdgate_pricing::{Unpriced, Usage, Usd};
+use holdgate_pricing::{Price, Unpriced, Usage, Usd};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
@@ -137,24 +137,36 @@ pub enum Cost {
     },
     #[default]
     Unmetered,
+    /// Unknown, as a tier or a surcharge has no rate. `tokens` counts against limits and nowhere else.
+    Unrated {
+        why: Unpriced,
+        tokens: Usd,
+    },
 }
 
 impl Cost {
-    pub fn from_price(priced: Result<Usd, Unpriced>) -> Self {
-        priced.map_or_else(|why| Self::Unknown { why, estimate: None }, Self::Listed)
+    pub fn of(usage: &Usage, price: Option<&Price>) -> Self {
+        let unpriced = |why| match price.and_then(|it| it.cost_of_tokens(usage)) {
+            Some(tokens) => Self::Unrated { why, tokens },
+            None => Self::Unknown { why, estimate: None },
+        };
+        price
+            .ok_or(Unpriced::NoPrice)
+            .and_then(|it| it.cost(usage))
+            .map_or_else(unpriced, Self::Listed)
     }
 
     pub fn known(self) -> Option<Usd> {
         match self {
             Self::Listed(cost) | Self::Reported(cost) => Some(cost),
             Self::Unbilled => Some(Usd::ZERO),
-            Self::Unknown { .. } | Self::Unmetered => None,
+            Self::Unknown { .. } | Self::Unrated { .. } | Self::Unmetered => None,
         }
     }
 
     pub fn unpriced(self) -> Option<Unpriced> {
         match self {
-            Self::Unknown { why, .. } => Some(why),
+            Self::Unknown { why, .. } | Self::Unrated { why, .. } => Some(why),
             _ => None,
         }
     }
@@ -174,9 +186,16 @@ impl Cost {
         matches!(self, Self::Unknown { why, estimate: None } if why.is_cut_off())
     }
 
-    /// What counts against a limit: the cost, or else the estimate.
+    pub fn known_or_estimate(self) -> Option<Usd> {
+        self.known().or(self.estimate())
+    }
+
+    /// What counts against a key's or a job's limit.
     pub fn for_limits(self) -> Usd {
-        self.known().or(self.estimate()).unwrap_or_default()
+        match self {
+            Self::Unrated { tokens, .. } => tokens,
+            _ => self.known_or_estimate().unwrap_or_default(),
+        }
     }
 }
 

@@ -69,12 +69,20 @@ pub(crate) fn replace_file(folder: &Path, name: &str, text: impl AsRef<[u8]>) ->
     fs::rename(&draft, folder.join(name)).and_then(|()| sync_folder(folder)).at(folder)
 }
 
+/// Makes an empty folder in place of whatever is at `path`.
+pub(crate) fn fresh_folder(path: &Path) -> Result<()> {
+    delete(path);
+    fs::create_dir_all(path).at(path)
+}
+
+fn delete(path: &Path) {
+    _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
+}
+
 /// What cannot be deleted now is tried again the next time.
 pub(crate) fn delete_all_but(folder: &Path, wanted: &[PathBuf]) {
     let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    for path in paths.filter(|path| !wanted.contains(path)) {
-        _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
-    }
+    paths.filter(|path| !wanted.contains(path)).for_each(|path| delete(&path));
 }
 
 /// `None` where there is no such file.

@@ -46,6 +46,8 @@ pub enum LedgerError {
     NotEmpty(String),
     #[error("dropping old calls would have changed a figure, so all were kept")]
     WouldChangeFigures,
+    #[error("an earlier round shortened the log and then failed; a restart completes it")]
+    HalfShortened,
     #[error("retention has shortened the log since the first page; begin the export again")]
     ShortenedMeanwhile,
     #[error("an event is larger than the 1 MiB that the ledger holds")]

@@ -37,7 +37,7 @@ impl Calibration {
             (&mut self.input, usage.input as f64),
             (&mut self.cache_read, usage.cache_read as f64),
             (&mut self.output, usage.output as f64),
-            (&mut self.dollars, call.cost.for_limits().as_f64()),
+            (&mut self.dollars, call.cost.known().unwrap_or_default().as_f64()),
             (&mut self.stream_bytes, if_streamed(call.reply_bytes)),
             (&mut self.stream_output, if_streamed(usage.output)),
         ] {

@@ -118,7 +118,7 @@ impl Ledger {
         let (end, behind) = (end.unwrap_or(log_end), self.behind());
         let start = start.unwrap_or(log.start());
         let from = from.unwrap_or(start);
-        if start != log.start() && from < log.kept_end() {
+        if start != log.start() {
             return Err(LedgerError::ShortenedMeanwhile);
         }
         if from < log.start() || from > end || end > log_end {

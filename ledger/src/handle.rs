@@ -168,12 +168,13 @@ impl Ledger {
     pub fn fault(&self) -> Option<String> {
         let queues = &self.0.queues;
         let written = lock(&queues.write_fault).clone();
-        let stalled = || {
-            let busy = lock(&queues.busy_since).map(|since| since.elapsed());
-            let seconds = busy.filter(|busy| *busy > self.0.options.stall_after)?.as_secs();
-            Some(format!("the ledger has stalled: a write has been under way for {seconds} s"))
-        };
-        written.or_else(stalled).or_else(|| lock(&queues.fold_fault).clone())
+        written.or_else(|| self.stall()).or_else(|| lock(&queues.fold_fault).clone())
+    }
+
+    pub(crate) fn stall(&self) -> Option<String> {
+        let busy = lock(&self.0.queues.busy_since).map(|since| since.elapsed());
+        let seconds = busy.filter(|busy| *busy > self.0.options.stall_after)?.as_secs();
+        Some(format!("the ledger has stalled: a write has been under way for {seconds} s"))
     }
 
     /// Writes what is queued, and unlocks the folder. It blocks until then.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::error::Result;
-use crate::{Call, Event, Ledger, Micros, Views};
+use crate::{Call, Event, Ledger, LedgerError, Micros, Views};
 
 /// A report may date a dropped call a little later than the gateway did.
 const CLOCK_MARGIN: Micros = 3_600_000_000;
@@ -37,6 +37,8 @@ impl std::ops::AddAssign for Ingested {
 impl Ledger {
     /// All or nothing. The fold skips duplicates too, so two of these may race.
     pub async fn ingest(&self, mut events: Vec<Event>) -> Result<Ingested> {
+        // A read keeps its events queued after its sender has hung up.
+        self.stall().map_or(Ok(()), |why| Err(LedgerError::Unwritable(why)))?;
         let offered = events.len() as u64;
         let read = self.read(move |views| {
             let earliest = views.dropped_before().map(|at| at + CLOCK_MARGIN);
@@ -62,7 +64,7 @@ impl Ledger {
 
 fn stated_time(event: &Event) -> Option<Micros> {
     match event {
-        Event::Call(call) => Some(call.ended()),
+        Event::Call(call) => Some(call.started),
         Event::Outcome(outcome) => Some(outcome.at),
         _ => None,
     }

@@ -40,7 +40,7 @@ pub use ingest::Ingested;
 pub use outcome::{Outcome, Source, Subject};
 pub use replica::Replicas;
 pub use report::{CallReport, MAX_ID_BYTES, OutcomeReport, Reports};
-pub use retention::Dropped;
+pub use retention::{Dropped, Judged};
 pub use roll_up::{RollUp, Series, SpendRollUp, TrialRollUp};
 pub use tally::{JobSpend, Tally};
 pub use views::{

@@ -121,6 +121,11 @@ impl Ledger {
         self.link()?.fault()
     }
 
+    /// The others that may be serving without the database. After a day, one is taken for dead.
+    pub fn silent_replicas(&self) -> Vec<Replica> {
+        self.link().map(Link::silent).unwrap_or_default()
+    }
+
     /// `None` for a ledger of its own.
     pub fn replicas(&self) -> Option<Replicas> {
         self.link().map(Link::replicas)

@@ -203,11 +203,11 @@ impl CallReport {
             self.model.is_some() && self.input_tokens.is_some() && self.output_tokens.is_some();
         let cost = match self.cost_usd {
             Some(cost) => Cost::Reported(cost),
-            None if !has_usage => Cost::from_price(Err(Unpriced::NoUsage)),
+            None if !has_usage => Cost::Unknown { why: Unpriced::NoUsage, estimate: None },
             None => {
                 let price =
                     prices.of_target(&target, self.reply_model.as_deref(), timestamp(started));
-                Cost::from_price(price.ok_or(Unpriced::NoPrice).and_then(|it| it.cost(&usage)))
+                Cost::of(&usage, price)
             }
         };
         let task = self.task.as_deref().unwrap_or_default();

@@ -25,20 +25,21 @@ pub struct Dropped {
     pub bytes: u64,
 }
 
+/// The positions that recorded verdicts rest on, which must outlast their events.
+#[derive(Clone, Debug)]
+pub struct Judged {
+    pub positions: BTreeSet<u64>,
+    /// No verdict that is yet to be recorded rests on a position before this.
+    pub whole_until: u64,
+}
+
 impl Ledger {
     /// Replaces with roll-ups the jobs that have no event from `before` on and that no test enrolled.
-    /// `before` is the start of a day, and `judged` has the position of every recorded verdict.
-    pub async fn drop_detail(
-        &self,
-        before: Micros,
-        judged: BTreeSet<u64>,
-    ) -> Result<Option<Dropped>> {
+    /// `before` is the start of a day.
+    pub async fn drop_detail(&self, before: Micros, judged: Judged) -> Result<Option<Dropped>> {
         self.aside(async move |ledger| {
-            let read = ledger.read(move |views| {
-                let before = before.max(views.dropped_before().unwrap_or(before));
-                Ok((views.shortening()?, views.reader()?.start(), before))
-            });
-            let (shortening, start, before) = read.await?;
+            let read = ledger.read(|views| Ok((views.shortening()?, views.reader()?.start())));
+            let (shortening, start) = read.await?;
             let kept_end = shortening.kept_end();
             let drafted = shortening.draft(before, &judged, &|| ledger.check_open())?;
             let Some((draft, mut views)) = drafted else { return Ok(None) };

@@ -70,6 +70,12 @@ impl Price {
         Ok(tokens.token_cost(usage)? + Usd::from_units(searches) + call_fee)
     }
 
+    /// Without tools and surcharges, and at the base rates where the tier has none.
+    pub fn cost_of_tokens(&self, usage: &Usage) -> Option<Usd> {
+        let tokens = Usage { unrated_charge: false, web_searches: 0, ..usage.clone() };
+        self.cost(&tokens).or_else(|_| self.cost(&Usage { tier: Tier::Base, ..tokens })).ok()
+    }
+
     fn token_cost(&self, usage: &Usage) -> Result<Usd, Unpriced> {
         if !usage.is_plausible() {
             return Err(Unpriced::BadUsage);

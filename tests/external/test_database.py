@@ -93,6 +93,14 @@ def test_a_wrong_url_is_named_without_its_password(cluster: Cluster) -> None:
         assert complaint in refusal(cluster, "a", wrong)
 
 
+def test_a_spool_of_no_known_ledger_is_refused(cluster: Cluster) -> None:
+    replica = cluster.start("a")
+    replica.chat("job").raise_for_status()
+    replica.kill()
+    (replica.folder / "holdgate-data/replicas/1/LEDGER").unlink()
+    assert "does not continue" in refusal(cluster, "a", cluster.url())
+
+
 def test_a_database_that_is_newer_other_restored_or_damaged_is_refused(cluster: Cluster) -> None:
     postgres = cluster.postgres
     assert cluster.start("a").server.stop() == 0

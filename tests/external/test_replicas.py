@@ -1,6 +1,7 @@
 """What replicas agree on, and what each does while it cannot reach the database."""
 
 import re
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
@@ -142,6 +143,7 @@ def test_a_rollback_without_the_database_holds_here_and_is_told_later(cluster: C
         assert not replicas[0].post("/api/routes/main/rollback")["changed"]
         refused = replicas[1].admin.post("/api/experiments", json={**PLAN, "name": "next"})
         assert refused.status_code == 503
+        assert replicas[1].admin.post("/api/reprice", json={"target": LARGE}).status_code == 503
         assert replicas[1].read("/api/spend")["incomplete"]
         replicas[0].kill()
         replicas[0] = cluster.start("a")
@@ -153,6 +155,20 @@ def test_a_rollback_without_the_database_holds_here_and_is_told_later(cluster: C
         assert causes == ["file", "experiment_started", "promotion", "rollback"]
         assert replica.read("/api/experiments/trial")["state"] == "rolled_back"
         assert spent(replica) == cluster.billed()
+
+
+def test_a_rollback_names_a_replica_that_may_not_have_heard(cluster: Cluster) -> None:
+    cable = cluster.cable()
+    whole, cut = cluster.start("a"), cluster.start("b", cable=cable)
+    promote([whole, cut])
+    with cable.unplugged():
+        wait_for("the lag to show", lambda: whole.read("/api/spend")["incomplete"])
+        answer = whole.post("/api/routes/main/rollback")
+        assert answer["replicated"]
+        assert cut.admin.base_url.netloc.decode() in answer["warning"]
+    settle([whole, cut])
+    assert cut.target("job") == LARGE
+    wait_for("no warning", lambda: not whole.post("/api/routes/main/rollback")["warning"])
 
 
 def test_a_later_change_elsewhere_replaces_an_unheard_rollback(cluster: Cluster) -> None:
@@ -262,3 +278,16 @@ def test_a_stop_without_the_database_keeps_the_spool_for_the_next_start(cluster:
     assert not replica.read("/api/spend")["incomplete"]
     assert replica.server.stop() == 0
     assert not list(replica.folder.glob("holdgate-data/replicas/1/spool/*"))
+
+
+def test_a_copy_of_a_live_replica_s_folder_loses_and_repeats_nothing(cluster: Cluster) -> None:
+    first = cluster.start("a")
+    work(first, range(20))
+    first.server.process.send_signal(signal.SIGSTOP)
+    shutil.copytree(first.folder / "holdgate-data", cluster.folder / "b/holdgate-data")
+    first.server.process.send_signal(signal.SIGCONT)
+    replicas = [first, cluster.start("b")]
+    for replica in replicas:
+        work(replica, range(20, 40))
+    on_all("the totals", replicas, lambda it: spent(it) == cluster.billed())
+    on_all("the roster", replicas, lambda it: len(it.read("/api/replicas")["replicas"]) == 2)

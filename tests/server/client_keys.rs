@@ -125,6 +125,20 @@ async fn calls_that_are_cut_off_count_against_a_limit_by_their_estimate() {
 }
 
 #[tokio::test]
+async fn a_call_in_a_tier_with_no_rate_counts_against_a_limit_by_its_tokens() {
+    let more = format!("{KEYS}keys.app.spend_limit = {{ usd = 0.001, period = '1d' }}");
+    let reply = Reply::json(200, with(completion(), json!({"service_tier": "priority"})));
+    let mut stage = Stage::start(&more, in_turn([reply])).await;
+    assert_eq!(chat_as(&stage, APP_KEY).await.status, 200);
+    for _ in 0..2 {
+        assert_out_of_budget(&chat_as(&stage, APP_KEY).await, "spend_limit_reached");
+        stage.restart().await;
+    }
+    let spend = json!({"cost_usd": "0", "estimate_usd": "0", "unpriced_calls": 1});
+    assert_has(&stage.spend().await, spend);
+}
+
+#[tokio::test]
 async fn max_job_cost_stops_a_runaway_job_on_any_route_and_no_other_job() {
     let plan = TRIAL.replace("1h", "1ms") + "max_job_cost = 0.0032";
     let mut stage = Stage::start(&plan, healthy).await;

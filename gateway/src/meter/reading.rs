@@ -59,6 +59,24 @@ pub(crate) struct Reading {
     tier: Tier,
     searches: u64,
     used_unrated_tool: bool,
+    choices: Choices,
+}
+
+/// A chat stream's choices, a bit for each index. OpenAI allows 128.
+#[derive(Debug, Default)]
+struct Choices {
+    begun: u128,
+    finished: u128,
+}
+
+impl Choices {
+    fn note(&mut self, choice: &Object<'_>) {
+        let bit = 1 << (choice.get("index").as_u64().unwrap_or(0) % 128);
+        self.begun |= bit;
+        if choice.get("finish_reason").as_str().is_some_and(|it| !it.is_empty()) {
+            self.finished |= bit;
+        }
+    }
 }
 
 fn name(value: Json<'_>) -> Option<CompactString> {
@@ -78,6 +96,12 @@ impl Reading {
             self.progress = Progress::Complete;
             self.absorb(&fields);
         }
+    }
+
+    /// A reply without the contents of its arrays, where any tool's charge would have shown.
+    pub(crate) fn outline(&mut self, json: &[u8]) {
+        self.document(json);
+        self.used_unrated_tool = true;
     }
 
     /// One event's data.
@@ -136,13 +160,18 @@ impl Reading {
             }
             false
         };
-        (self.model.is_none() && self.events <= OPENING_EVENTS) || signs.iter().any(shows)
+        (self.model.is_none() && self.events <= OPENING_EVENTS)
+            // Another choice may go on after the first has finished.
+            || self.choices.finished != 0
+            || signs.iter().any(shows)
     }
 
     fn chat_chunk(&mut self, fields: &Object<'_>) -> EventKind {
         let choices = || fields.get("choices").items();
-        if choices().any(|it| it.get("finish_reason").as_str().is_some_and(|it| !it.is_empty())) {
-            self.complete();
+        choices().for_each(|choice| self.choices.note(&choice.object()));
+        if self.choices.finished != 0 && !self.has_failed() {
+            let is_whole = self.choices.finished == self.choices.begun;
+            self.progress = if is_whole { Progress::Complete } else { Progress::Open };
         }
         self.absorb(fields);
         let is_only_usage = fields.get("usage").is_object() && choices().next().is_none();
@@ -221,12 +250,18 @@ impl Reading {
     fn absorb_tools(&mut self, output: Json<'_>, stated: Json<'_>) {
         let (mut searches, image_tokens) = (0, stated.get("image_gen").get("total_tokens"));
         self.used_unrated_tool = image_tokens.as_u64().is_some_and(|it| it > 0);
-        for kind in output.items().filter_map(|item| item.get("type").as_str()) {
-            searches += u64::from(kind == "web_search_call");
-            self.used_unrated_tool |= matches!(
-                &*kind,
-                "file_search_call" | "code_interpreter_call" | "image_generation_call"
-            );
+        for item in output.items().map(Json::object) {
+            let action = || item.get("action").get("type").as_str();
+            match item.get("type").as_str().as_deref() {
+                // Only searching has a fee.
+                Some("web_search_call") => {
+                    searches += u64::from(action().is_none_or(|it| it == "search"));
+                }
+                Some("file_search_call" | "code_interpreter_call" | "image_generation_call") => {
+                    self.used_unrated_tool = true;
+                }
+                _ => {}
+            }
         }
         self.searches = stated.get("web_search").get("num_requests").as_u64().unwrap_or(searches);
     }

@@ -70,7 +70,8 @@ impl Document {
             self.keep(&bytes);
         }
         if is_end {
-            reading.document(self.passed.as_deref().unwrap_or(&bytes));
+            let read = if self.outline.is_some() { Reading::outline } else { Reading::document };
+            read(reading, self.passed.as_deref().unwrap_or(&bytes));
         }
         let is_error = self.is_error || reading.has_failed();
         Released { bytes: if is_error { redacted(bytes, provider) } else { bytes }, is_last: false }

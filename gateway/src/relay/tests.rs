@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::meter::settle;
+use crate::meter::{Progress, settle};
 use crate::path::Purpose;
 
 fn cases() -> impl Iterator<Item = Value> {
@@ -151,6 +151,12 @@ fn tiers_tools_and_odd_counts_are_priced_or_flagged() {
         ),
         (
             responses,
+            json!({"usage": counts(json!({})),
+                   "output": [{"type": "web_search_call", "action": {"type": "open_page"}}]}),
+            json!("0.0028"),
+        ),
+        (
+            responses,
             json!({"usage": counts(json!({})), "output": [{"type": "file_search_call"}]}),
             json!("unrated_charge"),
         ),
@@ -191,4 +197,30 @@ fn a_reply_too_large_to_hold_is_still_metered() {
     let (call, received) = relayed(&case, body.as_bytes().chunks(1 << 20), false);
     assert_eq!(figures(&call), case["expect"]);
     assert!(received == body.as_bytes());
+}
+
+#[test]
+fn a_response_too_large_to_hold_may_hide_a_tool_s_charge() {
+    let image = json!({"type": "image_generation_call", "result": "A".repeat(17 << 20)});
+    let body = json!({"output": [image], "usage": {"input_tokens": 9, "output_tokens": 1}});
+    let case = json!({"endpoint": "/v1/responses", "status": 200,
+                      "content_type": "application/json", "prices": {"input": 2, "output": 8}});
+    let (call, _) = relayed(&case, body.to_string().as_bytes().chunks(1 << 20), false);
+    assert_eq!((call.usage.input, json!(call.cost.unpriced())), (9, json!("unrated_charge")));
+}
+
+#[test]
+fn a_stream_is_complete_once_every_choice_has_finished() {
+    let mut reading = Reading::new(holdgate_ledger::Endpoint::Chat);
+    for (index, reason, is_complete) in [
+        (0, None, false),
+        (0, Some("stop"), true),
+        (1, None, false),
+        (2, Some("length"), false),
+        (1, Some("stop"), true),
+    ] {
+        let chunk = json!({"model": "m", "choices": [{"index": index, "finish_reason": reason}]});
+        reading.event(chunk.to_string().as_bytes());
+        assert_eq!(reading.progress == Progress::Complete, is_complete, "{chunk}");
+    }
 }

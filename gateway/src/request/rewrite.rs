@@ -16,7 +16,7 @@ use super::JsonBody;
 use crate::refusal::Refusal;
 
 /// A body made of slices, most of which share the client's buffer.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Pieces {
     /// Last first.
     rest: SmallVec<[Bytes; 3]>,

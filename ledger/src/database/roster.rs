@@ -17,7 +17,8 @@ const ENTER: &str = "
 
 const REPORT: &str = "
     UPDATE holdgate_replicas
-    SET whole_until = greatest(whole_until, $2), seen = now(), lost_at = NULL WHERE id = $1";
+    SET whole_until = greatest(whole_until, $2), seen = now(), lost_at = NULL, is_done = false
+    WHERE id = $1";
 
 /// The key is "hold" in ASCII and the table's id, so that each schema has a lock of its own.
 const TRY_ACTING: &str = "
@@ -90,14 +91,13 @@ impl Session {
         in_time(query(REPORT).bind(id).bind(whole_until).execute(&mut self.0)).await.map(drop)
     }
 
-    pub(crate) async fn leave(&mut self, id: &str) -> Result<()> {
-        let leave = query("UPDATE holdgate_replicas SET is_done = true WHERE id = $1");
-        in_time(leave.bind(id).execute(&mut self.0)).await.map(drop)
-    }
-
     /// The role lasts as long as this session.
     pub(crate) async fn try_acting(&mut self, id: &str) -> Result<bool> {
         Ok(in_time(query(TRY_ACTING).bind(id).execute(&mut self.0)).await?.rows_affected() == 1)
+    }
+
+    pub(crate) async fn stop_acting(&mut self) -> Result<()> {
+        in_time(query("SELECT pg_advisory_unlock_all()").execute(&mut self.0)).await.map(drop)
     }
 
     /// Returns how many replicas have just been silent for too long.

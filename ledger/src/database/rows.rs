@@ -7,7 +7,7 @@ use sqlx::{query, query_as, query_scalar};
 use super::{Session, in_time};
 use crate::error::Result;
 use crate::log::frame;
-use crate::{Event, LedgerError, Micros};
+use crate::{Event, Gap, LedgerError, Micros};
 
 /// A write or a read ends with the first whole commit past this many bytes.
 pub(crate) const ENOUGH_BYTES: usize = 512 << 10;
@@ -16,13 +16,24 @@ pub(crate) const ENOUGH_BYTES: usize = 512 << 10;
 const APPEND_SPOOLED: &str = "
     WITH spool AS (
         UPDATE holdgate_replicas
-        SET sent = $3, whole_until = greatest(whole_until, $4), seen = now(), lost_at = NULL
+        SET sent = $3, whole_until = greatest(whole_until, $4), seen = now(), lost_at = NULL,
+            is_done = false
         WHERE id = $1 AND sent = $2 RETURNING id
     ), ledger AS (
         UPDATE holdgate_ledger SET log_end = log_end + length($5::bytea)
         WHERE EXISTS (SELECT FROM spool) RETURNING log_end
     )
     INSERT INTO holdgate_log SELECT log_end, $1, false, $5 FROM ledger";
+
+/// Leaves `sent` alone, as the run may be alive and only a copy of its folder ending it.
+const LEAVE: &str = "
+    WITH run AS (
+        UPDATE holdgate_replicas SET is_done = true WHERE id = $1 AND NOT is_done RETURNING id
+    ), ledger AS (
+        UPDATE holdgate_ledger SET log_end = log_end + length($2::bytea)
+        WHERE EXISTS (SELECT FROM run) AND length($2) > 0 RETURNING log_end
+    )
+    INSERT INTO holdgate_log SELECT log_end, $1, false, $2 FROM ledger";
 
 const APPEND_DECIDED: &str = "
     WITH ledger AS (
@@ -70,6 +81,13 @@ impl Session {
         let append = query(APPEND_SPOOLED).bind(replica).bind(sent.start as i64);
         let append = append.bind(sent.end as i64).bind(whole_until).bind(records);
         Ok(in_time(append.execute(&mut self.0)).await?.rows_affected() == 1)
+    }
+
+    /// Takes a run off the roster, and appends the gap of its crash once.
+    pub(crate) async fn leave(&mut self, replica: &str, crash: Option<Gap>) -> Result<()> {
+        let mut records = frame::encode_group(crash.map(Event::Gap).as_slice())?;
+        frame::seal(&mut records, 0);
+        in_time(query(LEAVE).bind(replica).bind(records).execute(&mut self.0)).await.map(drop)
     }
 
     /// False, and nothing is stored, if the log holds a decision beyond the position `seen`.

@@ -5,7 +5,7 @@ use std::io::BufRead;
 use std::path::Path;
 
 use super::Export;
-use crate::data_dir::{DataDir, sync_folder};
+use crate::data_dir::{DataDir, fresh_folder, sync_folder};
 use crate::error::{At, Result};
 use crate::log::{Appender, Draft, Reader};
 use crate::{Database, LedgerError, Options};
@@ -21,8 +21,7 @@ impl<R: BufRead> Export<R> {
             return Err(LedgerError::NotEmpty(path.display().to_string()));
         }
         let draft = path.join(DRAFT_FOLDER);
-        _ = fs::remove_dir_all(&draft);
-        fs::create_dir(&draft).at(&draft)?;
+        fresh_folder(&draft)?;
         self.write_log(&draft).inspect_err(|_| _ = fs::remove_dir_all(&draft))?;
         fs::remove_dir_all(dir.log()).and_then(|()| fs::rename(&draft, dir.log())).at(path)?;
         sync_folder(path).at(path)?;

@@ -5,16 +5,17 @@ use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
+use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::link::{Link, Proposal, Spooled};
+use super::link::{Link, Spooled};
 use super::mirror::Mirror;
-use super::spool::Spools;
+use super::spool::{Inherited, Spools};
 use crate::database::Session;
 use crate::error::Result;
-use crate::pipeline::{Batch, Done, Queues};
+use crate::pipeline::{Batch, Query, Queues, lock};
 use crate::views::Horizon;
-use crate::{LedgerError, Replica};
+use crate::{LedgerError, Micros, Replica};
 
 /// The longest pause between rounds, and the shortest between two reports to the other replicas.
 const TICK: Duration = Duration::from_millis(100);
@@ -72,10 +73,17 @@ impl Exchange {
     /// This run is not on the roster yet, so a long start holds back no verdict.
     async fn catch_up(&mut self) -> Result<Horizon> {
         let (mut session, ledger) = self.connect().await?;
+        // Another database does not know how much of them an import has brought along.
+        if !self.mirror.has_joined() && self.spools.inherited_bytes() > 0 {
+            return Err(LedgerError::Diverged(self.link.folder.clone()));
+        }
         self.send_inherited(&mut session).await?;
         let horizon = horizon(&session.roster().await?);
         self.mirror.skip_dropped(&mut session).await?;
-        self.copy_log(&mut session, drop).await?;
+        let end = session.log_end().await?;
+        while self.mirror.end() < end {
+            self.mirror.extend(&mut session, &self.link.id).await?;
+        }
         self.mirror.mark_joined(ledger)?;
         session.close().await;
         Ok(horizon)
@@ -90,10 +98,10 @@ impl Exchange {
     }
 
     async fn send_inherited(&mut self, session: &mut Session) -> Result<()> {
-        while let Some((spool, end)) = self.spools.inherited.first_mut() {
+        while let Some(Inherited { spool, end, crash }) = self.spools.inherited.first_mut() {
             spool.enter(session, &self.link.folder).await?;
             spool.send(session, &self.queues, *end, None).await?;
-            session.leave(&spool.id).await?;
+            session.leave(&spool.id, *crash).await?;
             spool.delete()?;
             self.spools.inherited.remove(0);
             self.link.note_unsent(self.spools.own.sent, self.spools.inherited_bytes());
@@ -101,10 +109,19 @@ impl Exchange {
         Ok(())
     }
 
-    async fn copy_log(&mut self, session: &mut Session, mut fold: impl FnMut(Batch)) -> Result<()> {
-        let end = session.log_end().await?;
+    async fn copy_log(&mut self, session: &mut Session, batches: &SyncSender<Batch>) -> Result<()> {
+        let (end, mut last_pause) = (session.log_end().await?, Instant::now());
         while self.mirror.end() < end {
-            fold(self.mirror.extend(session, &self.link.id).await?);
+            // A long copy must neither pile up before the fold nor look like this replica's death.
+            if last_pause.elapsed() >= TICK {
+                let (done, folded) = oneshot::channel();
+                let queries: Vec<Query> = vec![Box::new(|_| _ = done.send(()))];
+                _ = batches.send(Batch { queries, ..Batch::default() });
+                _ = folded.await;
+                session.report(&self.link.id, Micros::MIN).await?;
+                last_pause = Instant::now();
+            }
+            _ = batches.send(self.mirror.extend(session, &self.link.id).await?);
         }
         Ok(())
     }
@@ -112,11 +129,11 @@ impl Exchange {
     pub(super) async fn run(mut self, batches: SyncSender<Batch>) {
         let mut connected = None;
         loop {
-            let (spooled, mut answers) = (self.link.begin_round(), Vec::new());
-            let round = self.round(connected.take(), spooled, &batches, &mut answers).await;
+            let spooled = self.link.begin_round();
+            let round = self.round(connected.take(), spooled, &batches).await;
             connected = round.inspect_err(|error| self.link.fail_round(error)).ok();
             // After the round, so that the views hold a decision by the time that it is answered.
-            answers.into_iter().for_each(|(done, answer)| _ = done.send(answer));
+            self.link.answer_proposals();
             self.link.release_overdue(&batches);
             if let Some(is_whole) = spooled.stopped_whole {
                 return self.leave(connected, is_whole).await;
@@ -131,7 +148,6 @@ impl Exchange {
         connected: Option<Connected>,
         spooled: Spooled,
         batches: &SyncSender<Batch>,
-        answers: &mut Vec<(Done, Result<()>)>,
     ) -> Result<Connected> {
         let mut connected = match connected {
             Some(connected) => connected,
@@ -147,7 +163,7 @@ impl Exchange {
         own.send(session, &self.queues, spooled.end, Some(spooled.whole_until)).await?;
         self.link.note_unsent(own.sent, 0);
         self.link.confirm_commits();
-        self.store_proposals(session, answers).await?;
+        self.store_proposals(session).await?;
         // Before the log is copied, so that the copy holds all that the roster says was sent.
         let mut roster = None;
         if connected.last_tick.is_none_or(|tick| tick.elapsed() >= TICK) {
@@ -158,7 +174,7 @@ impl Exchange {
             roster = Some(session.roster().await?);
             self.link.note_kept_end(session.kept_end().await?);
         }
-        self.copy_log(session, |batch| _ = batches.send(batch)).await?;
+        self.copy_log(session, batches).await?;
         let (horizon, queries) = (roster.as_deref().map(horizon), self.link.take_queries());
         let is_a_tick = horizon.is_some();
         if is_a_tick || !queries.is_empty() {
@@ -171,21 +187,10 @@ impl Exchange {
         Ok(connected)
     }
 
-    async fn store_proposals(
-        &self,
-        session: &mut Session,
-        answers: &mut Vec<(Done, Result<()>)>,
-    ) -> Result<()> {
-        while let Some(Proposal { records, seen, done }) = self.link.next_proposal() {
-            match session.append_decided(&self.link.id, seen, records).await {
-                Ok(true) => answers.push((done, Ok(()))),
-                Ok(false) => answers.push((done, Err(LedgerError::Outrun))),
-                Err(error) => {
-                    let doubt = format!("it may or may not have stored this change ({error})");
-                    answers.push((done, Err(LedgerError::Unreachable(doubt))));
-                    return Err(error);
-                }
-            }
+    async fn store_proposals(&self, session: &mut Session) -> Result<()> {
+        while let Some((records, seen)) = self.link.next_proposal() {
+            let is_stored = session.append_decided(&self.link.id, seen, records).await?;
+            self.link.note_proposal_stored(is_stored);
         }
         Ok(())
     }
@@ -195,6 +200,11 @@ impl Exchange {
         Connected { session, since, deleted_until, .. }: &mut Connected,
     ) -> Result<()> {
         let timeout = self.link.database.replica_timeout;
+        // Without views it can review nothing, so another replica has to.
+        if lock(&self.queues.fold_fault).is_some() {
+            let was_acting = self.link.acting.send_if_modified(std::mem::take);
+            return if was_acting { session.stop_acting().await } else { Ok(()) };
+        }
         if !*self.link.acting.borrow() {
             if session.try_acting(&self.link.id).await? {
                 tracing::info!(replica = self.link.id, "this replica now acts for all");
@@ -224,7 +234,7 @@ impl Exchange {
             tracing::warn!(%folder, "calls wait in the spool; keep the folder, and start again");
             return;
         };
-        if is_whole && session.leave(&self.link.id).await.is_ok() {
+        if is_whole && session.leave(&self.link.id, None).await.is_ok() {
             _ = self.spools.own.delete();
         }
         session.close().await;

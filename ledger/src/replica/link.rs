@@ -11,7 +11,7 @@ use tokio::sync::{Notify, watch};
 use super::Replicas;
 use super::spool::Spool;
 use crate::pipeline::{Batch, Done, Query, lock};
-use crate::{Database, LedgerError, Micros, Replica};
+use crate::{DAY, Database, LedgerError, Micros, Replica};
 
 /// Once no round has ended for this long, the spool alone confirms a commit.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(1);
@@ -65,6 +65,8 @@ struct State {
     commits: Waiters<Done>,
     queries: Waiters<Query>,
     proposals: Vec<Proposal>,
+    /// Those that this round has sent, and whether each was stored, once that is known.
+    proposed: Vec<(Done, Option<bool>)>,
     /// From a failed round until a whole one.
     fault: Option<String>,
     recovered: Option<Instant>,
@@ -79,6 +81,19 @@ impl State {
         let silence = self.last_round.elapsed();
         let slow = || format!("it has not caught up for {} s", silence.as_secs());
         self.fault.clone().or_else(|| (silence > patience).then(slow))
+    }
+
+    fn answer_proposals(&mut self) {
+        for (done, is_stored) in take(&mut self.proposed) {
+            _ = done.send(match is_stored {
+                Some(true) => Ok(()),
+                Some(false) => Err(LedgerError::Outrun),
+                None => Err(LedgerError::Unreachable(format!(
+                    "it may or may not have stored this change ({})",
+                    self.trouble(Duration::ZERO).unwrap_or_default()
+                ))),
+            });
+        }
     }
 }
 
@@ -100,6 +115,7 @@ impl Link {
             commits: Waiters::NONE,
             queries: Waiters::NONE,
             proposals: Vec::new(),
+            proposed: Vec::new(),
             fault: None,
             recovered: None,
             last_round: Instant::now(),
@@ -148,6 +164,7 @@ impl Link {
             state.commits.take_all().into_iter().for_each(|done| _ = done.send(Ok(())));
         }
         let Some(trouble) = state.trouble(READ_PATIENCE) else { return };
+        state.answer_proposals();
         for Proposal { done, .. } in take(&mut state.proposals) {
             _ = done.send(Err(LedgerError::Unreachable(trouble.clone())));
         }
@@ -189,9 +206,22 @@ impl Link {
         commits.into_iter().for_each(|done| _ = done.send(Ok(())));
     }
 
-    pub(super) fn next_proposal(&self) -> Option<Proposal> {
-        let proposals = &mut lock(&self.state).proposals;
-        (!proposals.is_empty()).then(|| proposals.remove(0))
+    /// Its records, and the position that they were drawn up from.
+    pub(super) fn next_proposal(&self) -> Option<(Vec<u8>, u64)> {
+        let mut state = lock(&self.state);
+        let Proposal { records, seen, done } =
+            (!state.proposals.is_empty()).then(|| state.proposals.remove(0))?;
+        state.proposed.push((done, None));
+        Some((records, seen))
+    }
+
+    /// Of the last from [`Self::next_proposal`].
+    pub(super) fn note_proposal_stored(&self, is_stored: bool) {
+        lock(&self.state).proposed.last_mut().into_iter().for_each(|it| it.1 = Some(is_stored));
+    }
+
+    pub(super) fn answer_proposals(&self) {
+        lock(&self.state).answer_proposals();
     }
 
     pub(super) fn take_queries(&self) -> Vec<Query> {
@@ -237,6 +267,14 @@ impl Link {
         (now - last.whole_until.as_microsecond() > MOST_LAG).then(|| {
             format!("replica {} has yet to send its calls since {:.0}", last.id, last.whole_until)
         })
+    }
+
+    pub(super) fn silent(&self) -> Vec<Replica> {
+        let (state, now) = (lock(&self.state), crate::now());
+        let is_silent = |it: &&Replica| {
+            it.id != self.id && (MOST_LAG..DAY).contains(&(now - it.whole_until.as_microsecond()))
+        };
+        state.roster.iter().filter(is_silent).cloned().collect()
     }
 
     pub(super) fn replicas(&self) -> Replicas {

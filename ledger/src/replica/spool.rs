@@ -8,7 +8,7 @@ use std::path::Path;
 use crate::data_dir::sync_folder;
 use crate::database::{ENOUGH_BYTES, Session};
 use crate::error::{At, Result};
-use crate::log::{Appender, Reader, frame};
+use crate::log::{Appender, Reader};
 use crate::pipeline::Queues;
 use crate::views::whole_until;
 use crate::{Event, Gap, LedgerError, Micros};
@@ -26,9 +26,16 @@ pub(super) struct Spool {
     log: Reader,
 }
 
+/// The spool of an earlier run, to which nothing is added.
+pub(super) struct Inherited {
+    pub(super) spool: Spool,
+    pub(super) end: u64,
+    pub(super) crash: Option<Gap>,
+}
+
 pub(super) struct Spools {
-    /// Of earlier runs, oldest first, each with its end.
-    pub(super) inherited: Vec<(Spool, u64)>,
+    /// Oldest first.
+    pub(super) inherited: Vec<Inherited>,
     pub(super) own: Spool,
 }
 
@@ -42,12 +49,16 @@ impl Spools {
             let id = entry.at(&all)?.file_name().to_string_lossy().into_owned();
             let started = id.get(..16).and_then(|digits| Micros::from_str_radix(digits, 16).ok());
             let Some(started) = started.filter(|_| id.len() == 32) else { continue };
-            let mut spool = Spool::open(&all, id, started)?;
-            let end = spool.finish(segment_bytes)?;
-            inherited.push((spool, end));
+            inherited.push(Spool::open(&all, id, started)?.inherit()?);
         }
-        inherited.sort_by_key(|(spool, _)| spool.started);
+        inherited.sort_by_key(|it| it.spool.started);
         let started = crate::now();
+        // A crash's gap ends where the next run began.
+        let mut next = started;
+        for Inherited { spool, crash, .. } in inherited.iter_mut().rev() {
+            crash.iter_mut().for_each(|gap| gap.until = next);
+            next = spool.started;
+        }
         let id = format!("{started:016x}{:016x}", rand::random::<u64>());
         fs::create_dir(all.join(&id)).and_then(|()| sync_folder(&all)).at(&all)?;
         let own = Spool::open(&all, id, started)?;
@@ -56,7 +67,7 @@ impl Spools {
     }
 
     pub(super) fn inherited_bytes(&self) -> u64 {
-        self.inherited.iter().map(|(spool, end)| end.saturating_sub(spool.sent)).sum()
+        self.inherited.iter().map(|it| it.end.saturating_sub(it.spool.sent)).sum()
     }
 }
 
@@ -66,8 +77,7 @@ impl Spool {
         Ok(Self { id, started, sent: log.start(), log })
     }
 
-    /// Ends an earlier run's spool, with a gap if that run crashed. Returns its end.
-    fn finish(&mut self, segment_bytes: u64) -> Result<u64> {
+    fn inherit(mut self) -> Result<Inherited> {
         let last_file = self.log.last_segment().start;
         let end = self.log.intact_end(last_file)?;
         let (mut since, mut is_stopped) = (Some(self.started), false);
@@ -76,14 +86,11 @@ impl Spool {
             is_stopped = matches!(event, Event::Stopped(_));
             Ok(())
         })?;
-        let mut appender = Appender::open(&self.log, end, segment_bytes)?;
         if !is_stopped {
             tracing::warn!("the last run did not stop in good order; its last calls may be lost");
-            let now = crate::now();
-            let ending = [Event::Gap(Gap::crash(since, now)), Event::Stopped(now)];
-            appender.append(&mut frame::encode_group(&ending)?).at(self.log.folder())?;
         }
-        Ok(appender.end())
+        let crash = (!is_stopped).then(|| Gap::crash(since, crate::now()));
+        Ok(Inherited { spool: self, end, crash })
     }
 
     pub(super) async fn enter(&mut self, session: &mut Session, folder: &Path) -> Result<()> {

@@ -238,7 +238,7 @@ impl Views {
                 view.audits.follow(key, job, event);
             }
             if enrolment.arm.is_some() && view.follow_spend(key, job) {
-                let spent = job.cost + job.estimate;
+                let spent = job.for_limits;
                 self.tally.change_job_spend(key, Some(enrolment.trial), |known| known.max(spent));
             }
         }

@@ -21,6 +21,7 @@ pub(super) struct Job {
     pub(super) calls: u64,
     pub(super) cost: Usd,
     pub(super) estimate: Usd,
+    pub(super) for_limits: Usd,
     pub(super) unpriced_calls: u32,
     estimated_calls: u32,
     fell_back: bool,
@@ -95,6 +96,7 @@ impl Job {
 
     fn add_cost(&mut self, cost: Cost) {
         self.cost += cost.known().unwrap_or_default();
+        self.for_limits += cost.for_limits();
         self.estimate += cost.estimate().unwrap_or_default();
         self.unpriced_calls = self.unpriced_calls.saturating_add(cost.unpriced().is_some().into());
         self.estimated_calls =
@@ -103,6 +105,7 @@ impl Job {
 
     fn remove_cost(&mut self, cost: Cost) {
         self.cost = self.cost.saturating_sub(cost.known().unwrap_or_default());
+        self.for_limits = self.for_limits.saturating_sub(cost.for_limits());
         self.estimate = self.estimate.saturating_sub(cost.estimate().unwrap_or_default());
         self.unpriced_calls = self.unpriced_calls.saturating_sub(cost.unpriced().is_some().into());
         self.estimated_calls =

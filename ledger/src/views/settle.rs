@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Views;
 use crate::error::Result;
 use crate::log::Reader;
-use crate::{Call, CallId, Cost, Event};
+use crate::{Call, CallId, Cost, Event, Repriced};
 
 /// One target's calls whose cost could still be improved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,24 +57,29 @@ impl Views {
 }
 
 impl CallScan {
-    /// Visits each call to a wanted target, at its latest cost.
+    /// Visits each call to a wanted target at its latest cost, unless it was withdrawn.
     pub fn visit(
         mut self,
         is_wanted: impl Fn(&str) -> bool,
         mut visit: impl FnMut(Call) -> Result<()>,
     ) -> Result<()> {
-        let mut latest = HashMap::<CallId, Cost>::default();
+        let mut latest = HashMap::<CallId, Option<Cost>>::default();
         self.log.scan(self.positions.clone(), |_, event| {
-            if let Event::Repriced(repriced) = event
-                && is_wanted(&repriced.call.target)
-            {
-                latest.insert(repriced.call.id, repriced.call.cost);
+            let (was, is, call) = match event {
+                Event::Repriced(Repriced { call, was, .. }) => (was, Some(call.cost), call),
+                Event::Withdrawn(call) => (call.cost, None, call),
+                _ => return Ok(()),
+            };
+            // As in the fold: of two changes to one cost, the first counts.
+            if is_wanted(&call.target) && latest.get(&call.id).is_none_or(|it| *it == Some(was)) {
+                latest.insert(call.id, is);
             }
             Ok(())
         })?;
         self.log.scan(self.positions, |_, event| match event {
             Event::Call(call) if is_wanted(&call.target) => {
-                visit(Call { cost: latest.get(&call.id).copied().unwrap_or(call.cost), ..call })
+                let cost = latest.get(&call.id).copied().unwrap_or(Some(call.cost));
+                cost.map_or(Ok(()), |cost| visit(Call { cost, ..call }))
             }
             _ => Ok(()),
         })

@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 use holdgate_holdout::UnitRow;
 
 use super::sieve::{Sieve, Sifted, first_since};
-use super::{GroupBy, Horizon, Period, Spend, Totals, Views};
-use crate::data_dir::delete_all_but;
+use super::{DAY, GroupBy, Horizon, Period, Spend, Totals, Views};
+use crate::data_dir::{delete_all_but, fresh_folder};
 use crate::database::ENOUGH_BYTES;
 use crate::error::{At, Result};
 use crate::log::{Appender, Draft, Reader, frame};
 use crate::retention::Watchdog;
-use crate::{Event, LedgerError, Micros, RollUp, Shortened, TrialKind};
+use crate::{Event, Judged, LedgerError, Micros, RollUp, Shortened, TrialKind};
 
 /// How much of the log is folded between two looks at the watchdog.
 const STRIDE_BYTES: u64 = 1 << 20;
@@ -41,6 +41,7 @@ pub(crate) struct Blueprint {
 pub(crate) struct Shortening {
     blueprint: Blueprint,
     sieve: Sieve,
+    dropped_before: Micros,
     figures: Figures,
     watches: Vec<RollUp>,
 }
@@ -78,6 +79,9 @@ impl Views {
     }
 
     pub(crate) fn shortening(&self) -> Result<Shortening> {
+        if Reader::open(self.log.folder())?.kept_end() > self.kept_end() {
+            return Err(LedgerError::HalfShortened);
+        }
         let trials = &self.state.trials;
         let tests = trials.iter().filter(|(_, it)| it.trial.kind == TrialKind::Test);
         let watches = trials
@@ -92,6 +96,7 @@ impl Views {
         Ok(Shortening {
             blueprint: self.blueprint(),
             sieve,
+            dropped_before: self.dropped_before().unwrap_or(Micros::MIN),
             figures: self.figures()?,
             watches: watches.collect(),
         })
@@ -160,8 +165,7 @@ struct Gathered {
 
 impl Gathered {
     fn create(folder: &Path) -> Result<Self> {
-        _ = std::fs::remove_dir_all(folder);
-        std::fs::create_dir_all(folder).at(folder)?;
+        fresh_folder(folder)?;
         let log = Reader::open(folder)?;
         Ok(Self { appender: Appender::open(&log, 0, u64::MAX)?, log, unwritten: Vec::new() })
     }
@@ -197,15 +201,20 @@ impl Shortening {
     pub(crate) fn draft(
         mut self,
         before: Micros,
-        judged: &BTreeSet<u64>,
+        judged: &Judged,
         watchdog: Watchdog<'_>,
     ) -> Result<Option<(Draft, Views)>> {
-        let end = self.sieve.position_at(before, self.kept_end(), watchdog)?;
-        if end == self.kept_end() {
+        let before = before.max(self.dropped_before);
+        let end =
+            self.sieve.position_at(before, self.kept_end(), watchdog)?.min(judged.whole_until);
+        if end <= self.kept_end() {
             return Ok(None);
         }
         let sifted = self.sieve.sift(before, end, watchdog)?;
-        let gathered = self.gather(Shortened { before, end }, &sifted, judged, watchdog)?;
+        // Reports from before then are refused for good, so a clock that is far ahead must not set it.
+        let before = before.min((sifted.latest / DAY + 1) * DAY).max(self.dropped_before);
+        let gathered =
+            self.gather(Shortened { before, end }, &sifted, &judged.positions, watchdog)?;
         let Some(draft) = gathered.into_draft(&self.blueprint.log_folder, end)? else {
             return Ok(None);
         };
@@ -220,7 +229,7 @@ impl Shortening {
     fn gather(
         &mut self,
         head: Shortened,
-        Sifted { kept, void }: &Sifted,
+        Sifted { kept, void, .. }: &Sifted,
         judged: &BTreeSet<u64>,
         watchdog: Watchdog<'_>,
     ) -> Result<Gathered> {

@@ -53,6 +53,8 @@ pub(super) struct Sifted {
     pub(super) kept: Vec<u64>,
     /// What the fold skipped as a duplicate, and would count once its original is gone.
     pub(super) void: Vec<u64>,
+    /// The time of the stretch's latest event.
+    pub(super) latest: Micros,
 }
 
 impl Sieve {
@@ -79,6 +81,9 @@ impl Sieve {
         let (mut sifted, mut settled) = (Sifted::default(), BTreeSet::new());
         self.log.reopen()?.scan(self.log.start()..scan_end, |position, event| {
             watchdog()?;
+            if let Some(at) = event.job_time().filter(|_| position < end) {
+                sifted.latest = sifted.latest.max(at);
+            }
             let is_settled = settled.remove(&position);
             let Some(key) = event.job_key().filter(|_| !is_settled) else { return Ok(()) };
             let events = self.index.job_events(key)?;

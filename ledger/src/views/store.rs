@@ -11,8 +11,8 @@ use serde::de::DeserializeOwned;
 
 use super::merge::Merging;
 use super::span::{Label, Span, Writer, path_of, unusable};
-use crate::data_dir::{delete_all_but, replace_file};
-use crate::error::{At, Result};
+use crate::data_dir::{delete_all_but, fresh_folder, replace_file};
+use crate::error::Result;
 
 /// Of everything under `views/`. A mismatch rebuilds them, so this is no released format.
 pub(super) const VERSION: u32 = 6;
@@ -57,8 +57,7 @@ impl Store {
 
     /// Deletes whatever is at `folder` first.
     pub(super) fn create(folder: &Path) -> Result<Self> {
-        _ = fs::remove_dir_all(folder).or_else(|_| fs::remove_file(folder));
-        fs::create_dir_all(folder).at(folder)?;
+        fresh_folder(folder)?;
         Ok(Self::holding(folder, Spans::new()))
     }
 

@@ -1,11 +1,11 @@
 //! Calls of unknown cost: what they are estimated at, and how they are found again.
 
-use holdgate_ledger::{Calibration, Call, Cost, Ending, Event};
+use holdgate_ledger::{Calibration, Call, Cost, Ending, Endpoint, Event};
 use holdgate_pricing::{Price, Unpriced, Usage, Usd};
 use serde_json::json;
 
 use crate::events::{START, call, cents, repriced, unknown};
-use crate::folder::Folder;
+use crate::folder::{Folder, Opened};
 
 /// Four bytes of request to a token, 100 tokens in and 10 out for a cent, and 50 bytes of stream
 /// to a token.
@@ -61,6 +61,27 @@ fn other_costs_are_left_as_they_are() {
     }
 }
 
+fn costs_from(ledger: &Opened, from: u64) -> Vec<Cost> {
+    let (scan, mut costs) = (ledger.view(move |views| views.calls_from(from)), Vec::new());
+    let note = |call: Call| {
+        costs.push(call.cost);
+        Ok(())
+    };
+    scan.visit(|target| target == "mock/large", note).unwrap();
+    costs
+}
+
+#[test]
+fn a_scan_agrees_with_spend_on_rival_prices_and_withdrawn_calls() {
+    let folder = Folder::new();
+    let (ledger, kept) = (folder.open(), call(1, "job", START));
+    let twin = Call { endpoint: Endpoint::Reported, ..call(2, "job", START) };
+    ledger.store(&[Event::Call(kept.clone()), Event::Call(twin.clone()), Event::Withdrawn(twin)]);
+    ledger.store(&[2, 3].map(|count| repriced(&kept, Cost::Listed(cents(count)), START)));
+    assert_eq!(costs_from(&ledger, 0), [Cost::Listed(cents(2))]);
+    assert_eq!(ledger.totals().cost_usd, cents(2));
+}
+
 #[test]
 fn unsettled_calls_are_found_again_and_an_estimate_is_never_a_cost() {
     let folder = Folder::new();
@@ -75,13 +96,7 @@ fn unsettled_calls_are_found_again_and_an_estimate_is_never_a_cost() {
     let listed = Cost::Listed(cents(4));
     ledger.store(&[repriced(&cut_off(), estimated, START), repriced(&unpriced, listed, START)]);
     assert!(ledger.view(|views| Ok(views.unsettled())).is_empty());
-    let (scan, mut costs) = (ledger.view(move |views| views.calls_from(from)), Vec::new());
-    let note = |call: Call| {
-        costs.push(call.cost);
-        Ok(())
-    };
-    scan.visit(|target| target == "mock/large", note).unwrap();
-    assert_eq!(costs, [estimated, listed]);
+    assert_eq!(costs_from(&ledger, from), [estimated, listed]);
     let totals = ledger.totals();
     assert_eq!((totals.calls, totals.unpriced_calls, totals.estimated_calls), (3, 1, 1));
     assert_eq!((totals.cost_usd, totals.estimate_usd), (cents(5), cents(30)));

@@ -123,6 +123,7 @@ fn the_sample_holds_every_kind_of_event_and_cost() {
                     Cost::Unbilled => 2,
                     Cost::Unknown { .. } => 3,
                     Cost::Unmetered => 4,
+                    Cost::Unrated { .. } => 5,
                 });
                 0
             }
@@ -147,5 +148,5 @@ fn the_sample_holds_every_kind_of_event_and_cost() {
             },
         });
     }
-    assert_eq!((events, costs), ((0..=17).collect(), (0..=4).collect()));
+    assert_eq!((events, costs), ((0..=17).collect(), (0..=5).collect()));
 }

@@ -153,6 +153,8 @@ fn a_stall_is_a_fault_and_bounds_both_calls_and_commits() {
     // Their senders hang up at once, which must not let the queue grow.
     let queued = (0..100).filter(|_| start(ledger.commit(&decisions(&[&text]))).is_pending());
     assert_eq!(queued.count(), 4);
+    let reported = start(ledger.ingest(vec![Event::Call(call(recorded, "job", START))]));
+    assert!(matches!(reported, Poll::Ready(Err(LedgerError::Unwritable(_)))));
 
     drop(release);
     assert_eq!(ledger.totals().calls, recorded);

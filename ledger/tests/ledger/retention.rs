@@ -1,10 +1,8 @@
 //! Dropping old calls changes no roll-up, no test and no job that stays.
 
-use std::collections::BTreeSet;
-
 use holdgate_holdout::CostMoments;
 use holdgate_ledger::{
-    Call, Endpoint, Event, LedgerError, LogStretch, Look, Micros, Options, QUARTER, Trial,
+    Call, Endpoint, Event, Judged, LedgerError, LogStretch, Look, Micros, Options, QUARTER, Trial,
     TrialKind, Views,
 };
 use serde_json::json;
@@ -21,9 +19,13 @@ use crate::model;
 
 const TEST: u32 = 3;
 
+pub(crate) fn judged(looks: &[Look]) -> Judged {
+    Judged { positions: looks.iter().map(|look| look.position).collect(), whole_until: u64::MAX }
+}
+
 pub(crate) fn drop_before(ledger: &Opened, before: Micros, looks: &[Look]) {
-    let judged = looks.iter().map(|look| look.position).collect();
-    assert!(wait(ledger.drop_detail(before, judged)).unwrap().is_some(), "nothing was dropped");
+    let dropped = wait(ledger.drop_detail(before, judged(looks))).unwrap();
+    assert!(dropped.is_some(), "nothing was dropped");
 }
 
 /// A minute apart, each a job of its own.
@@ -139,7 +141,7 @@ fn a_job_stays_whole_while_any_of_its_events_is_recent() {
     }
     assert!(!has_job(&ledger, "job-100"));
     assert_eq!((ledger.totals().jobs, ledger.totals().cost_usd), (52, cents(52)));
-    assert!(wait(ledger.drop_detail(cut, BTreeSet::new())).unwrap().is_none());
+    assert!(wait(ledger.drop_detail(cut, judged(&[]))).unwrap().is_none());
 }
 
 #[test]
@@ -199,6 +201,27 @@ fn a_report_from_a_dropped_time_is_left_out_and_a_logged_duplicate_never_counts(
 }
 
 #[test]
+fn a_clock_that_is_far_ahead_does_not_refuse_the_reports_to_come() {
+    let folder = Folder::new();
+    let ledger = folder.open();
+    ledger.store(&calls(0..50, START));
+    drop_before(&ledger, START + 3650 * DAY, &[]);
+    assert_eq!(ledger.view(|views| Ok(views.dropped_before())), Some(START + DAY));
+    assert_eq!(wait(ledger.ingest(calls(50..51, START + 2 * DAY))).unwrap().calls, 1);
+}
+
+#[test]
+fn a_round_stops_where_a_verdict_may_yet_rest() {
+    let folder = Folder::new();
+    let ledger = folder.open();
+    let whole_until = ledger.store(&calls(0..50, START));
+    ledger.store(&calls(50..100, START));
+    wait(ledger.drop_detail(START + DAY, Judged { whole_until, ..judged(&[]) })).unwrap();
+    assert_eq!([has_job(&ledger, "job-49"), has_job(&ledger, "job-50")], [false, true]);
+    assert_eq!(ledger.totals().calls, 100);
+}
+
+#[test]
 fn a_duplicate_whose_original_would_go_stops_the_round_and_loses_nothing() {
     let folder = Folder::new();
     let (ledger, cut) = (folder.open(), START + DAY);
@@ -206,7 +229,7 @@ fn a_duplicate_whose_original_would_go_stops_the_round_and_loses_nothing() {
         |task, at| Event::Call(Call { endpoint: Endpoint::Reported, ..call(1, task, at) });
     ledger.store(&calls(100..150, START));
     ledger.store(&[reported("first", START), reported("again", cut)]);
-    let refused = wait(ledger.drop_detail(cut, BTreeSet::new()));
+    let refused = wait(ledger.drop_detail(cut, judged(&[])));
     assert!(matches!(refused, Err(LedgerError::WouldChangeFigures)), "{refused:?}");
     assert!(has_job(&ledger, "first"));
     drop_before(&ledger, cut + DAY, &[]);

@@ -1,6 +1,5 @@
 //! What retention leaves on the disk, wherever it is interrupted.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
@@ -8,7 +7,7 @@ use holdgate_ledger::{Call, Event, LedgerError, Micros, Options};
 
 use crate::events::{DAY, START, call};
 use crate::folder::{Files, Folder, Opened, checkpoint_every, files_under, wait};
-use crate::retention::{calls, drop_before};
+use crate::retention::{calls, drop_before, judged};
 
 const CUT: Micros = START + DAY;
 
@@ -80,7 +79,7 @@ fn a_read_that_is_under_way_keeps_its_files() {
     let ledger = filled(&folder);
     let mut jobs = ledger.view(|views| views.agent_jobs("a", 0..Micros::MAX));
     thread::scope(|scope| {
-        let round = scope.spawn(|| wait(ledger.drop_detail(CUT, BTreeSet::new())));
+        let round = scope.spawn(|| wait(ledger.drop_detail(CUT, judged(&[]))));
         while ledger.view(|views| Ok(views.dropped_before())).is_none() {
             assert!(!round.is_finished());
         }

@@ -45,7 +45,7 @@ fn odd_calls() -> Vec<Event> {
     let estimated = Cost::Unknown { why: Unpriced::Interrupted, estimate: Some(cents(30)) };
     let shapes = [
         (Completions, Unreachable, Cost::Unbilled),
-        (Embeddings, Complete, unknown(Unpriced::NoTierPrice)),
+        (Embeddings, Complete, Cost::Unrated { why: Unpriced::NoTierPrice, tokens: cents(7) }),
         (Responses, Complete, unknown(Unpriced::UnratedCharge)),
         (Messages, Complete, unknown(Unpriced::BadUsage)),
         (Other, Complete, Cost::Unmetered),
