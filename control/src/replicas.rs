@@ -84,7 +84,8 @@ impl Control {
     pub(crate) fn warning_of_silent_replicas(&self) -> Option<String> {
         let silent = self.ledger().silent_replicas();
         let describe = |it: &Replica| {
-            format!("{} since {:.0}", it.address.as_ref().unwrap_or(&it.id), it.whole_until)
+            let host = it.address.as_ref().unwrap_or(&it.id);
+            format!("{host} with the folder {} since {:.0}", it.folder, it.whole_until)
         };
         let silent: Vec<_> = silent.iter().map(describe).collect();
         (!silent.is_empty()).then(|| {

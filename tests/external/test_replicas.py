@@ -165,7 +165,8 @@ def test_a_rollback_names_a_replica_that_may_not_have_heard(cluster: Cluster) ->
         wait_for("the lag to show", lambda: whole.read("/api/spend")["incomplete"])
         answer = whole.post("/api/routes/main/rollback")
         assert answer["replicated"]
-        assert cut.admin.base_url.netloc.decode() in answer["warning"]
+        assert str(cut.folder) in answer["warning"]
+        assert str(whole.folder) not in answer["warning"]
     settle([whole, cut])
     assert cut.target("job") == LARGE
     wait_for("no warning", lambda: not whole.post("/api/routes/main/rollback")["warning"])
@@ -254,6 +255,28 @@ def test_a_frozen_acting_replica_is_replaced_and_is_a_gap_until_it_returns(
         frozen.server.process.send_signal(signal.SIGCONT)
     wait_for("the gap to close", lambda: not other.read("/api/spend")["incomplete"])
     assert not frozen.is_acting()
+
+
+def test_an_acting_replica_whose_views_fail_is_replaced_and_loses_no_call(cluster: Cluster) -> None:
+    broken = cluster.start("a")
+    wait_for("the first to act", broken.is_acting)
+    other = cluster.start("b")
+    charge = {"id": "1", "task": "job", "name": "early-charge", "cost_usd": "0"}
+    broken.client.post("/costs", json=charge).raise_for_status()
+    broken.read("/api/spend")
+    folder = broken.folder / "holdgate-data/replicas/1"
+    with max((folder / "log").iterdir()).open("r+b") as log:
+        log.seek(log.read().index(b"early-charge"))
+        log.write(b"?")
+    # The job's first agent takes over the charge, which the fold reads back for that.
+    broken.client.headers["x-holdgate-agent"] = "support"
+    broken.chat("job").raise_for_status()
+    wait_for("the second to act", other.is_acting)
+    assert broken.admin.get("/readyz").status_code == 503
+    broken.chat("later").raise_for_status()
+    assert broken.server.stop() == 0
+    shutil.rmtree(folder / "log")
+    on_all("the totals", [other, cluster.start("a")], lambda it: spent(it) == cluster.billed())
 
 
 def test_a_write_whose_answer_is_lost_is_not_made_again(cluster: Cluster) -> None:

@@ -1,5 +1,6 @@
 //! What retention leaves on the disk, wherever it is interrupted.
 
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
@@ -40,13 +41,16 @@ fn dropped_calls_leave_the_disk() {
     assert!(holds(&before, "private") && !holds(&files_under(&folder), "private"));
 }
 
+fn is_kept(name: &Path) -> bool {
+    name.extension().is_some_and(|it| it == "kept")
+}
+
 #[test]
 fn a_crash_on_either_side_of_the_rename_keeps_every_total() {
     let folder = Folder::new();
     let want = filled(&folder).totals();
     let before = files_under(&folder);
     drop_before(&folder.open_with(options()), CUT, &[]);
-    let is_kept = |name: &std::path::PathBuf| name.extension().is_some_and(|it| it == "kept");
     let (name, bytes) = files_under(&folder).into_iter().find(|it| is_kept(&it.0)).unwrap();
     let half = bytes[..bytes.len() / 2].to_vec();
     for (name, bytes) in [(name.with_extension("draft"), half), (name, bytes)] {
@@ -60,13 +64,28 @@ fn a_crash_on_either_side_of_the_rename_keeps_every_total() {
 }
 
 #[test]
+fn after_a_round_that_failed_past_its_rename_only_a_start_goes_on() {
+    let (folder, twin) = (Folder::new(), Folder::new());
+    let ledger = filled(&folder);
+    let want = ledger.totals();
+    drop_before(&filled(&twin), CUT, &[]);
+    let (name, bytes) = files_under(&twin).into_iter().find(|it| is_kept(&it.0)).unwrap();
+    fs::write(folder.join(name), bytes).unwrap();
+    let refused = wait(ledger.drop_detail(CUT, judged(&[])));
+    assert!(matches!(refused, Err(LedgerError::HalfShortened)), "{refused:?}");
+    assert_eq!(ledger.totals(), want);
+    drop(ledger);
+    assert_eq!(folder.open().totals(), want);
+    assert!(!holds(&files_under(&folder), "private"));
+}
+
+#[test]
 fn a_missing_or_cut_kept_file_is_damage() {
     let folder = Folder::new();
     drop_before(&filled(&folder), CUT, &[]);
     folder.delete_views();
     let mut files = files_under(&folder);
-    let name =
-        files.keys().find(|it| it.extension().is_some_and(|it| it == "kept")).unwrap().clone();
+    let name = files.keys().find(|it| is_kept(it)).unwrap().clone();
     files.get_mut(&name).unwrap().pop();
     assert!(matches!(Folder::holding(&files).refusal(), LedgerError::Damaged { .. }));
     files.remove(&name);
