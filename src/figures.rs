@@ -1,5 +1,6 @@
 //! Table cells for a verdict's arms, the same for a file and for an experiment.
 
+use holdgate_control::Label;
 use holdgate_holdout::describe::{count, dollars, points, rate};
 use holdgate_holdout::{ArmFigures, Comparison, Rules};
 
@@ -53,4 +54,9 @@ pub(crate) fn judge_table<'a>(
 pub(crate) fn unbeaten(arms: usize, frontier: &[String]) -> Option<String> {
     (arms > 2 && !frontier.is_empty())
         .then(|| format!("Unbeaten on both cost and quality: {}", frontier.join(", ")))
+}
+
+/// `verified` says how the arms were assigned, but beside an open test it would read as approval.
+pub(crate) fn shown_label(label: &str, is_final: bool) -> &str {
+    if label == Label::Verified.to_string() && !is_final { "randomised" } else { label }
 }

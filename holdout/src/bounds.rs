@@ -31,9 +31,18 @@ impl Variance {
     }
 }
 
+/// The share of the margin that [`wald`] never falls below, however large the sample.
+pub(crate) const WALD_FLOOR: f64 = 0.4;
+
 /// Wald's sequential likelihood-ratio boundary between differences of −margin and −0.2·margin.
 pub(crate) fn wald(variance: f64, rules: &Rules) -> f64 {
-    variance * rules.evidence_needed() / (0.8 * rules.margin) + 0.4 * rules.margin
+    variance * rules.evidence_needed() / (0.8 * rules.margin) + WALD_FLOOR * rules.margin
+}
+
+/// The margin at which `diff` less [`wald`] is exactly that margin below 0. Any wider one passes.
+pub(crate) fn passing_margin(diff: f64, variance: f64, rules: &Rules) -> f64 {
+    let (square, constant) = (1.0 - WALD_FLOOR, variance * rules.evidence_needed() / 0.8);
+    ((diff * diff + 4.0 * square * constant).sqrt() - diff) / (2.0 * square)
 }
 
 /// Robbins's normal-mixture boundary, for an effect of unknown size around `scale`.

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use crate::comparison::Comparison;
 use crate::rules::Rules;
-use crate::summary::Summary;
+use crate::summary::{Summary, reporting_assumption};
 use crate::sums::ArmSums;
 use crate::verdict::{Reason, Verdict};
 
@@ -19,12 +19,41 @@ pub struct Conclusion {
     pub more_units: Option<u64>,
     /// With an audited judge, the human labels that the same candidate and control still need.
     pub labels_needed: Option<u64>,
-    /// One sentence: what decided it, or what is missing and what to do.
+    /// What decided it, or what is missing and what to do.
     pub summary: String,
 }
 
+impl Conclusion {
+    /// Adds a sentence to the summary.
+    pub(crate) fn with_note(mut self, note: Option<String>) -> Self {
+        self.summary.extend(note.map(|note| format!(" {note}")));
+        self
+    }
+}
+
+/// `rules` are the ones that gave the comparisons.
 pub fn conclude(
     rules: &Rules,
+    control: &ArmSums,
+    candidates: &[(&str, &Comparison)],
+) -> Conclusion {
+    conclude_with(rules, 1.0, control, candidates)
+}
+
+/// For comparisons that were made under [`Rules::as_reported`] of the `stated` rules.
+pub fn conclude_on_true_outcomes(
+    stated: &Rules,
+    control: &ArmSums,
+    candidates: &[(&str, &Comparison)],
+) -> Conclusion {
+    let rules = stated.as_reported();
+    conclude_with(&rules, rules.margin / stated.margin, control, candidates)
+        .with_note(reporting_assumption(stated))
+}
+
+fn conclude_with(
+    rules: &Rules,
+    margin_scale: f64,
     control: &ArmSums,
     candidates: &[(&str, &Comparison)],
 ) -> Conclusion {
@@ -43,14 +72,14 @@ pub fn conclude(
             summary: "There is no candidate to compare with control.".into(),
         };
     };
+    let candidates = candidates.len();
     Conclusion {
         verdict: comparison.verdict,
         reason: comparison.reason,
         winner: (comparison.verdict == Verdict::Adopt).then(|| name.into()),
         more_units: comparison.more_units,
         labels_needed: comparison.labels_needed,
-        summary: Summary { rules, control, name, comparison, candidates: candidates.len() }
-            .sentence(),
+        summary: Summary { rules, margin_scale, control, name, comparison, candidates }.sentence(),
     }
 }
 

@@ -50,7 +50,10 @@ fn percent_beside(value: f64, threshold: f64) -> String {
         shown(value, *decimals).partial_cmp(&shown(threshold, MOST_DECIMALS))
             == value.partial_cmp(&threshold)
     };
-    percent(value, (1..MOST_DECIMALS).find(shows_side).unwrap_or(MOST_DECIMALS))
+    // A value that only a float's last bits part from its threshold reads as the threshold.
+    let is_whole = |decimals: &usize| shown(value, *decimals) == shown(value, MOST_DECIMALS);
+    let decimals = (1..MOST_DECIMALS).find(|it| shows_side(it) || is_whole(it));
+    percent(value, decimals.unwrap_or(MOST_DECIMALS))
 }
 
 fn percent(value: f64, decimals: usize) -> String {

@@ -12,12 +12,17 @@ use utoipa::ToSchema;
 
 pub use self::spec::PlanSpec;
 use crate::rules::require;
-use crate::{Assigner, CostMetric, Labels, MissingOutcome, PlanError, Rules, Span, Target};
+use crate::{
+    ArmSums, Assigner, Comparison, Conclusion, CostMetric, Labels, MissingOutcome, PlanError,
+    Rules, Span, Target, conclude, conclude_on_true_outcomes, reporting_assumption,
+};
 
 /// The name of the arm that keeps the route's target.
 pub const CONTROL: &str = "control";
 /// The version of `docs/method.md` that new plans are judged by.
-pub const METHOD: &str = "holdgate/1";
+pub const METHOD: &str = "holdgate/2";
+/// Plans that were frozen under this version are still judged by it.
+pub const FIRST_METHOD: &str = "holdgate/1";
 /// Seeds stay below this, so that every JSON reader holds them exactly.
 pub const SEED_LIMIT: u64 = 1 << 53;
 pub const NAME_RULE: &str =
@@ -127,7 +132,7 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
 impl Plan {
     pub fn check(&self) -> Result<(), PlanError> {
         require(is_name(&self.name), "name", NAME_RULE)?;
-        self.rules().check()?;
+        self.stated_rules().check()?;
         self.check_judge()?;
         require(
             self.candidates.keys().all(|name| is_name(name) && name != CONTROL),
@@ -190,7 +195,37 @@ impl Plan {
         )
     }
 
+    /// Whether the plan is judged by [`FIRST_METHOD`]. Its margin is then about the outcomes as
+    /// reported, a refused request is not sent on to control, and a label that names no judge
+    /// counts as its own judge's.
+    pub fn follows_first_method(&self) -> bool {
+        self.method == FIRST_METHOD
+    }
+
+    /// Whether the jobs of `agent` take part. `None` stands for a call that names no agent.
+    pub fn covers(&self, agent: Option<&str>) -> bool {
+        self.agents.as_ref().is_none_or(|agents| agents.iter().any(|it| Some(&**it) == agent))
+    }
+
+    /// The experiment's verdict, in a sentence that says what the plan assumes.
+    pub fn conclude(&self, control: &ArmSums, candidates: &[(&str, &Comparison)]) -> Conclusion {
+        let stated = self.stated_rules();
+        if !self.follows_first_method() {
+            return conclude_on_true_outcomes(&stated, control, candidates);
+        }
+        // The first method does not scale its margin, so it takes every report to have come.
+        let unscaled = Rules { reporting_rate: 1.0, ..stated.clone() };
+        conclude(&stated, control, candidates).with_note(reporting_assumption(&unscaled))
+    }
+
+    /// The rules that the gates apply.
     pub fn rules(&self) -> Rules {
+        let stated = self.stated_rules();
+        if self.follows_first_method() { stated } else { stated.as_reported() }
+    }
+
+    /// The rules as the user wrote them.
+    pub fn stated_rules(&self) -> Rules {
         Rules {
             margin: self.margin,
             min_saving: self.min_saving,

@@ -12,7 +12,7 @@ use crate::verdict::GateState;
 
 /// The largest count that every JSON reader holds exactly.
 const MOST_UNITS: u64 = (1 << 53) - 1;
-const WIDEST_MARGIN: f64 = 0.25;
+pub(crate) const WIDEST_MARGIN: f64 = 0.25;
 
 /// Units of one comparison: control's and one candidate's together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

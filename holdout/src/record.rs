@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 pub use self::replay::{Verified, VerifiedCandidate};
 use self::row::CompactRow;
 pub use self::verify::{Differences, compare_figures, wrong_digests};
-use crate::plan::{METHOD, digest};
+use crate::plan::{METHOD, Plan, digest};
 use crate::{ArmSums, Comparison, Conclusion, UnitRow};
 
 pub const FORMAT: &str = "holdgate-record/1";
@@ -150,9 +150,10 @@ impl Record {
             comparisons.extend(look.comparisons);
         }
         let totals = evidence.iter().map(Look::totals).collect();
+        let plan = serde_json::from_str::<Plan>(plan_json);
         let statement = Statement {
             format: FORMAT.into(),
-            method: METHOD.into(),
+            method: plan.map_or_else(|_| METHOD.into(), |plan| plan.method),
             notice: NOTICE.into(),
             label: label.into(),
             is_final,

@@ -92,6 +92,24 @@ impl Rules {
         Self { share, ..self.clone() }
     }
 
+    /// Whether a job with no outcome is scored, as a success or as a failure.
+    pub fn scores_missing_outcomes(&self) -> bool {
+        self.missing_outcome != MissingOutcome::Exclude
+    }
+
+    /// Turns a margin and a base rate that are about true outcomes into the ones that the gates
+    /// see. Where silence counts as success and one failure in ten is reported, a true drop of 5
+    /// points shows as half a point.
+    pub fn as_reported(&self) -> Self {
+        let reported = self.reporting_rate;
+        let base_rate = match self.missing_outcome {
+            MissingOutcome::Exclude => return self.clone(),
+            MissingOutcome::Success => 1.0 - reported * (1.0 - self.base_rate),
+            MissingOutcome::Failure => reported * self.base_rate,
+        };
+        Self { margin: self.margin * reported, base_rate, reporting_rate: 1.0, ..self.clone() }
+    }
+
     /// None unless the outcomes are a judge's and need correcting.
     pub fn audit_rate(&self) -> Option<f64> {
         match self.labels {

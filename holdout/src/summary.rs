@@ -1,13 +1,38 @@
 //! A verdict in one plain sentence.
 
+use crate::bounds::{WALD_FLOOR, passing_margin, wald};
 use crate::comparison::Comparison;
 use crate::describe::{count, planned_percent};
-use crate::rules::{CostMetric, Labels, Rules};
+use crate::planner::WIDEST_MARGIN;
+use crate::rules::{CostMetric, Labels, MissingOutcome, Rules};
 use crate::sums::ArmSums;
 use crate::verdict::{GateState, Reason, Verdict};
 
+/// What `stated` rules take for granted where they score a job that has no outcome.
+pub fn reporting_assumption(stated: &Rules) -> Option<String> {
+    let (kind, kinds) = match stated.missing_outcome {
+        MissingOutcome::Exclude => return None,
+        MissingOutcome::Success => ("failure", "failures"),
+        MissingOutcome::Failure => ("success", "successes"),
+    };
+    if stated.reporting_rate >= 1.0 {
+        return Some(format!(
+            "This assumes that every {kind} is reported. If only some are, a much worse candidate \
+             can pass, so give a new test their share as `reporting_rate`."
+        ));
+    }
+    let [share, true_margin, margin] =
+        [stated.reporting_rate, stated.margin, stated.as_reported().margin].map(planned_percent);
+    Some(format!(
+        "This assumes that {share}% of {kinds} are reported, so the margin of {true_margin} points \
+         in true outcomes is {margin} in reported ones."
+    ))
+}
+
 pub(crate) struct Summary<'a> {
     pub(crate) rules: &'a Rules,
+    /// The gate's margin divided by the one that the user stated.
+    pub(crate) margin_scale: f64,
     pub(crate) control: &'a ArmSums,
     /// The candidate that sets the experiment's verdict.
     pub(crate) name: &'a str,
@@ -26,7 +51,7 @@ impl Summary<'_> {
         let (opening, ending) = match self.comparison.verdict {
             Verdict::Adopt => ("Adopt", self.uncapped()),
             Verdict::RejectQuality | Verdict::RejectCost => (reject, String::new()),
-            Verdict::Inconclusive => ("The test ended without a decision on", String::new()),
+            Verdict::Inconclusive => ("The test ended without a decision on", self.way_on()),
             Verdict::InsufficientEvidence => ("Not enough evidence on", self.outlook()),
             Verdict::Incomplete => ("The data cannot support a verdict on", String::new()),
         };
@@ -57,9 +82,10 @@ impl Summary<'_> {
                  drops or moves units in one arm",
                 planned_percent(self.rules.share)
             ),
+            Reason::MissingOutcomes if self.outcomes_come_late() => self.late_outcomes(),
             Reason::MissingOutcomes => {
-                "too many outcomes are missing, or more in one arm than the \
-                other, so report them for every job or set `missing_outcome`"
+                "too many outcomes are missing, or more in one arm than the other, so report them \
+                for every job, or set `missing_outcome` together with `reporting_rate`"
                     .into()
             }
             Reason::UnpricedCalls => {
@@ -107,6 +133,20 @@ impl Summary<'_> {
         )
     }
 
+    /// Whether control would have most of its outcomes if the window were longer.
+    fn outcomes_come_late(&self) -> bool {
+        self.control.total.late > self.control.total.outcomes
+    }
+
+    fn late_outcomes(&self) -> String {
+        format!(
+            "{} of control's outcomes came after `outcome_window` and only {} within it, and late \
+             ones do not count, so test again with a longer window",
+            count(self.control.total.late),
+            count(self.control.total.outcomes)
+        )
+    }
+
     fn too_few_outcomes(&self) -> String {
         let needed = count(self.rules.min_outcomes);
         match self.control {
@@ -115,6 +155,7 @@ impl Summary<'_> {
                     "each arm needs {needed} units with an outcome, and control has no units to count"
                 )
             }
+            _ if self.outcomes_come_late() => self.late_outcomes(),
             ArmSums { units, reported: 0, .. } => format!(
                 "each arm needs {needed} units with an outcome, and control has none among its {}, so \
                  check that outcomes are reported",
@@ -175,13 +216,19 @@ impl Summary<'_> {
         let Comparison { more_units, labels_needed, max_units, reason, .. } = *self.comparison;
         let Some(more_units) = more_units else {
             return match reason {
-                Reason::QualityOpen | Reason::CostOpen => {
-                    "; if current rates hold, even a thousand times the units would not settle it"
-                        .into()
-                }
+                Reason::QualityOpen | Reason::CostOpen => format!(
+                    "; if current rates hold, even a thousand times the units would not settle \
+                     it{}",
+                    self.way_on()
+                ),
                 _ => String::new(),
             };
         };
+        // More units bring no verdict while their outcomes are missing or late.
+        let lacks_outcomes = self.control.units > 0 && self.control.reported == 0;
+        if reason == Reason::TooFewOutcomes && (lacks_outcomes || self.outcomes_come_late()) {
+            return String::new();
+        }
         // The sample-ratio check has passed, so control's units tell the size of both arms.
         let units = self.control.units as f64 / (1.0 - self.rules.pair_share());
         let beyond = if units + more_units as f64 > max_units as f64 {
@@ -196,6 +243,41 @@ impl Summary<'_> {
         let labels = labels_needed
             .map_or(String::new(), |labels| format!(" and {}", more(labels, "human label")));
         format!("; {basis}, a verdict needs about {}{labels}{beyond}", more(more_units, "unit"))
+    }
+
+    /// Why an open gate does not close, and the plan under which figures like these would pass.
+    fn way_on(&self) -> String {
+        match (self.comparison.reason, self.comparison.cost.and_then(|gate| gate.lower)) {
+            (Reason::QualityOpen, _) => self.wider_margin().unwrap_or_default(),
+            (Reason::CostOpen, Some(lower)) if lower >= 0.02 => format!(
+                "; a new test with a `min_saving` under {}% would pass on figures like these",
+                (lower * 100.0).floor()
+            ),
+            _ => String::new(),
+        }
+    }
+
+    fn wider_margin(&self) -> Option<String> {
+        let (gate, margin) = (self.comparison.quality?, self.rules.margin);
+        // Where the guard view sets the lower bound, this lies below the estimate.
+        let diff = gate.diff.min(gate.lower + wald(gate.variance, self.rules));
+        let needed = passing_margin(diff, gate.variance, self.rules) / self.margin_scale;
+        let needed = ((needed * 1000.0).floor() + 1.0) / 1000.0;
+        let floor = match diff <= -(1.0 - WALD_FLOOR) * margin {
+            true => format!(
+                "; the lower bound never comes closer to the estimate than {WALD_FLOOR} × `margin`, \
+                 so a drop of {} points or more cannot pass",
+                planned_percent((1.0 - WALD_FLOOR) * margin)
+            ),
+            false => String::new(),
+        };
+        Some(match needed <= WIDEST_MARGIN {
+            true => format!(
+                "{floor}; a new test with `margin = {needed}` would pass quality on figures like \
+                 these"
+            ),
+            false => format!("{floor}; no margin that a plan allows would pass on these figures"),
+        })
     }
 
     fn unchecked(&self) -> &'static str {

@@ -24,6 +24,11 @@ impl Verdict {
     pub fn is_final(self) -> bool {
         !matches!(self, Self::InsufficientEvidence | Self::Incomplete)
     }
+
+    /// Whether the candidate failed a gate.
+    pub fn rejects(self) -> bool {
+        matches!(self, Self::RejectQuality | Self::RejectCost)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]

@@ -38,7 +38,7 @@ pub struct Selection<'a> {
 }
 
 /// `rules_for` is given the number of candidates, which only the file may know. The file also
-/// sets the rules' `labels`.
+/// sets the rules' `labels`. Their margin is about true outcomes, as a new plan's is.
 pub fn analyze(
     text: &[u8],
     selection: &Selection,

@@ -72,7 +72,8 @@ struct FurtherPlanKeys {
     /// The planner's guess of the success rate [default: 0.5]
     #[arg(long)]
     base_rate: Option<f64>,
-    /// The planner's guess of the share of units with an outcome [default: 1]
+    /// The share of units with an outcome; where missing ones are scored, the share of the other
+    /// kind that is reported, which scales the margin [default: 1]
     #[arg(long)]
     reporting_rate: Option<f64>,
 }

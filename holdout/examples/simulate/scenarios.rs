@@ -1,6 +1,6 @@
 //! The situations that the simulation runs. `p` is control's success rate and `m` the margin.
 
-use holdgate_holdout::{Labels, Rules};
+use holdgate_holdout::{Labels, MissingOutcome, Rules};
 use holdgate_pricing::Usd;
 
 use crate::judge::Judge;
@@ -34,6 +34,8 @@ pub(crate) fn base() -> World {
         interrupted: 0.0,
         estimate_bias: [1.0; 2],
         lost: 0.0,
+        refused: 0.0,
+        hides_refusals: false,
         judge: None,
     }
 }
@@ -69,6 +71,19 @@ pub(crate) fn badly_estimated(world: World) -> World {
 
 pub(crate) fn failures_come_late(world: World) -> World {
     with_feedback(world, Rest::Late, [(0.95, 0.95), (0.7, 0.95)])
+}
+
+/// Only this share of the failures is reported, and every other job counts as a success.
+pub(crate) fn silence_is_success(world: World, reporting_rate: f64) -> World {
+    let feedback = Feedback { failures: reporting_rate, successes: 0.0, rest: Rest::Never };
+    let stated = Rules { missing_outcome: MissingOutcome::Success, reporting_rate, ..world.rules };
+    World { rules: stated.as_reported(), feedback: [feedback; 2], ..world }
+}
+
+/// The candidate answers as well as control, but refuses so many requests that it would be one
+/// margin worse once promoted.
+pub(crate) fn refusing(world: World) -> World {
+    World { drop: 0.0, refused: world.rules.margin / world.rate, ..world }
 }
 
 pub(crate) fn worse_quality() -> Vec<Scenario> {
@@ -120,6 +135,15 @@ pub(crate) fn worse_quality() -> Vec<Scenario> {
             "Lost failure reports offset by extra success reports; two margins worse",
             with_feedback(much_worse(), Rest::Never, [(0.5, 0.5), (0.1 / 0.3, 0.4 / 0.7)]),
         ),
+        (
+            "Silence counts as success, and 8% of failures are reported",
+            silence_is_success(worse(), 0.08),
+        ),
+        (
+            "The same, with p 0.86 against 0.70",
+            silence_is_success(World { rate: 0.86, drop: 0.16, ..base() }, 0.08),
+        ),
+        ("Control answers the 6.25% of jobs that the candidate refuses", refusing(base())),
         ("5% of outcomes late", with_feedback(worse(), Rest::Late, [(0.95, 0.95); 2])),
         ("5% late, but 30% of candidate failures", failures_come_late(worse())),
         (

@@ -5,7 +5,8 @@ use holdgate_holdout::Verdict::{Adopt, RejectQuality};
 
 use crate::judge::Judge;
 use crate::scenarios::{
-    LENIENT, badly_estimated, base, cut_off_by_cap, failures_come_late, with_judge,
+    LENIENT, badly_estimated, base, cut_off_by_cap, failures_come_late, refusing,
+    silence_is_success, with_judge,
 };
 use crate::tally::Tally;
 use crate::watch::{Change, Watch};
@@ -44,6 +45,22 @@ fn nor_is_it_when_paired_or_by_user() {
 fn neither_a_cap_nor_late_failures_hide_it() {
     assert_rarely_adopts(&cut_off_by_cap(short(MARGIN)), 200);
     assert_rarely_adopts(&failures_come_late(short(MARGIN)), 200);
+}
+
+#[test]
+fn sparse_feedback_hides_it_only_where_the_margin_is_not_scaled() {
+    let world = silence_is_success(short(MARGIN), 0.08);
+    assert_rarely_adopts(&world, 200);
+    let rules = Rules { margin: MARGIN, max_units: Some(10_000), ..world.rules.clone() };
+    let unscaled = World { rules, ..world };
+    assert!(Tally::of(&unscaled, 40)[0].share(&[Adopt]) >= 0.9);
+}
+
+#[test]
+fn control_s_answers_hide_refusals_only_where_they_count_for_the_candidate() {
+    let world = refusing(short(0.0));
+    assert_rarely_adopts(&world, 400);
+    assert!(Tally::of(&World { hides_refusals: true, ..world }, 40)[0].share(&[Adopt]) >= 0.9);
 }
 
 #[test]

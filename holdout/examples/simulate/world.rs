@@ -38,6 +38,10 @@ pub(crate) struct World {
     pub(crate) estimate_bias: [f64; 2],
     /// The share of the candidates' jobs that is never recorded.
     pub(crate) lost: f64,
+    /// The share of the candidates' jobs in which they refuse a request, which control answers.
+    pub(crate) refused: f64,
+    /// Whether such a job keeps the outcome of control's answer, which the method does not allow.
+    pub(crate) hides_refusals: bool,
     /// Gives the outcomes, where there is one.
     pub(crate) judge: Option<Judge>,
 }
@@ -93,7 +97,7 @@ impl World {
     /// The same traffic, with a candidate that is as good as control and saves at least 60%.
     pub(crate) fn with_good_candidate(&self) -> Self {
         let (saving, feedback) = (self.saving.max(0.6), [self.feedback[0]; 2]);
-        Self { drop: 0.0, saving, feedback, ..self.clone() }
+        Self { drop: 0.0, refused: 0.0, saving, feedback, ..self.clone() }
     }
 
     /// The same judge, taken at its word.
@@ -144,6 +148,11 @@ impl World {
         outcome: f64,
         size: f64,
     ) -> UnitRow {
+        if side > 0 && self.refused > 0.0 && rng.random_bool(self.refused) {
+            let answered = UnitRow { fell_back: 1, ..self.job(rng, 0, nth, outcome, size) };
+            let failed = UnitRow { outcomes: 1, score: 0, late: 0, ..answered };
+            return if self.hides_refusals { answered } else { failed };
+        }
         let price = [1.0, 1.0 - self.saving][side] * (1.0 + swing(self.cost_drift, nth));
         let cost = price * size * self.costs[side].draw(rng);
         let cap = self.rules.max_job_cost.filter(|cap| self.cuts_off && cost > cap.as_f64());

@@ -3,7 +3,7 @@
 //! Every job is an independent row, estimates are taken at face value, and a job that was cut off
 //! is a failure.
 
-use holdgate_holdout::{Rules, Score, UnitRow, Verdict};
+use holdgate_holdout::{MissingOutcome, Rules, Score, UnitRow, Verdict};
 use statrs::distribution::{ContinuousCDF, Normal};
 
 /// Sums of one row's score and cost times another's.
@@ -36,6 +36,7 @@ struct Arm {
 
 pub(crate) struct ZTest {
     critical: f64,
+    missing_outcome: MissingOutcome,
     arms: Vec<Arm>,
     /// Control's times the candidate's, where they are paired.
     cross: Option<Products>,
@@ -49,10 +50,18 @@ fn score_and_cost(job: &UnitRow) -> [f64; 2] {
 impl ZTest {
     pub(crate) fn new(rules: &Rules) -> Self {
         let critical = Normal::standard().inverse_cdf(1.0 - rules.alpha);
-        Self { critical, arms: vec![Arm::default(); rules.candidates + 1], cross: None }
+        let arms = vec![Arm::default(); rules.candidates + 1];
+        Self { critical, missing_outcome: rules.missing_outcome, arms, cross: None }
     }
 
     pub(crate) fn add(&mut self, arm: usize, job: &UnitRow) {
+        let job = &match self.missing_outcome {
+            MissingOutcome::Success if job.outcomes == 0 => {
+                UnitRow { outcomes: 1, score: Score::PASS.millionths(), ..*job }
+            }
+            MissingOutcome::Failure => UnitRow { outcomes: 1, ..*job },
+            MissingOutcome::Success | MissingOutcome::Exclude => *job,
+        };
         let (arm, values) = (&mut self.arms[arm], score_and_cost(job));
         arm.outcomes += job.outcomes as f64;
         arm.score += values[0];

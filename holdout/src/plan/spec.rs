@@ -48,6 +48,8 @@ pub struct PlanSpec {
     pub min_outcomes: Option<u64>,
     pub max_units: Option<u64>,
     pub base_rate: Option<f64>,
+    /// The share of units that get an outcome. Where `missing_outcome` is `success` or `failure`,
+    /// it is the share of the other kind of outcome that gets reported, and scales the margin.
     pub reporting_rate: Option<f64>,
     #[schema(value_type = Option<String>)]
     pub min_duration: Option<Span>,
@@ -138,7 +140,7 @@ mod tests {
 
     use super::*;
     use crate::Labels;
-    use crate::plan::{JudgedBy, digest};
+    use crate::plan::{FIRST_METHOD, JudgedBy, digest};
 
     fn spec(changes: Value) -> PlanSpec {
         let mut spec = json!({
@@ -160,6 +162,15 @@ mod tests {
         assert_eq!(serde_json::from_str::<Plan>(&plan.to_json()).unwrap(), plan);
         let automatic = frozen(json!({"on_adopt": "promote", "max_job_cost": 1})).unwrap();
         assert_eq!(automatic.retain, 0.05);
+    }
+
+    #[test]
+    fn only_a_new_plan_scales_its_margin() {
+        let keys = json!({"missing_outcome": "success", "reporting_rate": 0.5});
+        let new = frozen(keys.clone()).unwrap();
+        let stored = Plan { method: FIRST_METHOD.into(), ..new.clone() };
+        assert_eq!([new.rules().margin, stored.rules().margin], [0.025, 0.05]);
+        assert_eq!(spec(keys).edited_key(&stored), Ok(None));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Findings, Look, Record};
 use crate::plan::{CONTROL, Plan};
-use crate::{ArmSums, Comparison, Conclusion, compare, conclude};
+use crate::{ArmSums, Comparison, Conclusion, compare};
 
 /// A record that passed. Every figure and sentence here was recomputed, none read from the file.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,7 +55,7 @@ impl Record {
         }
         let comparisons: Vec<_> =
             candidates.iter().map(|(name, arm)| (name.as_str(), &arm.comparison)).collect();
-        let conclusion = conclude(&rules, &control, &comparisons);
+        let conclusion = plan.conclude(&control, &comparisons);
         let findings = Findings {
             conclusion: conclusion.clone(),
             comparisons: comparisons

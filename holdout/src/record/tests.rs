@@ -122,7 +122,7 @@ fn every_change_fails_with_or_without_new_digests() {
     fn edit_plan(record: &mut Record, from: &str, to: &str) {
         record.plan = record.plan.replace(from, to);
     }
-    let changes: [(Change, &str); 17] = [
+    let changes: [(Change, &str); 18] = [
         (|r| first_unit(r).row.score = 1_000_000, "quality.diff"),
         (|r| first_unit(r).row.cost += Usd::from_units(1), "cost_usd"),
         (|r| first_unit(r).row.score = 2_000_000, "more successes than outcomes"),
@@ -139,7 +139,8 @@ fn every_change_fails_with_or_without_new_digests() {
         (|r| r.statement.result.conclusion.verdict = Verdict::RejectCost, "result.verdict"),
         (|r| comparison(r).cost.as_mut().unwrap().lower = Some(0.9), "cost.lower"),
         (|r| r.statement.label = "audited".into(), "`label`"),
-        (|r| r.statement.method = "holdgate/2".into(), "knows only"),
+        (|r| r.statement.method = "holdgate/3".into(), "knows only"),
+        (|r| r.statement.method = "holdgate/1".into(), "the plan's method is `holdgate/2`"),
     ];
     let honest = adopted();
     for (change, complaint) in changes {

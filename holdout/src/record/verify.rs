@@ -7,7 +7,7 @@ use holdgate_pricing::Usd;
 use serde_json::{Value, json};
 
 use super::{FORMAT, Look, Record, UnitEvidence, Verified, digest_of};
-use crate::plan::{CONTROL, METHOD, Plan, Unit, digest};
+use crate::plan::{CONTROL, FIRST_METHOD, METHOD, Plan, Unit, digest};
 use crate::{Audit, Score, Verdict};
 
 /// A wrong seed moves half the units, and nobody reads that many lines.
@@ -49,16 +49,22 @@ impl Record {
     }
 
     fn known_plan(&self) -> Result<Plan, String> {
-        let known = |what: &str, stated: &str, ours: &str| {
-            (stated == ours).then_some(()).ok_or_else(|| {
+        let known = |what: &str, stated: &str, ours: &[&str]| {
+            ours.contains(&stated).then_some(()).ok_or_else(|| {
+                let ours = ours.join("` and `");
                 format!("the {what} is `{stated}`, and this release knows only `{ours}`")
             })
         };
-        known("format", &self.statement.format, FORMAT)?;
-        known("method", &self.statement.method, METHOD)?;
+        known("format", &self.statement.format, &[FORMAT])?;
+        known("method", &self.statement.method, &[FIRST_METHOD, METHOD])?;
         let plan: Plan = serde_json::from_str(&self.plan)
             .map_err(|error| format!("the plan cannot be read: {error}"))?;
-        known("plan's method", &plan.method, METHOD)?;
+        if plan.method != self.statement.method {
+            let (planned, stated) = (&plan.method, &self.statement.method);
+            return Err(format!(
+                "the plan's method is `{planned}`, but the record's is `{stated}`"
+            ));
+        }
         plan.check().map_err(|error| format!("the plan could not have run: {error}"))?;
         Ok(plan)
     }

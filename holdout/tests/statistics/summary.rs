@@ -1,5 +1,8 @@
 use holdgate_holdout::describe::dollars;
-use holdgate_holdout::{ArmSums, GateState, QualityGate, Rules, UnitRow, compare, conclude};
+use holdgate_holdout::{
+    ArmSums, GateState, MissingOutcome, QualityGate, Rules, UnitRow, Verdict, compare, conclude,
+    conclude_on_true_outcomes,
+};
 use holdgate_pricing::Usd;
 
 use crate::{arm, arm_of, job, rules};
@@ -54,4 +57,49 @@ fn small_amounts_keep_their_digits() {
     for (amount, want) in [(0.0, "$0.00"), (0.000_421_7, "$0.000422"), (1234.567, "$1,234.57")] {
         assert_eq!(dollars(Some(Usd::nearest(amount))), want);
     }
+}
+
+#[test]
+fn a_figure_on_its_threshold_is_not_padded_with_zeros() {
+    let (diff, state) = (0.77 - 0.8, GateState::Open);
+    let gate = QualityGate { diff, variance: 0.0, lower: -0.06, upper: 0.01, state };
+    assert_eq!(gate.describe(&Rules::new(0.03, 0.2, 1)), "-3.0 points [-6.0, +1.0]");
+}
+
+#[test]
+fn late_outcomes_are_named_and_no_size_is_promised_without_outcomes() {
+    let silent = |late| arm_of(50, |_| UnitRow { outcomes: 0, late, ..job(false, 1.0) });
+    let [missing, late] = [0, 1].map(|late| summary(&rules(), &silent(late), &silent(late)));
+    assert!(late.contains("50 of control's outcomes came after `outcome_window`"), "{late}");
+    assert!(!late.contains("check that outcomes are reported"), "{late}");
+    assert!(!missing.contains("more units") && !late.contains("more units"), "{missing}");
+}
+
+#[test]
+fn a_drop_inside_the_margin_that_cannot_pass_names_the_margin_that_would() {
+    let control = arm(3000, 8, 1.0);
+    let candidate = arm_of(3000, |nth| job(nth % 100 < 76, 0.1));
+    let said = summary(&rules(), &control, &candidate);
+    assert!(said.contains("0.4 × `margin`, so a drop of 3 points or more cannot pass"), "{said}");
+    let (_, rest) = said.split_once("`margin = ").unwrap();
+    let advised: f64 = rest.split_once('`').unwrap().0.parse().unwrap();
+    let state = |margin| {
+        compare(&Rules { margin, ..rules() }, &control, &candidate, true).quality.unwrap().state
+    };
+    assert_eq!([state(advised), state(advised - 0.002)], [GateState::Pass, GateState::Open]);
+}
+
+#[test]
+fn a_margin_on_true_outcomes_shrinks_with_the_share_that_is_reported() {
+    let stated =
+        Rules { missing_outcome: MissingOutcome::Success, reporting_rate: 0.08, ..rules() };
+    // True success is 86% and 70%, and 8% of the failures are reported.
+    let [control, candidate] = [(112, 1.0), (240, 0.1)].map(|(failures, dollars)| {
+        arm_of(10_000, |nth| UnitRow { outcomes: (nth < failures).into(), ..job(false, dollars) })
+    });
+    assert_eq!(compare(&stated, &control, &candidate, true).verdict, Verdict::Adopt);
+    let scaled = compare(&stated.as_reported(), &control, &candidate, true);
+    let said = conclude_on_true_outcomes(&stated, &control, &[("candidate", &scaled)]);
+    assert_eq!(said.verdict, Verdict::RejectQuality);
+    assert!(said.summary.contains("5 points in true outcomes is 0.4"), "{}", said.summary);
 }

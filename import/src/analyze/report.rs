@@ -6,7 +6,8 @@ use foldhash::HashSet;
 use holdgate_holdout::describe::{count, planned_percent, rate};
 use holdgate_holdout::plan::{CostBasis, Unit};
 use holdgate_holdout::{
-    ArmFigures, Conclusion, Labels, MissingOutcome, Reason, Rules, conclude, frontier,
+    ArmFigures, Conclusion, Labels, MissingOutcome, Reason, Rules, conclude_on_true_outcomes,
+    frontier,
 };
 use serde::Serialize;
 
@@ -52,7 +53,8 @@ pub struct ArmReport {
 }
 
 impl Report {
-    pub(super) fn new(rules: Rules, unit: Unit, runs: &Runs) -> Result<Self, AnalyzeError> {
+    pub(super) fn new(stated: Rules, unit: Unit, runs: &Runs) -> Result<Self, AnalyzeError> {
+        let rules = stated.as_reported();
         let arm_report = |sums, finding| ArmReport {
             target: (),
             pending: 0,
@@ -78,16 +80,20 @@ impl Report {
             || arms.iter().filter_map(|(name, arm)| Some((name.as_str(), arm.finding.as_ref()?)));
         let comparisons: Vec<_> = findings().map(|(name, one)| (name, &one.comparison)).collect();
         let all_paired = findings().all(|(_, one)| one.design == Design::Paired);
-        let rules = if all_paired { rules.evenly_split() } else { rules.clone() };
-        let conclusion = conclude(&rules, &control, &comparisons);
+        let stated = if all_paired { stated.evenly_split() } else { stated };
+        let conclusion = conclude_on_true_outcomes(&stated, &control, &comparisons);
+        let rules = stated.as_reported();
         if all_paired && conclusion.more_units.is_some() {
             notes
                 .push("Paired arms count two units for each task or user, one in each arm.".into());
         }
         let any_paired = findings().any(|(_, one)| one.design == Design::Paired);
         notes.extend(judge_notes(&rules, runs, any_paired));
-        let figures: Vec<_> =
-            arms.iter().map(|(name, arm)| (name.as_str(), &arm.figures)).collect();
+        let is_rejected = |arm: &ArmReport| {
+            arm.finding.as_ref().is_some_and(|it| it.comparison.verdict.rejects())
+        };
+        let standing = arms.iter().filter(|(_, arm)| !is_rejected(arm));
+        let figures: Vec<_> = standing.map(|(name, arm)| (name.as_str(), &arm.figures)).collect();
         Ok(Self {
             experiment: (),
             state: (),

@@ -8,6 +8,7 @@ use holdgate_holdout::{ArmFigures, CostMetric, Rules, Target};
 use serde_json::json;
 
 use super::Held;
+use crate::figures::shown_label;
 
 #[derive(Template)]
 #[template(path = "experiment.html", config = "src/commands/verify/askama.toml")]
@@ -27,13 +28,14 @@ struct Arm<'a> {
 pub(super) fn verify(record: &Record, pin: Option<&str>) -> Result<Held, Differences> {
     let verified = record.verify(pin)?;
     let Verified { plan, label, conclusion, .. } = &verified;
+    let shown = shown_label(label, verified.is_final);
     let of_candidates: u64 = verified.candidates.values().map(|arm| arm.sums.units).sum();
     let units = count(verified.control.units + of_candidates);
     let standing = if verified.is_final { "final" } else { "not final" };
     Ok(Held {
         text: format!(
             "The record holds: its digests, the arms of {units} units and its result all follow.\n\n\
-             {}: {} ({label}, {standing})\n{}",
+             {}: {} ({shown}, {standing})\n{}",
             plan.name, conclusion.verdict, conclusion.summary,
         ),
         json: json!({
@@ -65,6 +67,10 @@ fn render(record: &Verified, pinned: bool) -> askama::Result<String> {
 impl Card<'_> {
     fn is_synthetic(&self) -> bool {
         self.record.label == "synthetic"
+    }
+
+    fn standing(&self) -> &str {
+        shown_label(&self.record.label, self.record.is_final)
     }
 
     fn headline(&self) -> String {
