@@ -12,7 +12,10 @@ use holdgate_holdout::plan::Plan;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{Assignment, Call, Cost, Gap, Micros, Outcome, RollUp, Subject};
+use crate::{
+    Assignment, Call, Cost, ErrorCode, Gap, Grading, Labelling, Micros, Outcome, Refused, RollUp,
+    Subject,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -36,6 +39,10 @@ pub enum Event {
     /// This point of the log was at that position when a verdict was recorded.
     Moved(u64),
     RolledUp(RollUp),
+    Graded(Grading),
+    Labelled(Labelling),
+    ErrorCode(ErrorCode),
+    Refused(Refused),
 }
 
 impl Event {
@@ -47,6 +54,10 @@ impl Event {
             Self::Capped(it) => Some(it.at),
             Self::Repriced(it) => Some(it.at),
             Self::Enrolled(it) => Some(it.at),
+            Self::Graded(it) => Some(it.at),
+            Self::Labelled(it) => Some(it.at),
+            Self::ErrorCode(it) => Some(it.at),
+            Self::Refused(it) => Some(it.at),
             _ => None,
         }
     }
@@ -57,9 +68,13 @@ impl Event {
             Self::Call(call) | Self::Withdrawn(call) | Self::Repriced(Repriced { call, .. }) => {
                 Some(call.job_key())
             }
-            Self::Outcome(Outcome { subject: Subject::Task(task), .. }) => Some(JobKey::of(task)),
-            Self::Capped(it) => Some(JobKey::of(&it.task)),
-            Self::Enrolled(it) => Some(JobKey::of(&it.task)),
+            Self::Outcome(Outcome { subject: Subject::Task(task), .. })
+            | Self::Capped(Capped { task, .. })
+            | Self::Enrolled(Enrolled { task, .. })
+            | Self::Graded(Grading { task, .. })
+            | Self::Labelled(Labelling { task, .. })
+            | Self::ErrorCode(ErrorCode { task, .. })
+            | Self::Refused(Refused { task, .. }) => Some(JobKey::of(task)),
             _ => None,
         }
     }
@@ -107,6 +122,13 @@ pub struct Trial {
     pub kind: TrialKind,
     pub plan: FrozenPlan,
     pub opened: Micros,
+}
+
+impl TrialKind {
+    /// Whether, in this phase of `plan`, control answers the requests that a candidate refuses.
+    pub fn sends_refusals_to_control(self, plan: &Plan) -> bool {
+        self == Self::Test && !plan.follows_first_method()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

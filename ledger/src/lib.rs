@@ -6,6 +6,7 @@
 //! `docs/architecture.md` gives the formats.
 
 mod call;
+mod clock;
 mod data_dir;
 mod database;
 mod error;
@@ -13,11 +14,14 @@ mod estimate;
 mod event;
 mod export;
 mod gap;
+mod grading;
 mod handle;
 mod ingest;
+mod label;
 mod log;
 mod outcome;
 mod pipeline;
+mod refusal;
 mod replica;
 mod report;
 mod retention;
@@ -35,9 +39,12 @@ pub use event::{
 };
 pub use export::{Export, Exporter, LogPage, LogStretch, is_export};
 pub use gap::Gap;
+pub use grading::{Grading, GradingResult};
 pub use handle::{Ledger, Options, Recorder};
 pub use ingest::Ingested;
+pub use label::{LabelChange, LabelState, Labelling};
 pub use outcome::{Outcome, Source, Subject};
+pub use refusal::{AnsweredBy, ErrorCode, Refused};
 pub use replica::Replicas;
 pub use report::{CallReport, MAX_ID_BYTES, OutcomeReport, Reports};
 pub use retention::{Dropped, Judged};
@@ -45,7 +52,8 @@ pub use roll_up::{RollUp, Series, SpendRollUp, TrialRollUp};
 pub use tally::{JobSpend, Tally};
 pub use views::{
     AgentJob, AgentJobs, ArmHealth, CallScan, CostSums, CostlyJob, DAY, Evidence, Failing, GroupBy,
-    JobDetail, Look, Milestone, Period, QUARTER, Spend, SpendLine, Totals, Unsettled, Views,
+    JobDetail, JobInTrial, LastError, LeftOut, Look, Milestone, Period, QUARTER, Spend, SpendLine,
+    Totals, Unsettled, Views,
 };
 
 /// Microseconds since the Unix epoch.

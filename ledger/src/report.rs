@@ -29,6 +29,11 @@ fn check_texts<const N: usize>(texts: [(&str, &Text); N]) -> Result<(), String> 
     }
 }
 
+/// HTTP strips the spaces around a header, so an id in a body must lose them too to name that job.
+fn trimmed(task: &Text) -> Text {
+    task.as_deref().map(|task| task.trim_ascii().into())
+}
+
 fn check_time(at: Option<Timestamp>, now: Micros) -> Result<Micros, String> {
     match at.map_or(now, Timestamp::as_microsecond) {
         at if at > now + CLOCK_SKEW => Err("`at` is in the future; check its time zone".into()),
@@ -56,9 +61,10 @@ pub struct OutcomeReport {
 
 impl OutcomeReport {
     pub fn check(&self, received: Micros) -> Result<Outcome, String> {
-        check_texts([("task", &self.task), ("response_id", &self.response_id)])?;
+        let task = trimmed(&self.task);
+        check_texts([("task", &task), ("response_id", &self.response_id)])?;
         let response = || self.response_id.clone().map(Subject::Response);
-        let subject = self.task.clone().map(Subject::Task).or_else(response);
+        let subject = task.map(Subject::Task).or_else(response);
         let score = match (self.success, self.score) {
             (Some(success), None) => success.into(),
             (None, Some(score)) => Score::new(score).ok_or("`score` must be from 0 to 1")?,
@@ -132,7 +138,7 @@ impl CallReport {
     pub fn check(&self, now: Micros) -> Result<Micros, String> {
         check_texts([
             ("id", &Some(self.id.clone())),
-            ("task", &self.task),
+            ("task", &trimmed(&self.task)),
             ("agent", &self.agent),
             ("user", &self.user),
             ("stratum", &self.stratum),
@@ -220,7 +226,7 @@ impl CallReport {
             duration: duration.min(now.abs_diff(started)),
             endpoint: if self.model.is_some() { Endpoint::Reported } else { Endpoint::Charge },
             ending: if self.failed == Some(true) { Ending::Failed } else { Ending::Complete },
-            task: self.task,
+            task: trimmed(&self.task),
             agent: self.agent,
             user: self.user,
             stratum: self.stratum,

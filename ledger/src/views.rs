@@ -13,12 +13,15 @@ mod gaps;
 mod health;
 mod index;
 mod job;
+mod left_out;
 mod lookup;
 mod merge;
 mod milestones;
 mod periods;
 mod postings;
+mod reports;
 mod roll_ups;
+mod route_history;
 mod series;
 mod settle;
 mod shares;
@@ -44,13 +47,15 @@ pub use self::costliest::CostlyJob;
 pub use self::evidence::Evidence;
 use self::gaps::Gaps;
 pub(crate) use self::gaps::{Horizon, whole_until};
-pub use self::health::{ArmHealth, Failing};
+pub use self::health::{ArmHealth, Failing, LastError};
 use self::index::Index;
 use self::job::Job;
-pub use self::lookup::JobDetail;
+pub use self::left_out::LeftOut;
+pub use self::lookup::{JobDetail, JobInTrial};
 pub use self::milestones::Milestone;
 pub use self::periods::{CostSums, Period};
 use self::postings::Postings;
+use self::route_history::RouteHistory;
 pub use self::series::GroupBy;
 use self::series::SeriesTable;
 pub use self::settle::{CallScan, Unsettled};
@@ -80,6 +85,7 @@ struct State {
     gaps: Gaps,
     trials: BTreeMap<u32, TrialView>,
     series: SeriesTable,
+    route_history: RouteHistory,
     costliest: Costliest,
     keys: HashMap<CompactString, Trailing>,
     calibrations: HashMap<CompactString, Calibration>,
@@ -143,6 +149,8 @@ impl Views {
     }
 
     fn new(folder: &Path, store: Store, state: State, log: Reader, checkpoint_events: u64) -> Self {
+        // The first reading is what later steps of the system's clock are measured against.
+        crate::clock::steady_now(0);
         Self {
             state,
             folder: folder.into(),

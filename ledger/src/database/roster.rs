@@ -15,9 +15,10 @@ const ENTER: &str = "
     INSERT INTO holdgate_replicas (id, folder, whole_until) VALUES ($1, $2, $3)
     ON CONFLICT (id) DO UPDATE SET seen = now(), lost_at = NULL RETURNING sent";
 
+/// The time may go back: one that a wrong clock set ahead would stop others waiting for this replica.
 const REPORT: &str = "
     UPDATE holdgate_replicas
-    SET whole_until = greatest(whole_until, $2), seen = now(), lost_at = NULL, is_done = false
+    SET whole_until = $2, seen = now(), lost_at = NULL, is_done = false
     WHERE id = $1";
 
 /// The key is "hold" in ASCII and the table's id, so that each schema has a lock of its own.

@@ -16,7 +16,7 @@ pub(crate) const ENOUGH_BYTES: usize = 512 << 10;
 const APPEND_SPOOLED: &str = "
     WITH spool AS (
         UPDATE holdgate_replicas
-        SET sent = $3, whole_until = greatest(whole_until, $4), seen = now(), lost_at = NULL,
+        SET sent = $3, whole_until = coalesce($4, whole_until), seen = now(), lost_at = NULL,
             is_done = false
         WHERE id = $1 AND sent = $2 RETURNING id
     ), ledger AS (

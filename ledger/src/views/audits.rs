@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Views;
 use super::job::Job;
 use crate::error::Result;
-use crate::{Event, JobKey, Micros, Source};
+use crate::{Event, JobKey, Micros, Source, Trial};
 
 /// Far more than any team labels.
 const MOST_WAITING: usize = 200_000;
@@ -24,9 +24,10 @@ struct Waiting {
 
 impl AuditQueue {
     /// After each event of a drawn job.
-    pub(super) fn follow(&mut self, key: JobKey, job: &Job, event: &Event) {
-        let is_judged = job.outcome_from(Source::Judge).is_some();
-        if job.outcome_from(Source::Human).is_some() {
+    pub(super) fn follow(&mut self, key: JobKey, job: &Job, trial: &Trial, event: &Event) {
+        let is_judged = job.outcome_in(trial).is_some();
+        let needs_no_label = job.enrolment(trial.id).is_some_and(|it| it.fixed_score().is_some());
+        if needs_no_label || job.outcome_from(Source::Human).is_some() {
             self.0.remove(&key);
         } else if let Some(waiting) = self.0.get_mut(&key) {
             waiting.is_judged = is_judged;
@@ -34,6 +35,7 @@ impl AuditQueue {
             let task = match event {
                 Event::Call(call) => call.task_id(),
                 Event::Enrolled(enrolled) => enrolled.task.clone(),
+                Event::Labelled(withdrawal) => withdrawal.task.clone(),
                 _ => return,
             };
             self.0.insert(key, Waiting { task, started: job.started, is_judged });

@@ -1,16 +1,15 @@
 //! Jobs one by one, rebuilt from the log away from the fold's thread.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use compact_str::CompactString;
 use foldhash::HashMap;
+use holdgate_holdout::UnitRow;
 use holdgate_holdout::record::UnitEvidence;
-use holdgate_holdout::{ArmSums, UnitRow};
 
 use super::Views;
 use super::index::JobIndex;
-use super::job::Job;
+use super::job::{Enrolment, Job};
 use crate::error::Result;
 use crate::log::Reader;
 use crate::{Cost, Event, JobKey, LedgerError, Micros, Trial};
@@ -37,19 +36,6 @@ impl Views {
             log: self.log.reopen()?,
         })
     }
-
-    /// The jobs of the open run and the one before that called `route`, each as a unit, and the
-    /// times between which they began.
-    pub fn recent_jobs(&self, route: &str) -> (ArmSums, Option<Range<Micros>>) {
-        let (mut sums, mut began) = (ArmSums::default(), None::<Range<Micros>>);
-        let jobs = self.jobs.iter().flat_map(HashMap::values);
-        for job in jobs.filter(|job| self.state.series.any_on_route(&job.series, route)) {
-            sums.add(&job.plain_row());
-            let times = began.get_or_insert(job.started..job.started);
-            *times = times.start.min(job.started)..times.end.max(job.started);
-        }
-        (sums, began)
-    }
 }
 
 impl Evidence {
@@ -60,6 +46,25 @@ impl Evidence {
             None if position < self.log.kept_end() => return Err(LedgerError::NoRecord(position)),
             None => position,
         };
+        let (trial, mut rows) = (self.trial.clone(), BTreeMap::<_, UnitRow>::new());
+        self.visit_jobs(position, |unit_id, job, enrolment, arm| {
+            if job.started < mature_before {
+                rows.entry((unit_id, arm)).or_default().add(&job.row(enrolment, &trial));
+            }
+        })?;
+        let names: Vec<&str> = trial.plan.arms().map(|(name, _)| name).collect();
+        let named = rows.into_iter().filter_map(|((id, arm), row)| {
+            Some(UnitEvidence { id: id.into(), arm: (*names.get(usize::from(arm))?).into(), row })
+        });
+        Ok(named.collect())
+    }
+
+    /// Gives each enrolled job as it stood at `position`, with its unit's id and its arm.
+    pub(super) fn visit_jobs(
+        &mut self,
+        position: u64,
+        mut visit: impl FnMut(CompactString, &Job, &Enrolment, u8),
+    ) -> Result<()> {
         let (trial, mut unit_ids) = (&self.trial, HashMap::<JobKey, CompactString>::default());
         self.log.scan(self.opened_at..position, |_, event| {
             let (assignment, task, user) = match event {
@@ -75,7 +80,6 @@ impl Evidence {
             }
             Ok(())
         })?;
-        let mut rows = BTreeMap::<(CompactString, u8), UnitRow>::new();
         for (key, unit_id) in unit_ids {
             let mut job = Job::default();
             for at in self.index.job_events(key)?.into_iter().take_while(|at| *at < position) {
@@ -84,16 +88,12 @@ impl Evidence {
                     job.apply(&event, at, &|id| (id == trial.id).then_some(trial));
                 }
             }
-            if let Some(enrolment) = job.enrolment(trial.id).filter(|_| job.started < mature_before)
+            if let Some(enrolment) = job.enrolment(trial.id)
                 && let Some(arm) = enrolment.arm
             {
-                rows.entry((unit_id, arm)).or_default().add(&job.row(enrolment, trial));
+                visit(unit_id, &job, enrolment, arm);
             }
         }
-        let names: Vec<&str> = trial.plan.arms().map(|(name, _)| name).collect();
-        let named = rows.into_iter().filter_map(|((id, arm), row)| {
-            Some(UnitEvidence { id: id.into(), arm: (*names.get(usize::from(arm))?).into(), row })
-        });
-        Ok(named.collect())
+        Ok(())
     }
 }

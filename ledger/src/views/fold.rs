@@ -1,4 +1,4 @@
-//! What each event does to the views. Nothing here reads a clock.
+//! What each event does to the views. No figure here depends on a clock.
 
 use std::collections::hash_map::Entry;
 
@@ -8,10 +8,14 @@ use smallvec::SmallVec;
 use super::index::job_events_in;
 use super::job::Job;
 use super::postings::Posting;
+use super::series::GroupBy;
 use super::trial::TrialView;
 use super::{DAY, State, Views};
 use crate::error::Result;
-use crate::{Calibration, Call, Cost, Event, JobKey, Micros, Outcome, Repriced, Subject};
+use crate::{
+    Assignment, Calibration, Call, Cost, ErrorCode, Event, JobKey, Micros, Outcome, Refused,
+    Repriced, Subject,
+};
 
 /// Targets come from clients, so what is kept for each has a limit.
 const MOST_TARGETS: usize = 10_000;
@@ -41,6 +45,12 @@ impl State {
         self.trials.values_mut().for_each(|trial| trial.count_unmatched(position, change));
     }
 
+    fn observe_arm(&mut self, assignment: Assignment, job: JobKey, event: &Event) {
+        if let Some((trial, arm)) = self.trials.get_mut(&assignment.trial).zip(assignment.arm) {
+            trial.observe(arm, job, event);
+        }
+    }
+
     fn note_unsettled(&mut self, call: &Call, cost: Cost, position: u64, change: i64) {
         let is_unsettled = cost.lacks_only_a_price() || cost.lacks_an_estimate();
         let has_room = || self.unsettled.len() < MOST_TARGETS;
@@ -67,6 +77,13 @@ impl Views {
             Event::Outcome(outcome) => self.apply_outcome(event, outcome, position)?,
             Event::Capped(capped) => {
                 self.update_job(JobKey::of(&capped.task), event, position, capped.at)?;
+            }
+            Event::Graded(it) => self.update_job(JobKey::of(&it.task), event, position, it.at)?,
+            Event::Labelled(it) => self.update_job(JobKey::of(&it.task), event, position, it.at)?,
+            Event::ErrorCode(ErrorCode { task, assignment, at, .. })
+            | Event::Refused(Refused { task, assignment, at, .. }) => {
+                self.update_job(JobKey::of(task), event, position, *at)?;
+                self.state.observe_arm(*assignment, JobKey::of(task), event);
             }
             Event::Repriced(repriced) => self.apply_repricing(event, repriced, position)?,
             Event::TrialOpened(trial) => {
@@ -96,11 +113,13 @@ impl Views {
         self.postings.push(Posting::new(call, series, first_in));
         self.index.add_id(call.id.short(), position);
         let adopted = job.shares.as_mut().map(|it| it.take_adopted()).unwrap_or_default();
-        if let Some(assignment) = call.assignment.filter(|_| !call.is_fallback)
-            && let (Some(trial), Some(arm)) =
-                (state.trials.get_mut(&assignment.trial), assignment.arm)
+        if let Some(route) =
+            call.route.as_ref().filter(|_| first_in & 1 << GroupBy::Route as u8 != 0)
         {
-            trial.observe_call(arm, key, call);
+            state.route_history.add(route, job.started, &job.plain_row());
+        }
+        if let Some(assignment) = call.assignment.filter(|_| !call.is_fallback) {
+            state.observe_arm(assignment, key, event);
         }
         if let Some(name) = &call.key {
             let spend = state.keys.entry(name.clone()).or_default();
@@ -222,9 +241,13 @@ impl Views {
         let rows_before: SmallVec<[Option<UnitRow>; 2]> = (job.enrolments.iter())
             .map(|it| state.trials.get(&it.trial).map(|view| job.row(it, &view.trial)))
             .collect();
-        let was_unmatched = job.unmatched_since();
+        let (was_unmatched, was_unserved) = (job.unmatched_since(), job.went_unserved());
+        let plain_before = job.plain_row();
         job.apply(event, position, &|id| state.trials.get(&id).map(|view| &view.trial));
         state.costliest.note(key, job, event);
+        for route in state.series.routes(&job.series) {
+            state.route_history.replace(route, job.started, &plain_before, &job.plain_row());
+        }
         match (was_unmatched, job.unmatched_since()) {
             (None, Some(since)) => state.count_unmatched(since, 1),
             (Some(since), None) => state.count_unmatched(since, -1),
@@ -232,10 +255,15 @@ impl Views {
         }
         for (nth, enrolment) in job.enrolments.iter().enumerate() {
             let Some(view) = state.trials.get_mut(&enrolment.trial) else { continue };
-            view.mature(at.min(self.horizon.until));
-            view.update(job, enrolment, rows_before.get(nth).and_then(Option::as_ref));
+            view.mature_by_event(at.min(self.horizon.until));
+            view.update(
+                job,
+                enrolment,
+                rows_before.get(nth).and_then(Option::as_ref),
+                was_unserved,
+            );
             if enrolment.is_drawn && enrolment.arm.is_some() {
-                view.audits.follow(key, job, event);
+                view.audits.follow(key, job, &view.trial, event);
             }
             if enrolment.arm.is_some() && view.follow_spend(key, job) {
                 let spent = job.for_limits;

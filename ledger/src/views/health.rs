@@ -1,11 +1,12 @@
 //! How each arm's own target answers calls: errors and latency, with no need for outcomes.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Call, Ending, JobKey, Micros};
+use crate::{Call, Ending, ErrorCode, JobKey, Micros, Refused};
 
 const RECENT_JOBS: usize = 40;
 const FEWEST_FAILURES: u64 = 10;
@@ -22,6 +23,33 @@ pub struct ArmHealth {
     pub latency_p95_ms: Option<f64>,
     /// The median wait for a stream's first event.
     pub first_token_median_ms: Option<f64>,
+    /// Requests that a candidate refused and another target accepted, or that none could be sent.
+    #[serde(default)]
+    pub refused_requests: u64,
+    /// Its latest failed call.
+    #[serde(default)]
+    pub last_error: Option<LastError>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct LastError {
+    /// The provider's HTTP status; null if no reply began.
+    pub status: Option<u16>,
+    /// The provider's own name for the error, where a candidate's reply gave one.
+    pub code: Option<String>,
+}
+
+impl fmt::Display for LastError {
+    /// Such as ``status 400 and the error code `unsupported_value` ``.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.status {
+            None => f.write_str("no reply from the provider")?,
+            Some(status @ ..300) => write!(f, "a reply that broke off after status {status}")?,
+            Some(status) => write!(f, "status {status}")?,
+        }
+        self.code.iter().try_for_each(|code| write!(f, " and the error code `{code}`"))
+    }
 }
 
 /// A candidate's latest jobs, and how many of them had a failed call.
@@ -54,6 +82,8 @@ impl Latencies {
 struct Arm {
     calls: u64,
     errors: u64,
+    refused: u64,
+    last_error: Option<LastError>,
     whole: Latencies,
     first_token: Latencies,
     /// One entry for each job, so that a single job that keeps retrying cannot condemn an arm.
@@ -77,7 +107,9 @@ impl Health {
         Self(vec![Arm::default(); arms])
     }
 
-    pub(super) fn observe(&mut self, place: usize, job: JobKey, call: &Call) {
+    /// Where `awaits_control`, a refusal counts against a candidate only once a [`Refused`] says
+    /// that the request was not to blame.
+    pub(super) fn observe(&mut self, place: usize, job: JobKey, call: &Call, awaits_control: bool) {
         let Some(arm) = self.0.get_mut(place) else { return };
         arm.calls += 1;
         arm.errors += u64::from(call.failed());
@@ -88,12 +120,34 @@ impl Health {
                 .into_iter()
                 .for_each(|it| arm.first_token.add(it));
         }
+        if call.failed() && arm.last_error.as_ref().is_none_or(|it| it.status != call.status) {
+            arm.last_error = Some(LastError { status: call.status, code: None });
+        }
+        let is_refusal = call.status.is_some_and(|status| Call::REFUSALS.contains(&status));
+        let is_undecided = awaits_control && place > 0 && is_refusal;
+        self.note_job(place, job, call.ended(), call.failed() && !is_undecided);
+    }
+
+    pub(super) fn observe_code(&mut self, place: usize, error: &ErrorCode) {
+        let Some(arm) = self.0.get_mut(place) else { return };
+        arm.last_error =
+            Some(LastError { status: error.status, code: Some(error.code.to_string()) });
+    }
+
+    pub(super) fn observe_refusal(&mut self, place: usize, job: JobKey, refused: &Refused) {
+        let Some(arm) = self.0.get_mut(place) else { return };
+        arm.refused += 1;
+        self.note_job(place, job, refused.at, true);
+    }
+
+    fn note_job(&mut self, place: usize, job: JobKey, at: Micros, has_failed: bool) {
+        let Some(arm) = self.0.get_mut(place) else { return };
         match arm.recent.iter_mut().find(|(earlier, ..)| *earlier == job.short()) {
-            Some((_, _, failed)) => *failed |= call.failed(),
-            None => arm.recent.push_front((job.short(), call.ended(), call.failed())),
+            Some((_, _, failed)) => *failed |= has_failed,
+            None => arm.recent.push_front((job.short(), at, has_failed)),
         }
         arm.recent.truncate(RECENT_JOBS);
-        if place > 0 && call.failed() && arm.failing.is_none() {
+        if place > 0 && has_failed && arm.failing.is_none() {
             self.0[place].failing = self.plainly_failing(&self.0[place]);
         }
     }
@@ -124,6 +178,8 @@ impl Health {
             latency_median_ms: arm.whole.millis(0.5),
             latency_p95_ms: arm.whole.millis(0.95),
             first_token_median_ms: arm.first_token.millis(0.5),
+            refused_requests: arm.refused,
+            last_error: arm.last_error.clone(),
         };
         self.0.iter().map(figures).collect()
     }

@@ -2,13 +2,16 @@
 
 use compact_str::CompactString;
 use holdgate_economics::Reported;
-use holdgate_holdout::plan::OutcomeSource;
 use holdgate_holdout::{Score, UnitRow};
 use holdgate_pricing::Usd;
 use smallvec::SmallVec;
 
+use super::left_out::Exclusion;
+use super::reports::Reports;
 use super::shares::Shares;
-use crate::{Assignment, Call, Cost, Event, JobKey, Micros, Outcome, Source, Trial, TrialKind};
+use crate::{
+    AnsweredBy, Assignment, Call, Cost, Event, JobKey, Micros, Outcome, Source, Trial, TrialKind,
+};
 
 /// Finds a trial by its id.
 pub(super) type Trials<'a> = &'a dyn Fn(u32) -> Option<&'a Trial>;
@@ -25,10 +28,11 @@ pub(super) struct Job {
     pub(super) unpriced_calls: u32,
     estimated_calls: u32,
     fell_back: bool,
+    has_unfailed_call: bool,
     pub(super) enrolments: SmallVec<[Enrolment; 1]>,
     /// The spend series it has been counted in.
     pub(super) series: SmallVec<[u32; 4]>,
-    reports: Option<Box<Reports>>,
+    pub(super) reports: Option<Box<Reports>>,
     /// `None` until a call names an agent or a stratum, or a charge comes.
     pub(super) shares: Option<Box<Shares>>,
 }
@@ -38,20 +42,35 @@ pub(super) struct Enrolment {
     pub(super) trial: u32,
     /// `None` for a job that was left out. Its first call in the trial settles that for good.
     pub(super) arm: Option<u8>,
+    /// Why it was left out, if it was.
+    pub(super) exclusion: Option<Exclusion>,
     /// The hash of the user's id, where users are the units.
     pub(super) user: u64,
     capped: bool,
+    /// Whether control had to answer a request that the job's candidate refused.
+    was_rescued: bool,
     /// Whether the plan's audit drew it.
     pub(super) is_drawn: bool,
     /// The outcome it had when its window closed.
     score: Option<Score>,
 }
 
-#[derive(Clone, Debug)]
-struct Reports {
-    first_position: u64,
-    /// The latest from each source that has any.
-    latest: Vec<Outcome>,
+impl Enrolment {
+    /// The score that the method gives the job, whatever outcome is reported.
+    pub(super) fn fixed_score(&self) -> Option<Score> {
+        // One cap cuts off more of the dearer arm's jobs, which would flatter a worse candidate.
+        let is_excused = self.capped && self.arm == Some(0);
+        is_excused.then_some(Score::PASS).or(self.was_rescued.then_some(Score::FAIL))
+    }
+}
+
+/// Who a call or a request for an arm says that its job is.
+#[derive(Clone, Copy)]
+struct Identity<'a> {
+    task: &'a dyn Fn() -> CompactString,
+    has_task: bool,
+    user: Option<&'a CompactString>,
+    agent: Option<&'a str>,
 }
 
 impl Job {
@@ -76,22 +95,23 @@ impl Job {
                 self.shares.iter_mut().for_each(|it| it.withdraw(call));
             }
             Event::Enrolled(it) => {
-                self.begin(
-                    it.at,
-                    Some(it.assignment),
-                    (|| it.task.clone(), it.user.as_ref()),
-                    trials,
-                );
+                let (task, user) = (&|| it.task.clone(), it.user.as_ref());
+                let identity = Identity { task, has_task: true, user, agent: None };
+                self.begin(it.at, Some(it.assignment), identity, trials);
             }
-            Event::Outcome(outcome) => self.add_outcome(outcome, position, trials),
-            Event::Capped(capped) => {
-                let mut enrolments = self.enrolments.iter_mut();
-                if let Some(enrolment) = enrolments.find(|it| it.trial == capped.trial) {
-                    enrolment.capped = true;
-                }
+            Event::Outcome(_) | Event::Graded(_) | Event::Labelled(_) => {
+                self.add_report(event, position, trials);
+            }
+            Event::Capped(capped) => self.mark(capped.trial, |it| it.capped = true),
+            Event::Refused(refused) if refused.answered_by == AnsweredBy::Control => {
+                self.mark(refused.assignment.trial, |it| it.was_rescued = true);
             }
             _ => {}
         }
+    }
+
+    fn mark(&mut self, trial: u32, mark: fn(&mut Enrolment)) {
+        self.enrolments.iter_mut().filter(|it| it.trial == trial).for_each(mark);
     }
 
     fn add_cost(&mut self, cost: Cost) {
@@ -119,12 +139,14 @@ impl Job {
             self.shares.get_or_insert_default().add(call, position);
         }
         if !call.is_charge() {
-            self.begin(
-                call.started,
-                call.assignment,
-                (|| call.task_id(), call.user.as_ref()),
-                trials,
-            );
+            let identity = Identity {
+                task: &|| call.task_id(),
+                has_task: call.task.is_some(),
+                user: call.user.as_ref(),
+                agent: call.agent.as_deref(),
+            };
+            self.begin(call.started, call.assignment, identity, trials);
+            self.has_unfailed_call |= !call.failed();
             self.calls += 1;
             self.fell_back |= call.is_fallback;
         }
@@ -134,12 +156,20 @@ impl Job {
         self.calls > 0 || !self.enrolments.is_empty()
     }
 
+    /// Whether every call failed unbilled. Such a job is free only because nothing was done.
+    pub(super) fn went_unserved(&self) -> bool {
+        self.calls > 0
+            && !self.has_unfailed_call
+            && self.unpriced_calls == 0
+            && self.cost == Usd::ZERO
+    }
+
     /// Notes when the job began, and enrols it on its first assignment in a trial.
     fn begin(
         &mut self,
         at: Micros,
         assignment: Option<Assignment>,
-        (task, user): (impl Fn() -> CompactString, Option<&CompactString>),
+        identity @ Identity { task, user, .. }: Identity<'_>,
         trials: Trials<'_>,
     ) {
         let is_first = !self.has_begun();
@@ -151,38 +181,37 @@ impl Job {
             && let Some(trial) = trials(assignment.trial)
         {
             let in_window = self.outcome_in(trial).filter(|it| it.received <= self.deadline(trial));
+            let arm = assignment.arm.filter(|_| is_first || self.started >= trial.opened);
             self.enrolments.push(Enrolment {
                 trial: trial.id,
-                arm: assignment.arm.filter(|_| is_first || self.started >= trial.opened),
+                arm,
+                exclusion: arm.is_none().then(|| trial.exclusion(assignment, identity)),
                 user: if trial.has_user_units() {
-                    JobKey::of(&trial.unit_id(user, &task)).short()
+                    JobKey::of(&trial.unit_id(user, task)).short()
                 } else {
                     0
                 },
                 capped: false,
+                was_rescued: false,
                 is_drawn: trial.is_audited() && trial.plan.is_audited(task().as_bytes()),
                 score: in_window.map(|outcome| outcome.score),
             });
         }
     }
 
-    fn add_outcome(&mut self, outcome: &Outcome, position: u64, trials: Trials<'_>) {
-        let new = || Box::new(Reports { first_position: position, latest: Vec::with_capacity(1) });
-        let latest = &mut self.reports.get_or_insert_with(new).latest;
-        match latest.iter_mut().find(|earlier| earlier.source == outcome.source) {
-            Some(earlier) if earlier.at > outcome.at => return,
-            Some(earlier) => earlier.clone_from(outcome),
-            None => latest.push(outcome.clone()),
-        }
+    fn add_report(&mut self, event: &Event, position: u64, trials: Trials<'_>) {
+        let reports = self.reports.get_or_insert_with(|| Box::new(Reports::new(position)));
+        let Some(received) = event.job_time().filter(|_| reports.apply(event)) else { return };
         for index in 0..self.enrolments.len() {
             let trial = trials(self.enrolments[index].trial);
-            if let Some(trial) = trial.filter(|trial| outcome.received <= self.deadline(trial)) {
+            if let Some(trial) = trial.filter(|trial| received <= self.deadline(trial)) {
                 self.enrolments[index].score = self.outcome_in(trial).map(|it| it.score);
             }
         }
     }
 
-    fn deadline(&self, trial: &Trial) -> Micros {
+    /// The end of the job's outcome window.
+    pub(super) fn deadline(&self, trial: &Trial) -> Micros {
         self.started.saturating_add(trial.plan.outcome_window.micros())
     }
 
@@ -190,29 +219,17 @@ impl Job {
         self.enrolments.iter().find(|enrolment| enrolment.trial == trial)
     }
 
-    /// The latest outcome of each source.
-    pub(super) fn outcomes(&self) -> &[Outcome] {
-        self.reports.as_ref().map_or(&[], |reports| &reports.latest)
-    }
-
-    /// A person's outcome, then a system's.
-    fn reported(&self) -> impl Iterator<Item = &Outcome> {
-        [Source::Human, Source::System].into_iter().filter_map(|it| self.outcome_from(it))
-    }
-
     pub(super) fn outcome_from(&self, source: Source) -> Option<&Outcome> {
-        self.outcomes().iter().find(|outcome| outcome.source == source)
+        self.reports.as_ref()?.latest_from(source)
     }
 
+    /// A person's outcome, else a system's.
     pub(super) fn outcome(&self) -> Option<&Outcome> {
-        self.reported().next()
+        self.reports.as_ref()?.reported().next()
     }
 
-    fn outcome_in(&self, trial: &Trial) -> Option<&Outcome> {
-        match trial.plan.outcome_source {
-            OutcomeSource::Reported => self.outcome(),
-            OutcomeSource::Judge => self.outcome_from(Source::Judge),
-        }
+    pub(super) fn outcome_in(&self, trial: &Trial) -> Option<&Outcome> {
+        self.reports.as_ref()?.counted_by(&trial.plan)
     }
 
     /// Where its first outcome is, while it has outcomes and no call.
@@ -222,23 +239,20 @@ impl Job {
 
     /// What the job brings to a trial's sums.
     pub(super) fn row(&self, enrolment: &Enrolment, trial: &Trial) -> UnitRow {
-        // One cap cuts off more of the dearer arm's jobs, which would flatter a worse candidate.
-        let is_excused = enrolment.capped && enrolment.arm == Some(0);
-        let score = if is_excused { Some(Score::PASS) } else { enrolment.score };
+        let fixed = enrolment.fixed_score();
         let latest = self.outcome_in(trial).map(|outcome| outcome.score);
         // Like any cost, people's time and losses count even when they are reported late.
         let beyond_spend =
             trial.plan.human_hourly_cost.and_then(|it| Some(self.merged()?.cost(it)));
         let row = UnitRow {
             cost: self.cost + beyond_spend.unwrap_or_default(),
-            late: (!is_excused && latest != enrolment.score).into(),
+            late: (fixed.is_none() && latest != enrolment.score).into(),
             capped: enrolment.capped.into(),
-            ..self.row_scored(score)
+            ..self.row_scored(fixed.or(enrolment.score))
         };
         // An audit comes after the fact, so a person's label is never late.
-        let person =
-            if is_excused { score } else { self.outcome_from(Source::Human).map(|it| it.score) };
-        if enrolment.is_drawn { row.with_audit(person) } else { row }
+        let person = || fixed.or(self.outcome_from(Source::Human).map(|it| it.score));
+        if enrolment.is_drawn { row.with_audit(person()) } else { row }
     }
 
     /// The job apart from any plan.
@@ -263,24 +277,26 @@ impl Job {
         }
     }
 
-    /// The outcome that counts, with the system's details where a person left them out.
     pub(super) fn merged(&self) -> Option<Reported> {
-        let minutes = self.reported().find_map(|it| it.human_minutes).unwrap_or(0.0);
-        Some(Reported {
-            score: self.outcome()?.score,
-            error_flagged: self.reported().find_map(|it| it.error_flagged),
-            confirmed: self.reported().find_map(|it| it.confirmed),
-            value: self.reported().find_map(|it| it.value),
-            human_microminutes: (minutes * 1e6).round() as u64,
-            losses: self.reported().find_map(|it| it.remediation).unwrap_or_default()
-                + self.reported().find_map(|it| it.incident).unwrap_or_default(),
-        })
+        self.reports.as_ref()?.merged()
     }
 }
 
 impl Trial {
     fn is_audited(&self) -> bool {
         self.plan.audit_rate > 0.0 && self.kind == TrialKind::Test
+    }
+
+    /// Why a job whose first call in the trial had this assignment takes no part.
+    fn exclusion(&self, assignment: Assignment, identity: Identity<'_>) -> Exclusion {
+        let has_id =
+            if self.has_user_units() { identity.user.is_some() } else { identity.has_task };
+        match assignment.arm {
+            Some(_) => Exclusion::BegunEarlier,
+            None if !self.plan.covers(identity.agent) => Exclusion::OtherAgent,
+            None if !has_id && !self.plan.enrol_untagged => Exclusion::NoId,
+            None => Exclusion::DroppedArm,
+        }
     }
 
     pub(super) fn has_user_units(&self) -> bool {

@@ -9,7 +9,10 @@ use super::fold::response_hash;
 use super::job::Job;
 use super::{Look, Period, Views};
 use crate::error::Result;
-use crate::{Assignment, Call, CallId, Event, JobKey, LedgerError, Micros, Outcome, Repriced};
+use crate::{
+    Assignment, Call, CallId, Event, Grading, JobKey, LabelState, LedgerError, Micros, Outcome,
+    Repriced,
+};
 
 const MOST_CALLS_LISTED: usize = 10_000;
 
@@ -25,6 +28,38 @@ pub struct JobDetail {
     /// The latest of each source.
     pub outcomes: Vec<Outcome>,
     pub assignments: Vec<Assignment>,
+    /// All of its model calls, listed or not.
+    pub call_count: u64,
+    /// Those that its calls and charges name, in the order in which they came.
+    pub agents: Vec<String>,
+    pub stratum: Option<String>,
+    /// Each built-in judge's latest word on it.
+    pub gradings: Vec<Grading>,
+    pub label: LabelState,
+    /// The trials that enrolled it.
+    pub trials: Vec<JobInTrial>,
+}
+
+/// What decides whether a new outcome for a job counts in a trial.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct JobInTrial {
+    pub trial: u32,
+    pub window_ends: Micros,
+    /// Whether the plan's audit drew it.
+    pub is_drawn: bool,
+    /// The result that the method gives it whatever is reported: a capped control job passes, and
+    /// a job fails whose candidate refused a request that control answered.
+    pub fixed_success: Option<bool>,
+}
+
+/// Keeps the grading of each judge's latest call.
+fn keep_latest(gradings: &mut Vec<Grading>, grading: Grading) {
+    match gradings.iter_mut().find(|earlier| earlier.judge == grading.judge) {
+        Some(earlier) if earlier.call_ended > grading.call_ended => {}
+        Some(earlier) => *earlier = grading,
+        None => gradings.push(grading),
+    }
 }
 
 impl Views {
@@ -74,6 +109,7 @@ impl Views {
     pub fn job(&mut self, task: &str) -> Result<Option<JobDetail>> {
         let (key, mut job) = (JobKey::of(task), Job::default());
         let (mut calls, mut places, mut withdrawn) = (Vec::new(), HashMap::default(), Vec::new());
+        let mut gradings = Vec::new();
         for position in self.index.job_events(&self.store.spans, key)? {
             let (event, _) = self.log.read(position)?;
             self.state.replay(&mut job, key, &event, position);
@@ -88,21 +124,37 @@ impl Views {
                     }
                 }
                 Event::Withdrawn(call) => withdrawn.push(call.id),
+                Event::Graded(it) if it.task == task => keep_latest(&mut gradings, it),
                 _ => {}
             }
         }
         calls.retain(|call| !withdrawn.contains(&call.id));
-        let is_known = !calls.is_empty() || !job.outcomes().is_empty() || job.has_begun();
+        let is_known = !calls.is_empty() || job.reports.is_some() || job.has_begun();
         let assignments =
             job.enrolments.iter().map(|it| Assignment { trial: it.trial, arm: it.arm });
+        let trials = job.enrolments.iter().filter(|it| it.arm.is_some()).filter_map(|it| {
+            Some(JobInTrial {
+                trial: it.trial,
+                window_ends: job.deadline(&self.state.trials.get(&it.trial)?.trial),
+                is_drawn: it.is_drawn,
+                fixed_success: it.fixed_score().map(|score| score.passes()),
+            })
+        });
+        let shares = job.shares.iter().flat_map(|shares| &shares.all);
         Ok(is_known.then(|| JobDetail {
             calls,
             unpriced_calls: job.unpriced_calls.into(),
             cost: job.cost,
             estimate: job.estimate,
             outcome: job.outcome().cloned(),
-            outcomes: job.outcomes().into(),
+            outcomes: job.reports.as_ref().map(|it| it.latest()).unwrap_or_default(),
             assignments: assignments.collect(),
+            call_count: job.calls,
+            agents: shares.filter_map(|share| Some(share.agent.as_ref()?.to_string())).collect(),
+            stratum: job.shares.as_ref().and_then(|it| Some(it.stratum.as_ref()?.to_string())),
+            gradings,
+            label: job.reports.as_ref().map(|it| it.label.clone()).unwrap_or_default(),
+            trials: trials.collect(),
         }))
     }
 
@@ -111,8 +163,13 @@ impl Views {
         self.state.unmatched_outcomes
     }
 
+    /// The trial with the jobs that are mature at `now`, which [`crate::FrozenPlan::steady_now`] gives.
     pub fn look(&mut self, trial: u32, now: Micros) -> Result<Look> {
         let (position, horizon) = (self.position(), self.horizon.until);
+        if self.trial_mut(trial)?.is_ahead_of(now) {
+            let mut evidence = self.evidence(trial)?;
+            self.trial_mut(trial)?.rewind(now, &mut evidence, position)?;
+        }
         let view = self.trial_mut(trial)?;
         view.mature(now.min(horizon));
         if view.has_stale_max {

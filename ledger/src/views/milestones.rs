@@ -21,7 +21,6 @@ pub struct Milestone {
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Milestones {
     passed: Vec<Milestone>,
-    last_size: u64,
 }
 
 impl Milestones {
@@ -30,12 +29,16 @@ impl Milestones {
         let is_audited = trial.plan.audit_rate > 0.0;
         let size_of =
             |arm: &ArmSums| if is_audited { arm.total.audit.audited() } else { arm.units };
-        let size: u64 = sums.iter().map(size_of).sum();
-        let step = (self.last_size / GROWTH_DIVISOR).max(LEAST_STEP);
-        if size >= self.last_size + step && trial.kind == TrialKind::Test && has_gates(sums) {
-            self.last_size = size;
+        let size = |sums: &[ArmSums]| sums.iter().map(size_of).sum::<u64>();
+        let last_size = self.passed.last().map_or(0, |last| size(&last.sums));
+        let step = (last_size / GROWTH_DIVISOR).max(LEAST_STEP);
+        if size(sums) >= last_size + step && trial.kind == TrialKind::Test && has_gates(sums) {
             self.passed.push(Milestone { at, sums: sums.into() });
         }
+    }
+
+    pub(super) fn forget_after(&mut self, now: Micros) {
+        self.passed.retain(|milestone| milestone.at <= now);
     }
 }
 

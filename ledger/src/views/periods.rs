@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::spend::QUARTER;
 use crate::Micros;
 
-/// One arm's jobs, mature or not. The log stores this type.
+/// One arm's jobs, mature or not, less those whose calls all failed unbilled. The log stores this type.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CostSums {
     pub jobs: u64,
@@ -85,13 +85,16 @@ impl Periods {
         began: Micros,
         arm: u8,
         before: Option<&UnitRow>,
-        after: &UnitRow,
+        after: Option<&UnitRow>,
     ) {
+        if before.or(after).is_none() {
+            return;
+        }
         let period = self.0.entry(began.div_euclid(QUARTER)).or_default();
         period.cover((began, began));
         let sums = period.arms.entry(arm).or_default();
         before.into_iter().for_each(|row| sums.combine(&CostSums::of(row), u128::wrapping_sub));
-        sums.combine(&CostSums::of(after), u128::wrapping_add);
+        after.into_iter().for_each(|row| sums.combine(&CostSums::of(row), u128::wrapping_add));
     }
 
     pub(super) fn add(&mut self, quarter: &Period) {

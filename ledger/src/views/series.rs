@@ -28,13 +28,19 @@ pub(super) const GROUPINGS: [GroupBy; 6] =
     [GroupBy::Day, GroupBy::Agent, GroupBy::Model, GroupBy::Provider, GroupBy::Route, GroupBy::Key];
 
 impl Series {
+    /// The judge whose own calls these are.
+    pub(super) fn judge(&self) -> Option<&str> {
+        self.key.as_ref()?.strip_prefix(Call::JUDGES)
+    }
+
     pub(super) fn group(&self, by: GroupBy) -> Option<&str> {
         match by {
             GroupBy::Day => None,
             GroupBy::Agent => self.agent.as_deref(),
             GroupBy::Model => Some(&self.target),
             GroupBy::Provider => self.target.split('/').next(),
-            GroupBy::Route => self.route.as_deref(),
+            // A judge's calls name the route that they grade, but are no part of its traffic.
+            GroupBy::Route => self.route.as_deref().filter(|_| self.judge().is_none()),
             GroupBy::Key => self.key.as_deref(),
         }
     }
@@ -71,8 +77,14 @@ impl SeriesTable {
         })
     }
 
-    pub(super) fn any_on_route(&self, ids: &[u32], route: &str) -> bool {
-        ids.iter().any(|id| self.all[*id as usize].route.as_deref() == Some(route))
+    /// The routes of these series, each once.
+    pub(super) fn routes<'a>(&'a self, ids: &'a [u32]) -> impl Iterator<Item = &'a str> {
+        let route = |id: &u32| self.all[*id as usize].route.as_deref();
+        let firsts = ids
+            .iter()
+            .enumerate()
+            .filter(move |(nth, id)| ids[..*nth].iter().all(|earlier| route(earlier) != route(id)));
+        firsts.filter_map(move |(_, id)| route(id))
     }
 
     /// The call's series, and a bit for each grouping in which it is its job's first. So a job

@@ -118,6 +118,19 @@ impl Views {
         Ok(lines.map(line).collect())
     }
 
+    /// What `judge` spent on grading the jobs of `route`. Format 1 did not store the route of a
+    /// judge's calls, so those count for any route.
+    pub fn judge_spend(&self, judge: &str, route: &str, times: Range<Micros>) -> Result<Totals> {
+        let mut total = Sums::default();
+        for ((_, series), sums) in self.cells(times, false)? {
+            let series = self.state.series.get(series).filter(|it| it.judge() == Some(judge));
+            if series.is_some_and(|it| it.route.as_ref().is_none_or(|own| own == route)) {
+                total.add(&sums);
+            }
+        }
+        Ok(total.totals(GroupBy::Day))
+    }
+
     pub fn spend(&self, times: Range<Micros>, by: Option<GroupBy>) -> Result<Spend> {
         let cells = self.cells(times, by == Some(GroupBy::Day))?;
         let (mut total, mut groups) = (Sums::default(), BTreeMap::<_, Sums>::new());

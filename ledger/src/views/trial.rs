@@ -3,6 +3,7 @@
 //! Jobs wait in buckets by start time, each 1/1024 of the outcome window wide. A bucket joins the
 //! mature sums once its youngest job is a window old.
 
+mod rewind;
 mod roll_up;
 
 use std::collections::BTreeMap;
@@ -16,9 +17,10 @@ use serde::{Deserialize, Serialize};
 use super::audits::AuditQueue;
 use super::health::{ArmHealth, Failing, Health};
 use super::job::{Enrolment, Job};
+use super::left_out::LeftOut;
 use super::milestones::Milestones;
 use super::periods::Periods;
-use crate::{Call, JobKey, Micros, Trial, TrialKind};
+use crate::{Event, JobKey, Micros, Trial, TrialKind};
 
 const BUCKETS_PER_WINDOW: Micros = 1024;
 const MOST_SPENT_OUT: usize = 100_000;
@@ -33,9 +35,12 @@ pub struct Look {
     pub mature_before: Micros,
     pub sums: Vec<ArmSums>,
     pub pending: Vec<u64>,
+    /// The sum of the jobs that are still inside their outcome window.
+    pub pending_totals: Vec<UnitRow>,
     pub health: Vec<ArmHealth>,
     pub failing: Vec<Option<Failing>>,
     pub unenrolled: u64,
+    pub left_out: LeftOut,
     pub unmatched_outcomes: u64,
     /// Served while it was open, on any route: each may have been part of one of its jobs.
     pub unrecorded_calls: u64,
@@ -65,7 +70,7 @@ pub(super) struct TrialView {
     /// Each user's mature jobs.
     users: HashMap<(u8, u64), UnitRow>,
     enrolled: Vec<u64>,
-    unenrolled: u64,
+    left_out: LeftOut,
     unmatched: u64,
     unrecorded_calls: u64,
     health: Health,
@@ -102,7 +107,7 @@ impl TrialView {
             buckets: BTreeMap::new(),
             users: HashMap::default(),
             enrolled: vec![0; arms],
-            unenrolled: 0,
+            left_out: LeftOut::default(),
             unmatched: 0,
             unrecorded_calls: 0,
             health: Health::new(arms),
@@ -138,8 +143,17 @@ impl TrialView {
         }
     }
 
-    pub(super) fn observe_call(&mut self, arm: u8, job: JobKey, call: &Call) {
-        self.health.observe(arm.into(), job, call);
+    /// Notes how an arm's own target answered.
+    pub(super) fn observe(&mut self, arm: u8, job: JobKey, event: &Event) {
+        match event {
+            Event::Call(call) => {
+                let awaits_control = self.trial.kind.sends_refusals_to_control(&self.trial.plan);
+                self.health.observe(arm.into(), job, call, awaits_control);
+            }
+            Event::ErrorCode(error) => self.health.observe_code(arm.into(), error),
+            Event::Refused(refused) => self.health.observe_refusal(arm.into(), job, refused),
+            _ => {}
+        }
     }
 
     /// Whether this trial caps the job's spend.
@@ -147,10 +161,11 @@ impl TrialView {
         let splits =
             self.positions.end == u64::MAX && !matches!(self.trial.kind, TrialKind::Count { .. });
         let Some(cap) = self.trial.plan.max_job_cost.filter(|_| splits) else { return false };
-        if job.cost + job.estimate < cap {
+        // The same amount that admission holds against the cap, so that a restart changes nothing.
+        if job.for_limits < cap {
             self.spent_out.remove(&key);
         } else if self.spent_out.len() < MOST_SPENT_OUT {
-            self.spent_out.insert(key, job.cost + job.estimate);
+            self.spent_out.insert(key, job.for_limits);
         }
         true
     }
@@ -160,9 +175,16 @@ impl TrialView {
     }
 
     /// `before` is the job's row until now; `None` when it has just been enrolled.
-    pub(super) fn update(&mut self, job: &Job, enrolment: &Enrolment, before: Option<&UnitRow>) {
+    pub(super) fn update(
+        &mut self,
+        job: &Job,
+        enrolment: &Enrolment,
+        before: Option<&UnitRow>,
+        was_unserved: bool,
+    ) {
         let Some(arm) = enrolment.arm.filter(|arm| usize::from(*arm) < self.sums.len()) else {
-            self.unenrolled += u64::from(before.is_none());
+            let exclusion = enrolment.exclusion.filter(|_| before.is_none());
+            exclusion.into_iter().for_each(|exclusion| self.left_out.count(exclusion));
             return;
         };
         let (after, place, user) =
@@ -172,25 +194,36 @@ impl TrialView {
             self.enrolled[place] += 1;
             self.users.extend(by_user.then_some((user, UnitRow::default())));
         }
-        self.periods.replace(job.started, arm, before, &after);
+        let served_after = Some(&after).filter(|_| !job.went_unserved());
+        self.periods.replace(job.started, arm, before.filter(|_| !was_unserved), served_after);
         if job.started >= self.mature_before {
-            let (start, arms) = (self.bucket_start(job.started), self.sums.len());
-            let bucket = self.buckets.entry(start).or_insert_with(|| Bucket {
-                jobs: vec![ArmSums::default(); arms],
-                users: BTreeMap::new(),
-                has_stale_max: false,
-            });
-            if by_user {
-                let row = bucket.users.entry(user).or_default();
-                before.into_iter().for_each(|before| row.remove(before));
-                row.add(&after);
-            } else {
-                bucket.has_stale_max |= replace(&mut bucket.jobs[place], before, &after);
-            }
+            self.update_pending(job.started, user, before, &after);
         } else if by_user {
             self.update_user(user, before, &after);
         } else {
             self.has_stale_max |= replace(&mut self.sums[place], before, &after);
+        }
+    }
+
+    fn update_pending(
+        &mut self,
+        started: Micros,
+        user @ (arm, _): (u8, u64),
+        before: Option<&UnitRow>,
+        after: &UnitRow,
+    ) {
+        let (start, arms) = (self.bucket_start(started), self.sums.len());
+        let bucket = self.buckets.entry(start).or_insert_with(|| Bucket {
+            jobs: vec![ArmSums::default(); arms],
+            users: BTreeMap::new(),
+            has_stale_max: false,
+        });
+        if self.trial.has_user_units() {
+            let row = bucket.users.entry(user).or_default();
+            before.into_iter().for_each(|before| row.remove(before));
+            row.add(after);
+        } else {
+            bucket.has_stale_max |= replace(&mut bucket.jobs[usize::from(arm)], before, after);
         }
     }
 
@@ -204,8 +237,20 @@ impl TrialView {
         earlier.is_none()
     }
 
+    /// The jobs that began before this are mature at `now`.
+    fn maturity_bound(&self, now: Micros) -> Micros {
+        self.bucket_start(now.saturating_sub(self.trial.plan.outcome_window.micros()))
+    }
+
+    /// An event's time is the word of some clock, so it matures no job that this machine's own
+    /// steady clock still finds too young.
+    pub(super) fn mature_by_event(&mut self, at: Micros) {
+        let would_advance = self.maturity_bound(at) > self.mature_before;
+        self.mature(if would_advance { at.min(self.trial.plan.steady_now()) } else { at });
+    }
+
     pub(super) fn mature(&mut self, now: Micros) {
-        let bound = self.bucket_start(now.saturating_sub(self.trial.plan.outcome_window.micros()));
+        let bound = self.maturity_bound(now);
         self.mature_before = self.mature_before.max(bound);
         while let Some(entry) = self.buckets.first_entry().filter(|it| *it.key() < bound) {
             let (start, bucket) = entry.remove_entry();
@@ -242,6 +287,15 @@ impl TrialView {
         self.harm = self.monitor.observe(&self.trial.plan.rules(), control, promoted);
     }
 
+    fn pending_totals(&self) -> Vec<UnitRow> {
+        let mut totals = vec![UnitRow::default(); self.sums.len()];
+        for bucket in self.buckets.values() {
+            totals.iter_mut().zip(&bucket.jobs).for_each(|(total, sums)| total.add(&sums.total));
+            bucket.users.iter().for_each(|((arm, _), row)| totals[usize::from(*arm)].add(row));
+        }
+        totals
+    }
+
     pub(super) fn look(&self, at: Micros, position: u64) -> Look {
         let pending = self.enrolled.iter().zip(&self.sums);
         Look {
@@ -250,9 +304,11 @@ impl TrialView {
             mature_before: self.mature_before,
             sums: self.sums.clone(),
             pending: pending.map(|(all, mature)| all.saturating_sub(mature.units)).collect(),
+            pending_totals: self.pending_totals(),
             health: self.health.figures(),
             failing: self.health.failing(),
-            unenrolled: self.unenrolled,
+            unenrolled: self.left_out.total(),
+            left_out: self.left_out,
             unmatched_outcomes: self.unmatched,
             unrecorded_calls: self.unrecorded_calls,
             harm: self.harm.clone(),

@@ -146,6 +146,10 @@ fn the_sample_holds_every_kind_of_event_and_cost() {
                 TrialRollUp::UnmatchedOutcomes(_) => 16,
                 TrialRollUp::Watched { .. } => 17,
             },
+            Event::Graded(_) => 18,
+            Event::Labelled(_) => 19,
+            Event::ErrorCode(_) => 20,
+            Event::Refused(_) => 21,
         });
     }
     assert_eq!((events, costs), ((0..=17).collect(), (0..=5).collect()));

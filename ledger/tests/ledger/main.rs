@@ -5,11 +5,13 @@ mod database;
 mod events;
 mod figures;
 mod folder;
+mod labels;
 mod mix;
 mod model;
 mod sample;
 
 mod agents;
+mod clock;
 mod damage;
 mod estimates;
 mod export;

@@ -8,11 +8,8 @@ use crate::{Micros, TrialKind, TrialRollUp};
 impl TrialView {
     /// By arm, mature or not.
     pub(in crate::views) fn totals(&self) -> Vec<UnitRow> {
-        let mut totals: Vec<_> = self.sums.iter().map(|sums| sums.total).collect();
-        for bucket in self.buckets.values() {
-            totals.iter_mut().zip(&bucket.jobs).for_each(|(total, sums)| total.add(&sums.total));
-            bucket.users.iter().for_each(|((arm, _), row)| totals[usize::from(*arm)].add(row));
-        }
+        let mut totals = self.pending_totals();
+        totals.iter_mut().zip(&self.sums).for_each(|(total, mature)| total.add(&mature.total));
         totals
     }
 
