@@ -3,7 +3,9 @@
 use axum::Json;
 use axum::extract::State;
 use holdgate_control::{Control, Enrolment};
-use holdgate_ledger::{Call, Cost, Ending, Endpoint, Outcome, Source, timestamp};
+use holdgate_ledger::{
+    Call, Cost, Ending, Endpoint, Grading, GradingResult, Outcome, Source, timestamp,
+};
 use holdgate_pricing::{Unpriced, Usd};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -69,6 +71,9 @@ pub(crate) struct JobView {
     pub(crate) task: String,
     /// The first 10,000.
     pub(crate) calls: Vec<CallView>,
+    /// All of its model calls, listed or not.
+    pub(crate) call_count: u64,
+    pub(crate) agents: Vec<String>,
     /// Tool calls and other charges; the 10,000 include them.
     pub(crate) charges: Vec<ChargeView>,
     /// Known cost only; null if no call has one.
@@ -81,7 +86,32 @@ pub(crate) struct JobView {
     pub(crate) outcome: Option<OutcomeView>,
     /// The latest from each source.
     pub(crate) outcomes: Vec<OutcomeView>,
+    /// Rises whenever a person's or a system's outcome changes. A label may be tied to it.
+    pub(crate) outcome_version: u32,
+    /// What withdraws the person's outcome, if there is one.
+    pub(crate) label_id: Option<String>,
+    /// Where a person's label on this job counts, and where it does not.
+    pub(crate) label_counts: Vec<String>,
+    /// Each built-in judge's latest word on it.
+    pub(crate) gradings: Vec<GradingView>,
     pub(crate) arms: Vec<Enrolment>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct GradingView {
+    judge: String,
+    /// `pass`, `fail` or `call_failed`, or why it gave no label.
+    #[schema(value_type = String)]
+    result: GradingResult,
+    pub(crate) summary: String,
+    at: Timestamp,
+}
+
+impl From<Grading> for GradingView {
+    fn from(Grading { judge, result, at, .. }: Grading) -> Self {
+        let summary = format!("Judge `{judge}` {}.", result.in_words());
+        Self { judge: judge.into(), result, summary, at: timestamp(at) }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -206,7 +236,7 @@ pub(crate) async fn call(State(admin): State<Admin>, Name(text): Name) -> Answer
     }
 }
 
-async fn unknown(control: &Control, kind: &str, id: &str) -> ApiError {
+pub(crate) async fn unknown(control: &Control, kind: &str, id: &str) -> ApiError {
     let dropped = control.ledger().read(|views| Ok(views.dropped_before())).await.ok().flatten();
     let why = dropped.map(|at| format!("; retention has dropped those before {}", timestamp(at)));
     ApiError::not_found(format!("there is no {kind} `{id}`{}", why.unwrap_or_default()))
@@ -224,9 +254,14 @@ pub(crate) async fn job(State(admin): State<Admin>, Name(task): Name) -> Answer<
 }
 
 pub(crate) async fn find_job(control: &Control, task: String) -> Result<Option<JobView>, ApiError> {
-    let wanted = task.clone();
-    let job = control.ledger().read(move |views| views.job(&wanted)).await?;
-    let Some(job) = job else { return Ok(None) };
+    let read = control.ledger().read(move |views| {
+        // A pasted id often has spaces around it. Only format 1 stored ids that have their own.
+        let is_as_stored = task.trim() == task || views.job(&task)?.is_some();
+        let task = if is_as_stored { task } else { task.trim().into() };
+        Ok(views.job(&task)?.map(|job| (task, job)))
+    });
+    let Some((task, job)) = read.await? else { return Ok(None) };
+    let label_counts = control.where_a_label_counts(&task, &job);
     let is_priced = job.cost > Usd::ZERO
         || job.calls.iter().any(|call| !call.is_charge() && call.cost.known().is_some());
     let (charges, calls): (Vec<_>, Vec<_>) = job.calls.into_iter().partition(Call::is_charge);
@@ -234,6 +269,12 @@ pub(crate) async fn find_job(control: &Control, task: String) -> Result<Option<J
         task,
         charges: charges.into_iter().map(Into::into).collect(),
         calls: calls.into_iter().map(|call| CallView::new(call, control)).collect(),
+        call_count: job.call_count,
+        agents: job.agents,
+        outcome_version: job.label.version,
+        label_id: job.label.current.map(|id| id.to_string()),
+        label_counts,
+        gradings: job.gradings.into_iter().map(Into::into).collect(),
         cost_usd: is_priced.then_some(job.cost),
         unpriced_calls: job.unpriced_calls,
         estimate_usd: job.estimate,

@@ -12,15 +12,19 @@ mod frame;
 mod inline;
 mod job;
 mod jobs;
+mod labellers;
 mod login;
 mod new_experiment;
 mod overview;
 mod routes;
 mod table;
+mod unknown;
 
 use axum::routing::{get, post};
 use axum::{Router, middleware};
 
+pub(crate) use self::labellers::Labellers;
+pub(crate) use self::unknown::unknown_path;
 use crate::Admin;
 
 pub(crate) fn router(admin: &Admin) -> Router<Admin> {

@@ -1,6 +1,6 @@
 //! The one shape of every error.
 
-use axum::http::header::WWW_AUTHENTICATE;
+use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
@@ -50,6 +50,10 @@ impl ApiError {
         Self::new(StatusCode::NOT_FOUND, message)
     }
 
+    pub(crate) fn status(&self) -> StatusCode {
+        self.status
+    }
+
     fn code(&self) -> &'static str {
         if let Some(code) = self.code {
             return code;
@@ -62,6 +66,7 @@ impl ApiError {
             StatusCode::CONFLICT => "wrong_state",
             StatusCode::PAYLOAD_TOO_LARGE => "request_too_large",
             StatusCode::UNPROCESSABLE_ENTITY => "bad_value",
+            StatusCode::TOO_MANY_REQUESTS => "too_many_guesses",
             StatusCode::SERVICE_UNAVAILABLE => "ledger_unavailable",
             _ => "invalid_request",
         }
@@ -75,6 +80,9 @@ impl IntoResponse for ApiError {
         let mut response = (self.status, explanation, Json(ErrorBody { error })).into_response();
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        if self.status == StatusCode::TOO_MANY_REQUESTS {
+            response.headers_mut().insert(RETRY_AFTER, crate::guesses::PERIOD.as_secs().into());
         }
         response
     }
@@ -105,7 +113,7 @@ impl From<LedgerError> for ApiError {
     }
 }
 
-pub(crate) async fn unknown_path() -> ApiError {
+pub(crate) fn unknown_path() -> ApiError {
     ApiError::not_found(
         "this is holdgate's admin listener, and it has no such path; /api/openapi.json lists them",
     )

@@ -3,7 +3,9 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use holdgate_control::{ExperimentView, Forecast, Progress, Promotion, Question, VerdictReport};
+use holdgate_control::{
+    Expected, ExperimentView, Forecast, ForecastRequest, Progress, PromoteRequest, VerdictReport,
+};
 use holdgate_holdout::plan::PlanSpec;
 use holdgate_holdout::record::Record;
 use serde::Deserialize;
@@ -17,6 +19,8 @@ use crate::input::{Body, Name, Params, typed};
 #[derive(Deserialize, ToSchema)]
 pub(crate) struct NewExperiment {
     name: String,
+    /// Refuse unless the route is at this revision.
+    if_revision: Option<u32>,
     // Read in a second step, as a flattened struct would not refuse unknown keys.
     #[serde(flatten)]
     #[schema(value_type = PlanSpec)]
@@ -24,13 +28,13 @@ pub(crate) struct NewExperiment {
 }
 
 /// How many units and days a test needs.
-#[utoipa::path(get, path = "/api/plan", params(Question),
+#[utoipa::path(get, path = "/api/plan", params(ForecastRequest),
     responses((status = 200, body = Forecast), (status = "4XX", body = ErrorBody)))]
 pub(crate) async fn plan(
     State(admin): State<Admin>,
-    Params(question): Params<Question>,
+    Params(request): Params<ForecastRequest>,
 ) -> Answer<Forecast> {
-    Ok(Json(admin.control.forecast(&question).await?))
+    Ok(Json(admin.control.forecast(request).await?))
 }
 
 /// All experiments, ended ones too, oldest first.
@@ -45,10 +49,10 @@ pub(crate) async fn list(State(admin): State<Admin>) -> Answer<Vec<ExperimentVie
     responses((status = 201, body = ExperimentView), (status = "4XX", body = ErrorBody)))]
 pub(crate) async fn start(
     State(admin): State<Admin>,
-    Body(NewExperiment { name, plan }): Body<NewExperiment>,
+    Body(NewExperiment { name, if_revision, plan }): Body<NewExperiment>,
 ) -> Result<(StatusCode, Json<ExperimentView>), ApiError> {
     let spec: PlanSpec = typed(plan.into())?;
-    Ok((StatusCode::CREATED, Json(admin.control.start(&name, &spec).await?)))
+    Ok((StatusCode::CREATED, Json(admin.control.start_if(&name, &spec, if_revision).await?)))
 }
 
 /// An experiment's plan, state and history.
@@ -80,21 +84,26 @@ pub(crate) async fn record(State(admin): State<Admin>, Name(name): Name) -> Answ
     Ok(Json(admin.control.record(&name).await?))
 }
 
-/// Makes the winner the route's target.
+/// Makes the winner the target of the agents that the test saw.
 #[utoipa::path(post, path = "/api/experiments/{name}/promote", params(("name" = String, Path)),
-    request_body = Option<Promotion>,
+    request_body = Option<PromoteRequest>,
     responses((status = 200, body = ExperimentView), (status = "4XX", body = ErrorBody)))]
 pub(crate) async fn promote(
     State(admin): State<Admin>,
     Name(name): Name,
-    Body(request): Body<Promotion>,
+    Body(request): Body<PromoteRequest>,
 ) -> Answer<ExperimentView> {
-    Ok(Json(admin.control.promote(&name, &request).await?))
+    Ok(Json(admin.control.promote(&name, request).await?))
 }
 
 /// Ends the test, or after a promotion the retained share.
 #[utoipa::path(post, path = "/api/experiments/{name}/stop", params(("name" = String, Path)),
+    request_body = Option<Expected>,
     responses((status = 200, body = ExperimentView), (status = "4XX", body = ErrorBody)))]
-pub(crate) async fn stop(State(admin): State<Admin>, Name(name): Name) -> Answer<ExperimentView> {
-    Ok(Json(admin.control.stop(&name).await?))
+pub(crate) async fn stop(
+    State(admin): State<Admin>,
+    Name(name): Name,
+    Body(expected): Body<Expected>,
+) -> Answer<ExperimentView> {
+    Ok(Json(admin.control.stop_if(&name, expected).await?))
 }

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 
 use crate::Admin;
 use crate::error::ApiError;
+use crate::guesses::{Counting, Guesses, Peer};
 use crate::session::Session;
 
 const CSRF_HEADER: &str = "x-holdgate-csrf";
@@ -31,10 +32,12 @@ impl Visitor {
         Some(Self { may_change, session: None })
     }
 
-    fn identify(head: &Parts, server: &Server) -> Result<Self, ApiError> {
-        let presented = head.headers.get(AUTHORIZATION);
-        let by_header =
-            presented.and_then(|it| Self::with_token(KeyDigest::presented(it.as_bytes()), server));
+    fn identify(head: &Parts, server: &Server, guesses: &Guesses) -> Result<Self, ApiError> {
+        let presented = head.headers.get(AUTHORIZATION).map(|it| {
+            let guess = (Peer::of(&head.extensions), KeyDigest::presented(it.as_bytes()));
+            guesses.try_token(guess, Counting::DistinctTokens, |it| Self::with_token(it, server))
+        });
+        let by_header = presented.transpose()?.flatten();
         let by_cookie = || {
             tokens(server).find_map(|(token, may_change)| {
                 let session = Session::resume(&head.headers, token, Timestamp::now())?;
@@ -50,9 +53,10 @@ impl Visitor {
     }
 
     /// Pages change nothing, so a link from another site may open one.
-    pub(crate) fn of_page(head: &Parts, server: &Server) -> Result<Self, ApiError> {
+    pub(crate) fn of_page(head: &Parts, admin: &Admin) -> Result<Self, ApiError> {
+        let server = &admin.control.settings().server;
         match server.admin_token {
-            Some(_) => Self::identify(head, server),
+            Some(_) => Self::identify(head, server, &admin.wrong_bearers),
             None if server.admin.ip().is_loopback() && names_another_machine(head) => {
                 Err(foreign_origin())
             }
@@ -60,9 +64,10 @@ impl Visitor {
         }
     }
 
-    fn of_api(head: &Parts, server: &Server) -> Result<Self, ApiError> {
+    fn of_api(head: &Parts, admin: &Admin) -> Result<Self, ApiError> {
+        let server = &admin.control.settings().server;
         match server.admin_token {
-            Some(_) => Self::identify(head, server),
+            Some(_) => Self::identify(head, server, &admin.wrong_bearers),
             None if comes_from_a_web_page(head, server.admin.ip().is_loopback()) => {
                 Err(foreign_origin())
             }
@@ -84,7 +89,7 @@ impl Visitor {
 }
 
 /// Each with whether it may change anything.
-fn tokens(server: &Server) -> impl Iterator<Item = (KeyDigest, bool)> {
+pub(crate) fn tokens(server: &Server) -> impl Iterator<Item = (KeyDigest, bool)> {
     let both = [(server.admin_token, true), (server.viewer_token, false)];
     both.into_iter().filter_map(|(token, may_change)| Some((token?, may_change)))
 }
@@ -103,7 +108,7 @@ pub(crate) async fn admit(
     next: Next,
 ) -> Result<Response, ApiError> {
     let (head, body) = request.into_parts();
-    let visitor = Visitor::of_api(&head, &admin.control.settings().server)?;
+    let visitor = Visitor::of_api(&head, &admin)?;
     if !head.method.is_safe() {
         visitor.check_change(&head)?;
     }

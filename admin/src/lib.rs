@@ -10,9 +10,11 @@ mod error;
 mod experiments;
 mod export;
 mod guard;
+mod guesses;
 mod health;
 mod import;
 mod input;
+mod labels;
 mod log;
 mod replicas;
 mod routes;
@@ -23,17 +25,19 @@ use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
-use axum::{Json, Router, middleware};
+use axum::{Extension, Json, Router, middleware};
 use holdgate_control::{Control, TimeStep};
 use holdgate_gateway::{Gateway, Listener};
 use hyper_util::service::TowerToHyperService;
 use tokio::runtime::Handle;
+use tower::Layer;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouterExt};
 use utoipa_axum::routes;
 
 pub use crate::error::{ErrorBody, Problem};
+use crate::guesses::{Guesses, Peer};
 pub use crate::input::parse_time;
 pub use crate::spend::{SpendGroup, SpendReport};
 
@@ -46,6 +50,10 @@ struct Admin {
     gateway: Arc<Gateway>,
     /// Ends in `/v1`.
     gateway_url: Arc<str>,
+    /// Counted apart, so that guesses at the form cannot lock the command line out.
+    wrong_logins: Guesses,
+    wrong_bearers: Guesses,
+    labellers: dashboard::Labellers,
 }
 
 #[derive(OpenApi)]
@@ -64,12 +72,18 @@ pub fn start(
     gateway_url: &str,
 ) -> Listener {
     let listener = Listener::new(Arc::clone(control.routing()), |server| server.admin_tls.clone());
-    let service = TowerToHyperService::new(router(Admin {
+    let router = router(Admin {
         control,
         gateway,
         gateway_url: gateway_url.into(),
+        wrong_logins: Guesses::default(),
+        wrong_bearers: Guesses::default(),
+        labellers: dashboard::Labellers::default(),
+    });
+    tokio::spawn(listener.clone().accept_by_peer(socket, move |peer| {
+        let service = Extension(Peer::at(peer.ip())).layer(router.clone());
+        (Handle::current(), TowerToHyperService::new(service))
     }));
-    tokio::spawn(listener.clone().accept(socket, move || (Handle::current(), service.clone())));
     listener
 }
 
@@ -89,6 +103,7 @@ fn router(admin: Admin) -> Router {
         .routes(routes!(agents::contracts, agents::set_contract, agents::end_contract))
         .routes(routes!(audits::next))
         .routes(routes!(audits::outcomes))
+        .routes(routes!(labels::give, labels::withdraw))
         .routes(routes!(calls::call))
         .routes(routes!(calls::job))
         .routes(routes!(experiments::plan))
@@ -116,7 +131,7 @@ fn router(admin: Admin) -> Router {
     router
         .route("/api/openapi.json", get(async move || Json(document)))
         .merge(dashboard::router(&admin))
-        .fallback(error::unknown_path)
+        .fallback(dashboard::unknown_path)
         .method_not_allowed_fallback(error::wrong_method)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state(admin)

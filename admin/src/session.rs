@@ -17,6 +17,11 @@ pub(crate) struct Session {
     expires: i64,
 }
 
+fn is_a_login(cookie_name: &str) -> bool {
+    let port = cookie_name.strip_prefix(SESSION_COOKIE);
+    port.is_some_and(|port| port.bytes().all(|byte| byte == b'_' || byte.is_ascii_digit()))
+}
+
 impl Session {
     pub(crate) fn begin(token: KeyDigest, now: Timestamp) -> Self {
         Self { token, expires: now.as_second() + LIFETIME_SECONDS }
@@ -24,25 +29,37 @@ impl Session {
 
     /// The unexpired one among the cookies that `token` signed.
     pub(crate) fn resume(headers: &HeaderMap, token: KeyDigest, now: Timestamp) -> Option<Self> {
+        Self::signed_by(headers, token).map(|(_, it)| it).find(|it| it.expires > now.as_second())
+    }
+
+    /// Each with its cookie's name.
+    fn signed_by(headers: &HeaderMap, token: KeyDigest) -> impl Iterator<Item = (&str, Self)> {
         let lines = headers.get_all(COOKIE).into_iter();
-        let mut cookies = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-        cookies.find_map(|cookie| {
-            let value = str::from_utf8(cookie).ok()?.trim().strip_prefix(SESSION_COOKIE)?;
-            let (expires, signature) = value.strip_prefix('=')?.split_once('.')?;
+        let cookies = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+        cookies.filter_map(move |cookie| {
+            let (name, value) = str::from_utf8(cookie).ok()?.trim().split_once('=')?;
+            let (expires, signature) = value.split_once('.').filter(|_| is_a_login(name))?;
             let session = Self { token, expires: expires.parse().ok()? };
-            let is_valid = session.has_signed("session", signature.as_bytes());
-            (is_valid && session.expires > now.as_second()).then_some(session)
+            session.has_signed("session", signature.as_bytes()).then_some((name, session))
         })
     }
 
-    pub(crate) fn cookie(self, is_https: bool) -> String {
+    /// A browser sends a host's cookies to all of its ports, so the name holds the port of `host`.
+    /// Otherwise a login to one holdgate would replace the login to another on the same machine.
+    pub(crate) fn cookie(self, host: Option<&str>, is_https: bool) -> String {
         let (signature, secure) = (self.sign("session"), if is_https { "; Secure" } else { "" });
+        let port = host.and_then(|host| host.rsplit_once(':')?.1.parse::<u16>().ok());
+        let name = port.map_or(SESSION_COOKIE.into(), |port| format!("{SESSION_COOKIE}_{port}"));
         let value = format!("{}.{signature}", self.expires);
-        format!("{SESSION_COOKIE}={value}; Max-Age={LIFETIME_SECONDS}; {ATTRIBUTES}{secure}")
+        format!("{name}={value}; Max-Age={LIFETIME_SECONDS}; {ATTRIBUTES}{secure}")
     }
 
-    pub(crate) fn ending_cookie() -> String {
-        format!("{SESSION_COOKIE}=; Max-Age=0; {ATTRIBUTES}")
+    /// What removes the cookies that `token` signed, and no other holdgate's.
+    pub(crate) fn ending_cookies(
+        headers: &HeaderMap,
+        token: KeyDigest,
+    ) -> impl Iterator<Item = String> {
+        Self::signed_by(headers, token).map(|(name, _)| format!("{name}=; Max-Age=0; {ATTRIBUTES}"))
     }
 
     pub(crate) fn csrf_token(self) -> String {
@@ -75,7 +92,7 @@ mod tests {
     #[test]
     fn a_cookie_holds_for_its_own_token_and_lifetime_only() {
         let (token, at) = (KeyDigest::of("one"), |second| Timestamp::from_second(second).unwrap());
-        let cookie = Session::begin(token, at(0)).cookie(false);
+        let cookie = Session::begin(token, at(0)).cookie(Some("localhost:4001"), false);
         let prolonged = cookie.replacen("=604800.", "=9604800.", 1);
         for (case, cookie, token, second, holds) in [
             ("fresh", &cookie, token, LIFETIME_SECONDS - 1, true),

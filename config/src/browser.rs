@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use http::header::{HOST, HeaderName, ORIGIN};
 use http::request::Parts;
 
-/// Holds the dashboard's login.
+/// The start of the name of each cookie that holds a dashboard's login.
 pub const SESSION_COOKIE: &str = "holdgate_session";
 
 const SEC_FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");

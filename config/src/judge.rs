@@ -40,6 +40,8 @@ pub struct Judge {
     pub rubric: String,
     routes: Vec<String>,
     experiments: Vec<String>,
+    /// The part of its jobs that it grades.
+    pub share: f64,
     sampler: Assigner,
     pub spend_limit: SpendLimit,
     /// How long a job must make no call before it is graded.
@@ -111,6 +113,7 @@ impl RawJudge {
         Ok(Judge {
             name: name.into(),
             sampler: Assigner::new(&format!("{name}/judge"), 0, share, 1),
+            share,
             quiet: timeout(source, &["judges", name, "quiet"], self.quiet, 30)?,
             timeout: timeout(source, &["judges", name, "timeout"], self.timeout, 60)?,
             routes: self.routes,

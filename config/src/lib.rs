@@ -28,7 +28,7 @@ pub use file::{AdminAccess, ConfigFile};
 pub use judge::Judge;
 pub use key::{ClientKey, KeyDigest, RateLimit, SpendLimit};
 pub use provider::{Auth, Provider};
-pub use route::{RouteSettings, TaskFrom};
+pub use route::{FallbackCause, RouteSettings, TaskFrom};
 pub use routing::{Route, Routing, Split, SplitArm, Upstream};
 pub use server::{Durability, LogFormat, Server, WhenLedgerFull};
 pub use settings::Settings;

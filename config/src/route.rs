@@ -10,7 +10,20 @@ pub struct RouteSettings {
     pub model: Target,
     #[serde(default)]
     pub fallbacks: Vec<Target>,
+    /// Further causes for a fallback, beyond a provider's outage or rate limit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fallback_on: Vec<FallbackCause>,
     pub task_from: Option<TaskFrom>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FallbackCause {
+    /// The prompt is too long for the model.
+    ContextLength,
+    /// The provider refused the request with 400, 404 or 422, for whatever reason.
+    BadRequest,
 }
 
 /// Where a job's id is, for a client that cannot add our header.

@@ -10,7 +10,7 @@ use holdgate_pricing::Usd;
 use http::HeaderValue;
 use serde_json::Value;
 
-use crate::{Judge, Provider, Settings, TaskFrom};
+use crate::{FallbackCause, Judge, Provider, Settings, TaskFrom};
 
 #[derive(Debug)]
 pub struct Routing {
@@ -25,20 +25,38 @@ pub struct Routing {
 #[derive(Clone, Debug)]
 pub struct Route {
     pub target: Arc<Upstream>,
+    /// The agents that a promotion has moved to another target, by name.
+    pub agent_targets: HashMap<String, Arc<Upstream>>,
     /// The target that clients were set up for. Their own keys and files belong to its provider.
     pub home: Arc<Upstream>,
     pub fallbacks: Vec<Arc<Upstream>>,
+    pub fallback_on: Vec<FallbackCause>,
     pub judge: Option<Arc<Judge>>,
     pub task_from: Option<TaskFrom>,
+    /// The phase that splits the route, or else that of its latest promotion.
     pub split: Option<Split>,
+    /// The phases of promotions for other agents, newest first. They only count jobs.
+    pub counted: Vec<Split>,
 }
 
 impl Route {
     /// Every target that the route's settings and its experiment name.
     pub fn upstreams(&self) -> impl Iterator<Item = &Arc<Upstream>> {
         let arms = self.split.iter().flat_map(|split| split.arms.iter().flatten());
-        let own = [&self.target, &self.home].into_iter();
+        let own = [&self.target, &self.home].into_iter().chain(self.agent_targets.values());
         own.chain(arms.map(|arm| &arm.upstream)).chain(&self.fallbacks)
+    }
+
+    /// Where the calls of `agent` go, unless a split draws another arm for them.
+    pub fn target_for(&self, agent: Option<&str>) -> &Arc<Upstream> {
+        agent.and_then(|agent| self.agent_targets.get(agent)).unwrap_or(&self.target)
+    }
+
+    /// The phase that the jobs of `agent` belong to.
+    pub fn split_for(&self, agent: Option<&str>) -> Option<&Split> {
+        let target = &self.target_for(agent).target;
+        let mut phases = self.split.iter().chain(&self.counted);
+        phases.find(|split| split.plan.covers(agent) && split.main_arm_on(target).is_some())
     }
 }
 
@@ -52,9 +70,16 @@ pub struct Split {
     pub assigner: Option<Assigner>,
     /// By draw. The first is the route's target; a candidate that lost its traffic is `None`.
     pub arms: Vec<Option<SplitArm>>,
+    /// Whether control answers a request that a candidate refuses.
+    pub sends_refusals_to_control: bool,
 }
 
 impl Split {
+    /// The first arm, if it leads to `target`.
+    pub fn main_arm_on(&self, target: &Target) -> Option<&SplitArm> {
+        self.arms.first()?.as_ref().filter(|arm| arm.upstream.target == *target)
+    }
+
     /// A job's limit, which holds for as long as there are arms to compare.
     pub fn max_job_cost(&self) -> Option<Usd> {
         self.plan.max_job_cost.filter(|_| self.assigner.is_some())

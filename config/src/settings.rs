@@ -180,6 +180,9 @@ impl Settings {
         if !(1..=Target::MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
             return Err(("", "a route's name is 1 to 256 bytes of printable text".into()));
         }
+        if route.fallbacks.is_empty() && !route.fallback_on.is_empty() {
+            return Err(("fallback_on", "`fallback_on` needs `fallbacks` to go to".into()));
+        }
         if route.fallbacks.len() > MAX_FALLBACKS {
             return Err(("fallbacks", "a route has at most 8 fallbacks".into()));
         }

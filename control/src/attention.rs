@@ -5,15 +5,18 @@ use std::cmp::Reverse;
 use holdgate_economics::Grade;
 use holdgate_holdout::Verdict;
 use holdgate_holdout::describe::count;
-use holdgate_ledger::GroupBy;
+use holdgate_ledger::{DAY, GroupBy, now};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::decision::State;
 use crate::error::Result;
-use crate::{Control, ExperimentView, TimeStep, Window};
+use crate::registry::Experiment;
+use crate::{Control, TimeStep, Window};
 
 const DAYS: u32 = 30;
+/// How long a candidate that was dropped for failing stays on the list once its test is over.
+const FAILURE_DAYS: i64 = 7;
 /// Clients name models, so only those with the most calls are listed.
 const MOST_MODELS: usize = 10;
 
@@ -22,6 +25,8 @@ const MOST_MODELS: usize = 10;
 #[serde(rename_all = "snake_case")]
 pub enum ConcernKind {
     LedgerFault,
+    CandidateFailing,
+    CappedJobs,
     ReadyToPromote,
     IncompleteExperiment,
     MissedTerms,
@@ -46,21 +51,12 @@ impl Concern {
     fn new(kind: ConcernKind, subject: Option<&str>, count: Option<u64>, summary: String) -> Self {
         Self { kind, subject: subject.map(Into::into), count, summary }
     }
+}
 
-    fn of_experiment(experiment: &ExperimentView) -> Option<Self> {
-        let (kind, summary) = match (experiment.state, experiment.verdict) {
-            (State::Adopted, _) => (
-                ConcernKind::ReadyToPromote,
-                "Both gates passed. The route stays split until you promote or stop it.".into(),
-            ),
-            (State::Running, Verdict::Incomplete) => (
-                ConcernKind::IncompleteExperiment,
-                "Its data cannot support a verdict until that is repaired.".into(),
-            ),
-            _ => (ConcernKind::SlowExperiment, experiment.warnings.first()?.clone()),
-        };
-        Some(Self::new(kind, Some(&experiment.name), None, summary))
-    }
+fn recent_failures(experiment: &Experiment) -> Vec<String> {
+    let since = if experiment.state.is_testing() { 0 } else { now() - FAILURE_DAYS * DAY };
+    let recent = experiment.failures().filter(|step| step.at.as_microsecond() >= since);
+    recent.map(|step| step.summary.clone()).collect()
 }
 
 impl Control {
@@ -69,7 +65,9 @@ impl Control {
         let fault = self.ledger().fault().or_else(behind);
         let mut concerns =
             Vec::from_iter(fault.map(|it| Concern::new(ConcernKind::LedgerFault, None, None, it)));
-        concerns.extend(self.experiments().await?.iter().filter_map(Concern::of_experiment));
+        for name in self.registry().experiments.keys() {
+            concerns.extend(self.concerns_of_experiment(name).await?);
+        }
         concerns.extend(self.missed_terms().await?);
         let waiting = self.audits(0).await?.waiting;
         concerns.extend((waiting > 0).then(|| {
@@ -78,6 +76,32 @@ impl Control {
         }));
         concerns.extend(self.gaps_in_the_data().await?);
         concerns.sort_by_key(|concern| concern.kind);
+        Ok(concerns)
+    }
+
+    async fn concerns_of_experiment(&self, name: &str) -> Result<Vec<Concern>> {
+        let concern = |kind, summary| Concern::new(kind, Some(name), None, summary);
+        let mut concerns = Vec::new();
+        if self.registry().experiment(name)?.state.is_testing() {
+            let (report, warnings) = (self.verdict(name).await?, self.warnings(name).await);
+            concerns.extend(match (report.state, report.conclusion.verdict) {
+                (State::Adopted, _) => Some(concern(
+                    ConcernKind::ReadyToPromote,
+                    "Both gates passed. The route stays split until you promote or stop it.".into(),
+                )),
+                (State::Running, Verdict::Incomplete) => {
+                    Some(concern(ConcernKind::IncompleteExperiment, report.conclusion.summary))
+                }
+                _ => warnings
+                    .pace
+                    .into_iter()
+                    .next()
+                    .map(|it| concern(ConcernKind::SlowExperiment, it)),
+            });
+            concerns.extend(warnings.cap.map(|it| concern(ConcernKind::CappedJobs, it)));
+        }
+        let failures = recent_failures(self.registry().experiment(name)?);
+        concerns.extend(failures.into_iter().map(|it| concern(ConcernKind::CandidateFailing, it)));
         Ok(concerns)
     }
 

@@ -28,10 +28,15 @@ pub struct AuditItem {
 
 impl Control {
     pub async fn audits(&self, limit: usize) -> Result<Audits> {
+        self.audits_from(0, limit).await
+    }
+
+    /// The jobs stand in a ring, by their [`Judged::key_of`]. These are the next from `key` on.
+    pub async fn audits_from(&self, key: u32, limit: usize) -> Result<Audits> {
         let (registry, mut tasks) = (self.registry(), Vec::new());
         let running = registry.experiments.values().filter(|it| it.state == State::Running);
-        for trial in running.filter(|it| it.plan.audit_rate > 0.0).map(|it| it.test_trial()) {
-            let now = holdgate_ledger::now();
+        for test in running.filter(|it| it.plan.audit_rate > 0.0) {
+            let (trial, now) = (test.test_trial(), test.plan.steady_now());
             tasks.extend(self.ledger().read(move |views| views.waiting_audits(trial, now)).await?);
         }
         for (agent, known) in &registry.agents {
@@ -41,7 +46,7 @@ impl Control {
             }
         }
         let ordered: BTreeSet<_> =
-            tasks.into_iter().map(|task| (Judged::key_of(&task), task)).collect();
+            tasks.into_iter().map(|task| (Judged::key_of(&task).wrapping_sub(key), task)).collect();
         let waiting = ordered.len() as u64;
         let item = |(_, task): (u32, String)| AuditItem { link: self.link_to(&task), task };
         Ok(Audits { waiting, tasks: ordered.into_iter().take(limit).map(item).collect() })

@@ -3,7 +3,9 @@
 
 mod apply;
 mod contract;
+mod expected;
 mod file;
+mod phases;
 mod promote;
 mod review;
 mod rollback;
@@ -13,16 +15,17 @@ mod stop;
 use std::sync::Arc;
 
 use holdgate_config::{Settings, Topic};
-use holdgate_holdout::Target;
-use holdgate_ledger::{Event, Trial, TrialKind, now, timestamp};
+use holdgate_ledger::{Event, now, timestamp};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-pub use self::promote::Promotion;
+pub use self::expected::Expected;
+pub use self::promote::PromoteRequest;
 pub use self::rollback::Rollback;
 use crate::decision::{Announcement, Cause, Decision, Label, Revision, State, Step};
 use crate::error::Result;
 use crate::registry::{Experiment, Registry};
+use crate::traffic::Traffic;
 use crate::webhooks::slack_text;
 
 pub(crate) struct Change {
@@ -31,7 +34,7 @@ pub(crate) struct Change {
     pub(crate) events: Vec<Event>,
     /// Lines for the log, once the change is stored.
     pub(crate) news: Vec<String>,
-    /// Where the file says one thing and the replicas' ledger another.
+    /// What an operator should know before the change is made.
     pub(crate) warnings: Vec<String>,
     label: Label,
     pub(crate) at: Timestamp,
@@ -62,7 +65,16 @@ impl Change {
 
     fn step(&self, state: State, summary: impl Into<String>) -> Step {
         let (at, summary) = (self.at, summary.into());
-        Step { at, state, summary, end_reason: None, arm: None, forced: false, reason: None }
+        Step {
+            at,
+            state,
+            summary,
+            end_reason: None,
+            arm: None,
+            forced: false,
+            all_agents: false,
+            reason: None,
+        }
     }
 
     fn record_step(&mut self, name: &str, step: Step) -> Result<()> {
@@ -75,42 +87,20 @@ impl Change {
         route: &str,
         cause: Cause,
         experiment: Option<&str>,
-        [target, home]: [Target; 2],
+        Traffic { target, agent_targets, home }: Traffic,
     ) -> Result<()> {
         let earlier = self.registry.routes.get(route).map_or(0, |it| it.current.revision.revision);
         let (at, experiment) = (self.at, experiment.map(Into::into));
-        let revision = Revision { revision: earlier + 1, at, cause, target, experiment };
+        let revision =
+            Revision { revision: earlier + 1, at, cause, target, agent_targets, experiment };
         self.decide(Decision::Revised { route: route.into(), revision, home })
     }
 
     /// A revision in which only an experiment's split changes.
     fn revise_split(&mut self, experiment: &Experiment, cause: Cause) -> Result<()> {
         let plan = &experiment.plan;
-        let stand = self.registry.route(&plan.route)?.current.clone();
-        self.revise(&plan.route, cause, Some(&plan.name), [stand.revision.target, stand.home])
-    }
-
-    fn open_phase(&mut self, experiment: &Experiment, kind: TrialKind) -> Result<()> {
-        let (id, plan) = (self.registry.last_trial + 1, experiment.plan.clone());
-        self.close_phase(&plan.route)?;
-        self.decide(Decision::PhaseOpened { experiment: plan.name.clone(), trial: id, kind })?;
-        let opened = self.at.as_microsecond();
-        self.events.push(Event::TrialOpened(Trial { id, kind, plan, opened }));
-        Ok(())
-    }
-
-    fn close_phase(&mut self, route: &str) -> Result<()> {
-        let Some(open) = self.registry.open_on(route) else { return Ok(()) };
-        self.events.extend(open.open_phase().map(|phase| Event::TrialClosed(phase.trial)));
-        self.decide(Decision::PhaseClosed { experiment: open.plan.name.clone() })
-    }
-
-    /// Ends the route's split. Jobs on a promoted target are still counted, for its savings.
-    fn end_split(&mut self, route: &str) -> Result<()> {
-        self.close_phase(route)?;
-        let Some(standing) = self.registry.promotion_on(route).cloned() else { return Ok(()) };
-        let winner = standing.promoted().map_or(0, |arm| arm.place);
-        self.open_phase(&standing, TrialKind::Count { winner })
+        let traffic = Traffic::from(&self.registry.route(&plan.route)?.current);
+        self.revise(&plan.route, cause, Some(&plan.name), traffic)
     }
 
     fn announce(&mut self, topic: Topic, text: &str, data: Value) -> Result<()> {

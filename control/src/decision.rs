@@ -1,6 +1,8 @@
 //! What control writes to the ledger, as JSON. This is a stored format: names never change, and a
 //! new field needs a serde default.
 
+use std::collections::BTreeMap;
+
 use holdgate_config::RouteSettings;
 pub use holdgate_economics::Label;
 use holdgate_economics::{ContractVersion, displayed_as_in_json};
@@ -97,6 +99,10 @@ pub struct Revision {
     pub cause: Cause,
     #[schema(value_type = Value)]
     pub target: Target,
+    /// The agents that a promotion has moved to another target. All others go to `target`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(value_type = BTreeMap<String, Value>)]
+    pub agent_targets: BTreeMap<String, Target>,
     pub experiment: Option<String>,
 }
 
@@ -110,6 +116,8 @@ pub enum Cause {
     Promotion,
     RetainEnded,
     Rollback,
+    /// A target was put back that had been rolled back. A rollback undoes this.
+    Return,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -157,6 +165,9 @@ pub struct Step {
     pub arm: Option<String>,
     /// Whether it was promoted without `adopt`.
     pub forced: bool,
+    /// Whether the promotion also moved agents that the test left out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub all_agents: bool,
     /// As the operator gave it.
     pub reason: Option<String>,
 }
@@ -169,6 +180,8 @@ pub enum Stage {
     Retained,
     /// After promotion, with none.
     Promoted,
+    /// For savings: the jobs of a later experiment, which began from this one's winner.
+    Carried,
 }
 
 impl From<TrialKind> for Stage {

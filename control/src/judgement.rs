@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use holdgate_holdout::{ArmSums, Comparison, Conclusion, Rules, compare, conclude};
-use holdgate_ledger::{ArmHealth, Look, Micros};
+use holdgate_holdout::{ArmSums, Comparison, compare};
+use holdgate_ledger::{ArmHealth, Failing, LeftOut, Look, Micros};
 use serde::{Deserialize, Serialize};
 
 use crate::registry::Experiment;
@@ -16,6 +16,8 @@ pub(crate) struct Judgement {
     pub(crate) min_duration_passed: bool,
     pub(crate) stopped: bool,
     pub(crate) unenrolled: u64,
+    #[serde(default)]
+    pub(crate) left_out: LeftOut,
     pub(crate) unmatched_outcomes: u64,
     pub(crate) unrecorded_calls: u64,
     pub(crate) control: Arm,
@@ -26,7 +28,14 @@ pub(crate) struct Judgement {
 pub(crate) struct Arm {
     pub(crate) sums: ArmSums,
     pub(crate) pending: u64,
+    /// The outcomes, and the audit's labels, of the jobs that are still inside their window.
+    #[serde(default)]
+    pub(crate) pending_outcomes: u64,
+    #[serde(default)]
+    pub(crate) pending_labels: u64,
     pub(crate) health: ArmHealth,
+    #[serde(default)]
+    pub(crate) failing: Option<Failing>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,10 +46,14 @@ pub(crate) struct Candidate {
 
 impl Arm {
     pub(crate) fn at(look: &Look, place: usize) -> Self {
+        let waiting = look.pending_totals.get(place).copied().unwrap_or_default();
         Self {
             sums: look.sums.get(place).cloned().unwrap_or_default(),
             pending: look.pending.get(place).copied().unwrap_or_default(),
+            pending_outcomes: waiting.outcomes,
+            pending_labels: waiting.audit.audited(),
             health: look.health.get(place).cloned().unwrap_or_default(),
+            failing: look.failing.get(place).copied().flatten(),
         }
     }
 }
@@ -65,6 +78,7 @@ impl Judgement {
             min_duration_passed,
             stopped: false,
             unenrolled: look.unenrolled,
+            left_out: look.left_out,
             unmatched_outcomes: look.unmatched_outcomes,
             unrecorded_calls: look.unrecorded_calls,
             candidates: candidates.collect(),
@@ -86,14 +100,4 @@ impl Judgement {
         }
         Self { stopped: true, ..self }
     }
-}
-
-/// The verdict from all of an experiment's judgements, oldest first.
-pub(crate) fn conclusion(rules: &Rules, judgements: &[Judgement]) -> Conclusion {
-    let candidates = judgements.iter().flat_map(|judgement| &judgement.candidates);
-    let mut comparisons: Vec<_> =
-        candidates.map(|(name, candidate)| (name.as_str(), &candidate.comparison)).collect();
-    comparisons.sort_by_key(|(name, _)| *name);
-    let control = judgements.last().map(|last| last.control.sums.clone()).unwrap_or_default();
-    conclude(rules, &control, &comparisons)
 }

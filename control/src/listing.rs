@@ -1,8 +1,10 @@
 //! Routes and experiments, as the API shows them.
 
+use std::collections::BTreeMap;
+
 use holdgate_holdout::plan::Plan;
 use holdgate_holdout::{Target, Verdict};
-use holdgate_ledger::{Assignment, TrialKind};
+use holdgate_ledger::Assignment;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -11,7 +13,6 @@ use crate::Control;
 use crate::change::{Change, Rollback};
 use crate::decision::{EndReason, Label, Revision, Stage, State, Step};
 use crate::error::Result;
-use crate::judgement::conclusion;
 use crate::registry::{Experiment, Registry};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -32,7 +33,7 @@ pub struct ExperimentView {
     pub plan: Plan,
     pub plan_digest: String,
     pub history: Vec<Step>,
-    /// Why a running test may not finish in reasonable time, and what to change.
+    /// Why a running test may not finish in reasonable time, or harms its jobs, and what to change.
     pub warnings: Vec<String>,
 }
 
@@ -41,6 +42,13 @@ pub struct RouteView {
     pub name: String,
     #[schema(value_type = Value)]
     pub target: Target,
+    /// The agents that a promotion has moved to another target. All others go to `target`.
+    #[serde(default)]
+    #[schema(value_type = BTreeMap<String, Value>)]
+    pub agent_targets: BTreeMap<String, Target>,
+    /// Where its calls go now, in a sentence.
+    #[serde(default)]
+    pub serving: String,
     pub revision: u32,
     /// The experiment that splits it.
     pub experiment: Option<String>,
@@ -56,6 +64,18 @@ pub struct RolledBack {
     pub replicated: bool,
     /// Which replicas may not have heard, and why.
     pub warning: Option<String>,
+    /// What else it did, such as ending a test or putting back a target that was rolled back.
+    #[serde(default)]
+    pub notices: Vec<String>,
+}
+
+/// What a rollback would do.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RollbackPreview {
+    /// The revision that it would make.
+    pub revision: Revision,
+    pub notices: Vec<String>,
 }
 
 /// A job's or a call's place in an experiment.
@@ -77,27 +97,31 @@ impl Experiment {
 impl RouteView {
     fn new(registry: &Registry, name: &str) -> Result<Self> {
         let state = registry.route(name)?;
-        let splits = |it: &&Experiment| {
-            !matches!(it.open_phase().map(|phase| phase.kind), Some(TrialKind::Count { .. }))
-        };
-        let stands = state.earlier.iter().chain([&state.current]);
         Ok(Self {
             name: name.into(),
             target: state.current.revision.target.clone(),
+            agent_targets: state.current.revision.agent_targets.clone(),
+            serving: registry.describe_traffic(name, &state.current.revision),
             revision: state.current.revision.revision,
-            experiment: registry.open_on(name).filter(splits).map(|it| it.plan.name.clone()),
-            history: stands.map(|stand| stand.revision.clone()).collect(),
+            experiment: registry.splitting_on(name).map(|it| it.plan.name.clone()),
+            history: state.stands().map(|stand| stand.revision.clone()).collect(),
         })
     }
 }
 
 impl RolledBack {
-    pub(crate) fn new(registry: &Registry, route: &str, changed: bool) -> Result<Self> {
+    pub(crate) fn new(
+        registry: &Registry,
+        route: &str,
+        changed: bool,
+        notices: Vec<String>,
+    ) -> Result<Self> {
         Ok(Self {
             route: RouteView::new(registry, route)?,
             changed,
             replicated: true,
             warning: None,
+            notices,
         })
     }
 }
@@ -122,12 +146,22 @@ impl Control {
 
     /// Where a plain rollback would lead, if it would change anything.
     pub fn rollback_target(&self, route: &str) -> Result<Option<Target>> {
+        Ok(self.preview_rollback(route, None)?.map(|preview| preview.revision.target))
+    }
+
+    /// `None` where a rollback, plain or `to` a revision, would change nothing.
+    pub fn preview_rollback(
+        &self,
+        route: &str,
+        to: Option<u32>,
+    ) -> Result<Option<RollbackPreview>> {
         if !self.serves(route) {
             return Ok(None);
         }
         let mut draft = Change::new(self.registry(), self.settings(), self.label);
-        let changes = draft.roll_back(route, Rollback::default(), None)?;
-        Ok(changes.then_some(RouteView::new(&draft.registry, route)?.target))
+        let changes = draft.roll_back(route, Rollback { to, if_revision: None }, None)?;
+        let revision = draft.registry.route(route)?.current.revision.clone();
+        Ok(changes.then_some(RollbackPreview { revision, notices: draft.warnings }))
     }
 
     /// Oldest first.
@@ -148,7 +182,7 @@ impl Control {
                 let (reviewed, look) = self.review(name).await?;
                 registry = reviewed;
                 let experiment = registry.experiment(name)?;
-                conclusion(&experiment.plan.rules(), &experiment.judgements_at(&look))
+                experiment.conclude(&experiment.judgements_at(&look))
             }
         };
         let experiment = registry.experiment(name)?;
@@ -166,7 +200,7 @@ impl Control {
             plan: Plan::clone(&experiment.plan),
             plan_digest: experiment.digest(),
             history: experiment.history.clone(),
-            warnings: self.warnings(name).await,
+            warnings: self.warnings(name).await.into_sentences(),
         })
     }
 

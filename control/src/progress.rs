@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use holdgate_holdout::{ArmSums, Comparison, CostGate, QualityGate, compare};
+use holdgate_holdout::{ArmSums, Comparison, CostGate, QualityGate, Reason, Rules, compare, size};
 use holdgate_ledger::{Micros, Milestone, timestamp};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use crate::Control;
 use crate::decision::Label;
 use crate::error::Result;
-use crate::judgement::Judgement;
+use crate::judgement::{Arm, Judgement};
 use crate::registry::Experiment;
 
 const SECOND: f64 = 1e6;
@@ -30,7 +30,7 @@ pub struct CandidateProgress {
     pub pending: u64,
     pub more_units: Option<u64>,
     pub max_units: u64,
-    /// An estimate, at the pace since the start. Null once decided, or while that is unknown.
+    /// An estimate, at the pace since the start. Null once decided, and while no outcome counts.
     pub seconds_left: Option<u64>,
     /// Oldest first. The last holds the verdict's own figures.
     pub looks: Vec<GatesAt>,
@@ -92,8 +92,8 @@ impl CandidateProgress {
             let arms = [it.sums.first()?, it.sums.get(place)?];
             Some(GatesAt::new(it.at, arms, &compare(&rules, arms[0], arms[1], true)))
         });
-        let size = |it: &GatesAt| (it.units, it.labels);
-        let mut looks: Vec<_> = earlier.take_while(|it| size(it) < size(&latest)).collect();
+        let extent = |it: &GatesAt| (it.units, it.labels);
+        let mut looks: Vec<_> = earlier.take_while(|it| extent(it) < extent(&latest)).collect();
         let (units, pending) = (latest.units, control.pending + candidate.arm.pending);
         looks.push(latest);
         let more_units = comparison.more_units.filter(|_| experiment.result(name).is_none());
@@ -103,11 +103,28 @@ impl CandidateProgress {
             more_units,
             max_units: comparison.max_units,
             seconds_left: more_units.and_then(|more| {
-                seconds_left(experiment, judgement.at, units + pending, units + more)
+                let needed = units_needed(&rules, [control, &candidate.arm], comparison, more)?;
+                seconds_left(experiment, judgement.at, units + pending, needed)
             }),
             looks,
         })
     }
+}
+
+/// The units at which a verdict is due. Before there are gates, `more` rests on the plan's guess
+/// of how many get an outcome, so this holds it against the outcomes that have come.
+fn units_needed(rules: &Rules, arms: [&Arm; 2], comparison: &Comparison, more: u64) -> Option<u64> {
+    let sum = |of: fn(&Arm) -> u64| arms.into_iter().map(of).sum::<u64>();
+    let (units, reported) = (sum(|arm| arm.sums.units), sum(|arm| arm.sums.reported));
+    if comparison.reason != Reason::TooFewOutcomes {
+        return Some(units + more);
+    }
+    if units < rules.min_outcomes {
+        return (reported + sum(|arm| arm.pending_outcomes) > 0).then_some(units + more);
+    }
+    let reporting_rate = rules.reporting_rate.min(reported as f64 / units as f64);
+    let at_this_rate = || size(&Rules { reporting_rate, ..rules.clone() }).expected_units;
+    (reported > 0).then(|| at_this_rate().max(units + more))
 }
 
 /// Until `needed` units have begun and matured, and `min_duration` has passed.

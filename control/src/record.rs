@@ -7,7 +7,7 @@ use holdgate_ledger::{Evidence, LedgerError, timestamp};
 
 use crate::Control;
 use crate::error::Result;
-use crate::judgement::{Judgement, conclusion};
+use crate::judgement::Judgement;
 
 impl Control {
     pub async fn record(&self, name: &str) -> Result<Record> {
@@ -25,8 +25,7 @@ impl Control {
             }
             let recorded = experiment.conclusion.clone();
             let is_final = recorded.is_some();
-            let conclusion =
-                recorded.unwrap_or_else(|| conclusion(&experiment.plan.rules(), &judgements));
+            let conclusion = recorded.unwrap_or_else(|| experiment.conclude(&judgements));
             let looks = judgements.into_iter().map(|it| look_evidence(it, &mut evidence));
             let (plan, label) = (&experiment.plan.json, experiment.label.to_string());
             Ok(Record::new(plan, &label, is_final, looks.collect::<Result<_>>()?, conclusion))

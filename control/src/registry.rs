@@ -1,5 +1,6 @@
 //! Routes, experiments, contracts and undelivered webhooks: the fold of all decisions.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use holdgate_config::{RouteSettings, Settings};
@@ -9,9 +10,10 @@ use holdgate_ledger::{FrozenPlan, Look, TrialKind};
 use jiff::Timestamp;
 
 use crate::agent::Agent;
-use crate::decision::{Announcement, Decision, Label, Revision, State, Step};
+use crate::decision::{Announcement, Decision, EndReason, Label, Revision, State, Step};
 use crate::error::{ControlError, Result};
 use crate::judgement::{Candidate, Judgement};
+use crate::traffic::covers_agents_of;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Registry {
@@ -30,6 +32,13 @@ pub(crate) struct Registry {
 pub(crate) struct RouteState {
     pub(crate) current: Stand,
     pub(crate) earlier: Vec<Stand>,
+}
+
+impl RouteState {
+    /// Oldest first.
+    pub(crate) fn stands(&self) -> impl DoubleEndedIterator<Item = &Stand> + Clone {
+        self.earlier.iter().chain([&self.current])
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -162,22 +171,44 @@ impl Registry {
         self.experiments.values().filter(move |it| it.plan.route == route)
     }
 
-    /// The one experiment whose phase takes the route's jobs.
-    pub(crate) fn open_on(&self, route: &str) -> Option<&Experiment> {
-        self.on_route(route).find(|it| it.is_open)
+    /// The experiments whose phases take the route's jobs: the one that splits it, if any, and
+    /// then the promotions that only count them, newest first.
+    pub(crate) fn open_on(&self, route: &str) -> Vec<&Experiment> {
+        let mut open: Vec<_> = self.on_route(route).filter(|it| it.is_open).collect();
+        open.sort_by_key(|it| (!it.splits(), Reverse(it.test_trial())));
+        open
+    }
+
+    /// The one experiment whose test or retained share splits the route.
+    pub(crate) fn splitting_on(&self, route: &str) -> Option<&Experiment> {
+        self.on_route(route).find(|it| it.splits())
+    }
+
+    /// The promoted experiment whose retained share still watches the route for harm.
+    pub(crate) fn watch_on(&self, route: &str) -> Option<&Experiment> {
+        self.splitting_on(route).filter(|it| it.state == State::Promoted)
     }
 
     pub(crate) fn test_on(&self, route: &str) -> Option<&Experiment> {
         self.on_route(route).find(|it| it.state.is_testing())
     }
 
-    /// The latest promoted experiment whose winner is the route's target.
-    pub(crate) fn promotion_on(&self, route: &str) -> Option<&Experiment> {
-        let target = &self.routes.get(route)?.current.revision.target;
-        let stands = |it: &&Experiment| {
-            it.state == State::Promoted && it.promoted().is_some_and(|arm| arm.target == target)
+    /// The promoted experiments whose winners serve the route, newest first. One that a later
+    /// promotion of the same target has repeated is left out.
+    pub(crate) fn promotions_on(&self, route: &str) -> Vec<&Experiment> {
+        let Some(state) = self.routes.get(route) else { return Vec::new() };
+        let stands =
+            |it: &&Experiment| it.state == State::Promoted && it.serves_in(&state.current.revision);
+        let mut standing: Vec<_> = self.on_route(route).filter(stands).collect();
+        standing.sort_by_key(|it| Reverse(it.test_trial()));
+        let repeats = |newer: &Experiment, older: &Experiment| {
+            covers_agents_of(&newer.plan, &older.plan)
+                && newer.promoted().map(|it| it.target) == older.promoted().map(|it| it.target)
         };
-        self.on_route(route).filter(stands).max_by_key(|it| it.test_trial())
+        let is_first = |(nth, older): &(usize, &Experiment)| {
+            !standing[..*nth].iter().any(|newer| repeats(newer, older))
+        };
+        standing.iter().copied().enumerate().filter(is_first).map(|(_, it)| it).collect()
     }
 }
 
@@ -216,6 +247,23 @@ impl Experiment {
         self.phases.last().copied().filter(|_| self.is_open)
     }
 
+    fn splits(&self) -> bool {
+        self.open_phase().is_some_and(|phase| !matches!(phase.kind, TrialKind::Count { .. }))
+    }
+
+    /// The steps at which a candidate or the promoted target lost its traffic for failing calls.
+    pub(crate) fn failures(&self) -> impl Iterator<Item = &Step> {
+        self.history.iter().filter(|step| step.end_reason == Some(EndReason::CandidateFailing))
+    }
+
+    /// Whether failing calls ended this candidate's test.
+    pub(crate) fn failed_in_test(&self, arm: &str) -> bool {
+        // Format 1 does not name the last candidate, whose failure ends the whole test.
+        self.failures().filter(|step| step.state != State::RolledBack).any(|step| {
+            step.arm.as_ref().map_or(!self.dropped.contains_key(arm), |failed| failed == arm)
+        })
+    }
+
     /// Control first.
     pub(crate) fn arms(&self) -> impl Iterator<Item = PlanArm<'_>> {
         (0..).zip(self.plan.arms()).map(|(place, (name, target))| PlanArm { place, name, target })
@@ -225,6 +273,11 @@ impl Experiment {
     pub(crate) fn promoted(&self) -> Option<PlanArm<'_>> {
         let step = self.history.iter().find(|step| step.state == State::Promoted)?;
         self.arms().find(|arm| step.arm.as_deref() == Some(arm.name))
+    }
+
+    /// The adopted candidate's target.
+    pub(crate) fn winner(&self) -> Option<&Target> {
+        self.plan.candidates.get(self.conclusion.as_ref()?.winner.as_ref()?)
     }
 
     /// A candidate's recorded result.

@@ -31,7 +31,7 @@ pub(crate) fn build_over(
     };
     for (name, state) in &registry.routes {
         let Some(declared) = registry.served(settings, name) else { continue };
-        let route = route(settings, (name, declared), &state.current, registry.open_on(name));
+        let route = route(settings, (name, declared), &state.current, registry);
         let route = route.or_else(|problem| {
             let message = format!("route `{name}` sends calls to a missing provider: {problem}");
             problems.push(settings.error(&["routes", name], message));
@@ -49,18 +49,24 @@ fn route(
     settings: &Settings,
     (name, declared): (&str, &RouteSettings),
     stand: &Stand,
-    experiment: Option<&Experiment>,
+    registry: &Registry,
 ) -> Result<Route, String> {
-    let phase = experiment.and_then(|experiment| Some((experiment, experiment.open_phase()?)));
-    let splitting = phase.filter(|it| !matches!(it.1.kind, TrialKind::Count { .. })).map(|it| it.0);
+    let open = registry.open_on(name).into_iter();
+    let mut splits = open.filter_map(|it| Some(split(settings, it, it.open_phase()?)));
+    let moved = stand.revision.agent_targets.iter();
     Ok(Route {
         target: settings.upstream(&stand.revision.target)?,
+        agent_targets: moved
+            .map(|(agent, target)| Ok((agent.clone(), settings.upstream(target)?)))
+            .collect::<Result<_, String>>()?,
         home: settings.upstream(&stand.home).or_else(|_| settings.upstream(&declared.model))?,
         fallbacks: (declared.fallbacks.iter().map(|target| settings.upstream(target)))
             .collect::<Result<_, _>>()?,
-        judge: settings.judge_on(name, splitting.map(|it| &*it.plan)).cloned(),
+        fallback_on: declared.fallback_on.clone(),
+        judge: settings.judge_on(name, registry.splitting_on(name).map(|it| &*it.plan)).cloned(),
         task_from: declared.task_from.clone(),
-        split: phase.map(|(experiment, phase)| split(settings, experiment, phase)).transpose()?,
+        split: splits.next().transpose()?,
+        counted: splits.collect::<Result<_, _>>()?,
     })
 }
 
@@ -82,5 +88,11 @@ fn split(settings: &Settings, experiment: &Experiment, phase: Phase) -> Result<S
     };
     let arms = by_draw.into_iter().map(|arm| arm.map(joined).transpose());
     let arms = arms.collect::<Result<_, String>>()?;
-    Ok(Split { trial: phase.trial, plan: Arc::clone(&plan.plan), assigner, arms })
+    Ok(Split {
+        trial: phase.trial,
+        plan: Arc::clone(&plan.plan),
+        assigner,
+        arms,
+        sends_refusals_to_control: phase.kind.sends_refusals_to_control(plan),
+    })
 }

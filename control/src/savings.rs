@@ -1,22 +1,28 @@
 //! The dollars that a route's experiments saved, for finance.
 
+mod amounts;
+mod carried;
+mod testing_cost;
+
 use std::ops::Range;
 
-use holdgate_holdout::describe::dollars;
 use holdgate_holdout::plan::{CostBasis, Unit};
 use holdgate_holdout::{CostMoments, Saved, savings_per_job};
 use holdgate_ledger::{CostSums, Micros, Period, TrialKind, timestamp};
-use holdgate_pricing::Balance;
+use holdgate_pricing::Usd;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub(crate) use self::amounts::signed_amount;
+pub use self::amounts::{Amounts, Net};
 use crate::Control;
 use crate::decision::{Label, Stage};
 use crate::error::Result;
 use crate::registry::{Experiment, Phase, PlanArm};
 
 const ALL_TIME: Range<Micros> = Micros::MIN..Micros::MAX;
+const NOTHING: Saved = Saved { saved: 0.0, lower: 0.0, upper: 0.0 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Savings {
@@ -24,6 +30,8 @@ pub struct Savings {
     /// The sum over the periods that have figures. Its interval adds theirs, so it errs wide.
     #[serde(flatten)]
     pub amounts: Amounts,
+    #[serde(flatten)]
+    pub net: Net,
     /// `estimate` if any period is.
     pub label: Option<Label>,
     /// Jobs on a candidate, in the periods that have figures.
@@ -38,10 +46,12 @@ pub struct Savings {
 pub struct TotalSavings {
     #[serde(flatten)]
     pub amounts: Amounts,
+    #[serde(flatten)]
+    pub net: Net,
     pub label: Option<Label>,
     pub jobs: u64,
     pub unmeasured_jobs: u64,
-    /// Those on which a job went to a candidate.
+    /// Those on which a job went to a candidate, or testing cost something.
     pub routes: Vec<Savings>,
 }
 
@@ -59,44 +69,46 @@ pub struct SavingsPeriod {
     #[serde(flatten)]
     pub amounts: Amounts,
     pub label: Option<Label>,
+    /// Such a test saves nothing, though a loss still shows.
+    #[serde(default)]
+    pub ended_on_failing_calls: bool,
 }
 
-/// Negative for a loss, with a 95% interval.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Amounts {
-    pub saved_usd: Option<String>,
-    pub lower_usd: Option<String>,
-    pub upper_usd: Option<String>,
+/// A period, with its saving as numbers.
+struct Measured {
+    period: SavingsPeriod,
+    saved: Option<Saved>,
+    /// Its jobs that no other period counts.
+    new_jobs: u64,
 }
 
-impl From<Option<Saved>> for Amounts {
-    fn from(saved: Option<Saved>) -> Self {
-        let text = |dollars: f64| Balance::nearest((dollars * 1e9).round() / 1e9).to_string();
-        Self {
-            saved_usd: saved.map(|it| text(it.saved)),
-            lower_usd: saved.map(|it| text(it.lower)),
-            upper_usd: saved.map(|it| text(it.upper)),
-        }
-    }
-}
-
-impl Amounts {
-    /// The saving and its two bounds, for people.
-    pub fn in_dollars(&self) -> Option<[String; 3]> {
-        let signed = |amount: &Option<String>| {
-            amount.as_deref().map(|amount| match amount.strip_prefix('-') {
-                Some(loss) => format!("-{}", dollars(loss.parse().ok())),
-                None => dollars(amount.parse().ok()),
-            })
+impl Measured {
+    fn new(
+        (experiment, arm): (&Experiment, PlanArm<'_>),
+        stage: Stage,
+        (first, last): (Micros, Micros),
+        jobs: u64,
+        saved: Option<(Saved, Label)>,
+    ) -> Self {
+        let (saved, label) = saved.unzip();
+        let period = SavingsPeriod {
+            experiment: experiment.plan.name.clone(),
+            arm: arm.name.into(),
+            stage,
+            cost_basis: experiment.plan.cost_basis,
+            first_job_at: timestamp(first),
+            last_job_at: timestamp(last),
+            jobs,
+            amounts: saved.into(),
+            label,
+            ended_on_failing_calls: stage == Stage::Test && experiment.failed_in_test(arm.name),
         };
-        Some([signed(&self.saved_usd)?, signed(&self.lower_usd)?, signed(&self.upper_usd)?])
+        Self { period, saved, new_jobs: jobs }
     }
+}
 
-    /// Such as `$7.41 [$6.90, $7.92]`.
-    pub fn describe(&self) -> String {
-        let described = |[saved, lower, upper]: [String; 3]| format!("{saved} [{lower}, {upper}]");
-        self.in_dollars().map_or("unknown".into(), described)
-    }
+fn only_losses(Saved { saved, lower, upper }: Saved) -> Saved {
+    Saved { saved: saved.min(0.0), lower: lower.min(0.0), upper: upper.min(0.0) }
 }
 
 fn sum(parts: impl Iterator<Item = Saved>) -> Option<Saved> {
@@ -117,11 +129,16 @@ impl Control {
         let (mut routes, mut totals) = (Vec::new(), Vec::new());
         for route in self.registry().routes.keys() {
             let (savings, total) = self.saved_on(route, times.clone()).await?;
-            routes.extend(Some(savings).filter(|it| !it.periods.is_empty()));
+            routes.extend(
+                Some(savings)
+                    .filter(|it| !it.periods.is_empty() || it.net.testing_cost_usd > Usd::ZERO),
+            );
             totals.extend(total);
         }
+        let total = sum(totals.into_iter());
         Ok(TotalSavings {
-            amounts: sum(totals.into_iter()).into(),
+            amounts: total.into(),
+            net: Net::new(total, routes.iter().map(|it| it.net.testing_cost_usd).sum()),
             label: weakest(routes.iter().map(|it| it.label)),
             jobs: routes.iter().map(|it| it.jobs).sum(),
             unmeasured_jobs: routes.iter().map(|it| it.unmeasured_jobs).sum(),
@@ -147,20 +164,25 @@ impl Control {
                     measured.extend(self.saved_by(experiment, *phase, arm, &times).await?);
                 }
             }
+            measured.extend(self.carried_into(&registry, experiment, &times).await?);
         }
-        measured.sort_by_key(|(period, _)| period.first_job_at);
-        let total = sum(measured.iter().filter_map(|(_, saved)| *saved));
-        let periods: Vec<_> = measured.into_iter().map(|(period, _)| period).collect();
+        measured.sort_by_key(|it| it.period.first_job_at);
+        let total = sum(measured.iter().filter_map(|it| it.saved));
         let jobs = |has_figures| {
-            periods.iter().filter(|it| it.label.is_some() == has_figures).map(|it| it.jobs).sum()
+            measured
+                .iter()
+                .filter(|it| it.saved.is_some() == has_figures)
+                .map(|it| it.new_jobs)
+                .sum()
         };
         let savings = Savings {
             route: route.into(),
             amounts: total.into(),
-            label: weakest(periods.iter().map(|it| it.label)),
+            net: Net::new(total, self.testing_cost(&registry, route, &times).await?),
+            label: weakest(measured.iter().map(|it| it.period.label)),
             jobs: jobs(true),
             unmeasured_jobs: jobs(false),
-            periods,
+            periods: measured.into_iter().map(|it| it.period).collect(),
         };
         Ok((savings, total))
     }
@@ -171,32 +193,35 @@ impl Control {
         phase: Phase,
         arm: PlanArm<'_>,
         times: &Range<Micros>,
-    ) -> Result<Option<(SavingsPeriod, Option<Saved>)>> {
+    ) -> Result<Option<Measured>> {
         let period = self.period(experiment, phase.trial, arm, times).await?;
-        let (Some(own), Some((first, last))) = (period.arms.get(&arm.place), period.jobs_began)
-        else {
-            return Ok(None);
-        };
+        let has_failed = phase.kind == TrialKind::Test && experiment.failed_in_test(arm.name);
+        let jobs = period.arms.get(&arm.place).map(|own| own.jobs).or(has_failed.then_some(0));
+        let Some((jobs, began)) = jobs.zip(period.jobs_began) else { return Ok(None) };
         let mut label = experiment.label;
         let mut per_job = self.per_job(experiment, phase.trial, arm, &period).await?;
         if per_job.is_none() && phase.kind != TrialKind::Test {
-            let test = self.period(experiment, experiment.test_trial(), arm, &ALL_TIME).await?;
-            per_job = self.per_job(experiment, experiment.test_trial(), arm, &test).await?;
-            label = if label == Label::Synthetic { label } else { Label::Estimate };
+            (per_job, label) = self.projected_per_job(experiment, arm).await?;
         }
-        let saved = per_job.map(|per_job| per_job.times(own.jobs));
-        let period = SavingsPeriod {
-            experiment: experiment.plan.name.clone(),
-            arm: arm.name.into(),
-            stage: phase.kind.into(),
-            cost_basis: experiment.plan.cost_basis,
-            first_job_at: timestamp(first),
-            last_job_at: timestamp(last),
-            jobs: own.jobs,
-            amounts: saved.into(),
-            label: saved.map(|_| label),
+        let saved = per_job.map(|per_job| per_job.times(jobs));
+        // A candidate whose calls fail is cheap only because it does not do the work.
+        let saved = match has_failed {
+            true => saved.or((jobs == 0).then_some(NOTHING)).map(only_losses),
+            false => saved,
         };
-        Ok(Some((period, saved)))
+        let stage = phase.kind.into();
+        Ok(Some(Measured::new((experiment, arm), stage, began, jobs, saved.map(|it| (it, label)))))
+    }
+
+    /// What a job saved in the test, for jobs that ran beside no control, and the label for that.
+    async fn projected_per_job(
+        &self,
+        experiment: &Experiment,
+        arm: PlanArm<'_>,
+    ) -> Result<(Option<Saved>, Label)> {
+        let test = self.period(experiment, experiment.test_trial(), arm, &ALL_TIME).await?;
+        let per_job = self.per_job(experiment, experiment.test_trial(), arm, &test).await?;
+        Ok((per_job, Label::Estimate.or_synthetic(experiment.label == Label::Synthetic)))
     }
 
     /// Control's jobs after a candidate lost its traffic did not run beside it.
@@ -226,7 +251,7 @@ impl Control {
         };
         let mut moments = [control.moments(), candidate.moments()];
         if experiment.plan.unit == Unit::User {
-            let (look, whole) = (self.look(trial).await?, &ALL_TIME);
+            let (look, whole) = (self.look(experiment, trial).await?, &ALL_TIME);
             let whole = self.period(experiment, trial, arm, whole).await?;
             for (moments, place) in moments.iter_mut().zip([0, arm.place]) {
                 let by_user = look.sums.get(usize::from(place)).map(CostMoments::of);

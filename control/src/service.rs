@@ -6,14 +6,14 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use holdgate_config::{Routing, Settings};
 use holdgate_holdout::plan::PlanSpec;
-use holdgate_ledger::{Ledger, LedgerError, Look, TrialKind, Views, now};
+use holdgate_ledger::{Ledger, LedgerError, Look, TrialKind, Views};
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
-use crate::change::{Change, Promotion, Rollback};
+use crate::change::{Change, Expected, PromoteRequest, Rollback};
 use crate::decision::{Label, State};
 use crate::error::{ControlError, Result};
 use crate::listing::{ExperimentView, RolledBack};
-use crate::registry::Registry;
+use crate::registry::{Experiment, Registry};
 use crate::replicas::until_first;
 use crate::routing;
 use crate::unheard::Unheard;
@@ -103,7 +103,7 @@ impl Control {
         })
         .await?;
         for name in started {
-            for warning in self.warnings(&name).await {
+            for warning in self.warnings(&name).await.into_sentences() {
                 tracing::warn!("experiment `{name}`: {warning}");
             }
         }
@@ -113,17 +113,34 @@ impl Control {
     }
 
     pub async fn start(&self, name: &str, spec: &PlanSpec) -> Result<ExperimentView> {
+        self.start_if(name, spec, None).await
+    }
+
+    /// Refuses unless the route is at `if_revision`, whose target the planner took as control.
+    pub async fn start_if(
+        &self,
+        name: &str,
+        spec: &PlanSpec,
+        if_revision: Option<u32>,
+    ) -> Result<ExperimentView> {
         until_first(|| async {
             let (turn, mut change) = self.begin().await;
             let plan = change.freeze(name, spec);
-            change.start(plan.map_err(|error| ControlError::BadValue(error.to_string()))?)?;
+            let plan = plan.map_err(|error| ControlError::BadValue(error.to_string()))?;
+            change.check_revision(&plan.route, if_revision)?;
+            change.start(plan)?;
             self.commit(turn, change).await
         })
         .await?;
         self.experiment(name).await
     }
 
-    pub async fn promote(&self, name: &str, request: &Promotion) -> Result<ExperimentView> {
+    pub async fn promote(
+        &self,
+        name: &str,
+        request: impl Into<PromoteRequest>,
+    ) -> Result<ExperimentView> {
+        let request = &request.into();
         until_first(|| async {
             let (turn, mut change) = self.begin().await;
             let look = self.look_at_test(name).await?;
@@ -139,10 +156,14 @@ impl Control {
     }
 
     pub async fn stop(&self, name: &str) -> Result<ExperimentView> {
+        self.stop_if(name, Expected::default()).await
+    }
+
+    pub async fn stop_if(&self, name: &str, expected: Expected) -> Result<ExperimentView> {
         until_first(|| async {
             let (turn, mut change) = self.begin().await;
-            let look = self.whole_look(&turn, change.registry.experiment(name)?.test_trial()).await;
-            change.stop(name, look.as_ref())?;
+            let look = self.whole_look(&turn, change.registry.experiment(name)?).await;
+            change.stop(name, expected, look.as_ref())?;
             self.commit(turn, change).await
         })
         .await?;
@@ -155,11 +176,12 @@ impl Control {
             // Even to say that nothing needs undoing, a replica has to know the latest revision.
             self.check_heard(&turn)?;
             let look = match change.registry.test_on(route) {
-                Some(test) => self.whole_look(&turn, test.test_trial()).await,
+                Some(test) => self.whole_look(&turn, test).await,
                 None => None,
             };
             let changed = change.roll_back(route, request, look.as_ref())?;
-            let answer = RolledBack::new(&change.registry, route, changed)?;
+            let answer =
+                RolledBack::new(&change.registry, route, changed, change.warnings.clone())?;
             self.commit(turn, change).await.map(|()| answer)
         });
         match stored.await {
@@ -206,7 +228,7 @@ impl Control {
         if let Some(phase) = experiment.open_phase().filter(|_| experiment.state == State::Promoted)
             && matches!(phase.kind, TrialKind::Watch { .. })
         {
-            change.review_watch(name, &self.look(phase.trial).await?)?;
+            change.review_watch(name, &self.look(experiment, phase.trial).await?)?;
         }
         let registry = Arc::clone(&change.registry);
         if !change.events.is_empty() {
@@ -223,18 +245,20 @@ impl Control {
     }
 
     async fn look_at_test(&self, name: &str) -> Result<Look> {
-        let trial = self.registry().experiment(name)?.test_trial();
-        self.look(trial).await
+        let registry = self.registry();
+        let experiment = registry.experiment(name)?;
+        self.look(experiment, experiment.test_trial()).await
     }
 
     /// `None` where no verdict may rest on it. A later review then closes the verdict.
-    async fn whole_look(&self, stored: &Stored, trial: u32) -> Option<Look> {
-        self.look(trial).await.ok().filter(|_| self.replica_behind(stored).is_none())
+    async fn whole_look(&self, stored: &Stored, experiment: &Experiment) -> Option<Look> {
+        let look = self.look(experiment, experiment.test_trial()).await;
+        look.ok().filter(|_| self.replica_behind(stored).is_none())
     }
 
-    pub(crate) async fn look(&self, trial: u32) -> Result<Look> {
+    pub(crate) async fn look(&self, experiment: &Experiment, trial: u32) -> Result<Look> {
         // Taken before the read is queued, so that every outcome received by then is folded.
-        let at = now();
+        let at = experiment.plan.steady_now();
         Ok(self.ledger.read(move |views| views.look(trial, at)).await?)
     }
 

@@ -36,11 +36,14 @@ impl Wish {
     /// not count: it may have been automatic, and is what a rollback is for.
     fn is_overtaken(self, registry: &Registry, route: &str) -> bool {
         let stands = registry.routes.get(route).into_iter();
-        let mut stands = stands.flat_map(|it| it.earlier.iter().chain([&it.current]));
+        let mut stands = stands.flat_map(RouteState::stands);
         stands.any(|stand| {
             let cause = stand.revision.cause;
             stand.revision.at > self.at
-                && matches!(cause, Cause::File | Cause::ExperimentStarted | Cause::Rollback)
+                && matches!(
+                    cause,
+                    Cause::File | Cause::ExperimentStarted | Cause::Rollback | Cause::Return
+                )
         })
     }
 }
@@ -85,9 +88,8 @@ impl Unheard {
 
 /// The latest stored revision that sends calls where `wanted` does.
 fn revision_like(stored: &RouteState, wanted: &Stand) -> u32 {
-    let is_like =
-        |it: &&Stand| it.revision.target == wanted.revision.target && it.home == wanted.home;
-    let like = stored.earlier.iter().chain([&stored.current]).rfind(is_like);
+    let is_like = |it: &&Stand| it.revision.sends_like(&wanted.revision) && it.home == wanted.home;
+    let like = stored.stands().rfind(is_like);
     like.unwrap_or(&stored.current).revision.revision
 }
 
@@ -114,7 +116,7 @@ impl Control {
             "The other replicas have not heard, as {why}. This one tells them what it changed once \
              it can; until then, send the rollback to each of them."
         );
-        let answer = RolledBack::new(&self.registry(), route, changed)?;
+        let answer = RolledBack::new(&self.registry(), route, changed, change.warnings)?;
         Ok(RolledBack { replicated: false, warning: Some(warning), ..answer })
     }
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use holdgate_holdout::describe::count;
+use holdgate_holdout::describe::{count, dollars};
 use holdgate_holdout::plan::{CONTROL, CostBasis, Unit};
 use holdgate_holdout::{ArmFigures, Comparison, Conclusion, Target, frontier};
-use holdgate_ledger::{ArmHealth, Look, timestamp};
+use holdgate_ledger::{ArmHealth, LeftOut, Look, TrialKind, timestamp};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 use crate::Control;
 use crate::decision::{EndReason, Label, State};
 use crate::error::Result;
-use crate::judgement::{Arm, conclusion};
+use crate::judgement::Arm;
 use crate::registry::Experiment;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -33,16 +33,26 @@ pub struct VerdictReport {
     pub unit: Unit,
     pub cost_basis: CostBasis,
     pub unenrolled: u64,
+    /// The route's jobs that took no part, by cause. They add up to `unenrolled`.
+    #[serde(default)]
+    pub left_out: LeftOut,
     pub unmatched_outcomes: u64,
     /// Calls that were served during the test while the ledger was full.
     pub unrecorded_calls: u64,
     pub arms: BTreeMap<String, ArmReport>,
-    /// The arms that no other beats on both cost and success rate, cheapest first.
+    /// The arms that no other beats on both cost and success rate, cheapest first. A candidate that
+    /// was rejected, or dropped for failing, is not among them.
     pub frontier: Vec<String>,
     /// What happened to traffic for reasons other than the statistics.
     pub notes: Vec<String>,
+    /// Where the method, and not a reported outcome, scored jobs.
+    #[serde(default)]
+    pub caveats: Vec<String>,
     /// Null until the verdict is final.
     pub current: Option<Current>,
+    /// Since the promotion: the retained share, as control, and the winner. Null without one.
+    #[serde(default)]
+    pub retained: Option<BTreeMap<String, ArmReport>>,
 }
 
 /// All of the test's units by now. They carry no gates: the verdict has been given.
@@ -59,6 +69,9 @@ pub struct ArmReport {
     pub target: Target,
     /// Units younger than the outcome window.
     pub pending: u64,
+    /// People's labels on drawn jobs among those. They count once their jobs are old enough.
+    #[serde(default)]
+    pub pending_labels: u64,
     #[serde(flatten)]
     pub figures: ArmFigures,
     #[serde(flatten)]
@@ -71,17 +84,65 @@ pub struct ArmReport {
 impl Control {
     pub async fn verdict(&self, name: &str) -> Result<VerdictReport> {
         let (registry, look) = self.review(name).await?;
-        Ok(VerdictReport::new(registry.experiment(name)?, &look))
+        let experiment = registry.experiment(name)?;
+        let mut report = VerdictReport::new(experiment, &look);
+        for phase in &experiment.phases {
+            if let TrialKind::Watch { winner } = phase.kind {
+                let look = self.look(experiment, phase.trial).await?;
+                report.retained =
+                    Some(arms_at(experiment, &look, |place| place == 0 || place == winner));
+            }
+        }
+        Ok(report)
     }
+}
+
+impl ArmReport {
+    fn new(
+        experiment: &Experiment,
+        target: &Target,
+        arm: &Arm,
+        comparison: Option<Comparison>,
+    ) -> Self {
+        Self {
+            target: target.clone(),
+            pending: arm.pending,
+            pending_labels: arm.pending_labels,
+            figures: ArmFigures::new(&experiment.plan.rules(), &arm.sums),
+            health: arm.health.clone(),
+            comparison,
+        }
+    }
+}
+
+/// The figures of the arms whose places are wanted, with no gates.
+fn arms_at(
+    experiment: &Experiment,
+    look: &Look,
+    is_wanted: impl Fn(u8) -> bool,
+) -> BTreeMap<String, ArmReport> {
+    let arms = experiment.arms().filter(|arm| is_wanted(arm.place));
+    arms.map(|arm| {
+        let figures = Arm::at(look, arm.place.into());
+        (arm.name.into(), ArmReport::new(experiment, arm.target, &figures, None))
+    })
+    .collect()
 }
 
 impl VerdictReport {
     /// What the figures do not count, as a sentence.
     pub fn left_out(&self) -> Option<String> {
         let total = |of: fn(&ArmReport) -> u64| self.arms.values().map(of).sum();
+        let LeftOut { no_id, other_agents, begun_earlier, dropped_arms, .. } = self.left_out;
+        // A verdict of format 1 has only their sum.
+        let unexplained = self.unenrolled.saturating_sub(self.left_out.total());
         let counts = [
             (total(|arm| arm.pending), "units still inside the outcome window"),
-            (self.unenrolled, "jobs with no id, of other agents or begun earlier"),
+            (no_id, "jobs with no id"),
+            (other_agents, "jobs of other agents"),
+            (begun_earlier, "jobs that began before the test"),
+            (dropped_arms, "jobs that drew a dropped candidate and went to control's target"),
+            (unexplained, "jobs that took no part"),
             (total(|arm| arm.figures.late), "late outcomes"),
             (self.unmatched_outcomes, "outcomes with no job"),
             (self.unrecorded_calls, "calls served while the ledger was full"),
@@ -94,14 +155,7 @@ impl VerdictReport {
 
     fn new(experiment: &Experiment, look: &Look) -> Self {
         let (plan, judgements) = (&experiment.plan, experiment.judgements_at(look));
-        let rules = plan.rules();
-        let report = |target: &Target, arm: &Arm, comparison| ArmReport {
-            target: target.clone(),
-            pending: arm.pending,
-            figures: ArmFigures::new(&rules, &arm.sums),
-            health: arm.health.clone(),
-            comparison,
-        };
+        let report = |target, arm, comparison| ArmReport::new(experiment, target, arm, comparison);
         let last = judgements.last();
         let control = last.map(|it| (CONTROL.into(), report(&plan.control, &it.control, None)));
         let candidates = plan.candidates.iter().filter_map(|(name, target)| {
@@ -109,15 +163,17 @@ impl VerdictReport {
             Some((name.clone(), report(target, &judged.arm, Some(judged.comparison.clone()))))
         });
         let arms: BTreeMap<String, ArmReport> = candidates.chain(control).collect();
-        let figures: Vec<_> = arms.iter().map(|(name, it)| (name.as_str(), &it.figures)).collect();
+        let is_out = |name: &str, arm: &ArmReport| {
+            arm.comparison
+                .as_ref()
+                .is_some_and(|it| it.verdict.rejects() || experiment.failed_in_test(name))
+        };
+        let standing = arms.iter().filter(|(name, arm)| !is_out(name, arm));
+        let figures: Vec<_> = standing.map(|(name, it)| (name.as_str(), &it.figures)).collect();
         let current = experiment.conclusion.as_ref().map(|_| Current {
             unenrolled: look.unenrolled,
             unmatched_outcomes: look.unmatched_outcomes,
-            arms: (experiment.arms())
-                .map(|it| {
-                    (it.name.into(), report(it.target, &Arm::at(look, it.place.into()), None))
-                })
-                .collect(),
+            arms: arms_at(experiment, look, |_| true),
         });
         let recorded = experiment.conclusion.clone();
         Self {
@@ -127,18 +183,21 @@ impl VerdictReport {
             plan_digest: experiment.digest(),
             label: experiment.label,
             is_final: recorded.is_some(),
-            conclusion: recorded.unwrap_or_else(|| conclusion(&rules, &judgements)),
+            conclusion: recorded.unwrap_or_else(|| experiment.conclude(&judgements)),
             as_of: timestamp(last.map_or(look.at, |it| it.at)),
             control: CONTROL.into(),
             unit: plan.unit,
             cost_basis: plan.cost_basis,
             unenrolled: last.map_or(0, |it| it.unenrolled),
+            left_out: last.map(|it| it.left_out).unwrap_or_default(),
             unmatched_outcomes: last.map_or(0, |it| it.unmatched_outcomes),
             unrecorded_calls: last.map_or(0, |it| it.unrecorded_calls),
             frontier: frontier(&figures),
-            arms,
             notes: notes(experiment),
+            caveats: arms.iter().flat_map(|(name, arm)| caveats(experiment, name, arm)).collect(),
+            arms,
             current,
+            retained: None,
         }
     }
 }
@@ -146,7 +205,40 @@ impl VerdictReport {
 fn notes(experiment: &Experiment) -> Vec<String> {
     use EndReason::{CandidateFailing, Harm, Rollback, Stopped};
     let steps = experiment.history.iter().filter(|step| {
-        step.forced || matches!(step.end_reason, Some(CandidateFailing | Harm | Rollback | Stopped))
+        step.forced
+            || step.all_agents
+            || matches!(step.end_reason, Some(CandidateFailing | Harm | Rollback | Stopped))
     });
     steps.map(|step| step.summary.clone()).collect()
+}
+
+fn caveats(
+    experiment: &Experiment,
+    name: &str,
+    arm: &ArmReport,
+) -> impl Iterator<Item = String> + use<> {
+    let (capped, refused) = (arm.figures.capped, arm.health.refused_requests);
+    let capped = (capped > 0).then(|| {
+        let scoring = match name {
+            CONTROL => "Each counts as a success, so that the cap cannot flatter a candidate",
+            _ => "Each keeps its reported outcome",
+        };
+        format!(
+            "In `{name}`, {} of {} jobs reached `max_job_cost` ({}), and their further calls were \
+             refused with 402. {scoring}.",
+            count(capped),
+            count(arm.figures.jobs),
+            dollars(experiment.plan.max_job_cost)
+        )
+    });
+    let refused = (refused > 0).then(|| {
+        let error = arm.health.last_error.as_ref().map(|it| format!(" Its last failure was {it}."));
+        format!(
+            "Requests that `{name}` refused: {}.{} A job in which control had to answer counts as \
+             this candidate's failure.",
+            count(refused),
+            error.unwrap_or_default()
+        )
+    });
+    capped.into_iter().chain(refused)
 }

@@ -85,14 +85,17 @@ impl Gateway {
             Arc::ptr_eq(&upstream.provider, &holder.provider)
         };
         let previous = body.small_field("previous_response_id");
+        let mut reachable = itinerary.upstreams.iter().chain(&itinerary.control);
         let holder = match previous.as_ref().and_then(|id| id.as_str()) {
             Some(id) => self.holder(settings, id).await.unwrap_or_else(|| Arc::clone(&route.home)),
-            None if itinerary.upstreams.iter().all(|it| is_at(it, &route.home)) => return false,
+            None if reachable.all(|it| is_at(it, &route.home)) => return false,
             None if uses_client_s_storage(endpoint, body) => Arc::clone(&route.home),
             None => return false,
         };
         let is_diverted = itinerary.upstreams.first().is_some_and(|first| !is_at(first, &holder));
         itinerary.upstreams.retain(|upstream| is_at(upstream, &holder));
+        itinerary.control.take_if(|control| !is_at(control, &holder));
+        itinerary.is_on_trial &= !is_diverted;
         if is_diverted {
             // The route's own targets come first, as they carry the edits that their models need.
             let same = route.upstreams().find(|it| it.target.model == holder.target.model);

@@ -179,6 +179,8 @@ impl Asked<'_> {
     async fn assign(&self, body: &[u8]) -> Result<Reply, Refusal> {
         let Asking { route: name, task, user, agent } =
             read_object(read_json::<&RawValue>(body)?.get()).map_err(Refusal::BadValue)?;
+        // The job's calls and outcomes lose the spaces around its id too.
+        let task = CompactString::from(task.trim_ascii());
         let is_id = |id: &CompactString| (1..=MAX_ID_BYTES).contains(&id.len());
         if !([&task].into_iter().chain(&user).chain(&agent)).all(is_id) {
             return Err(Refusal::BadValue(

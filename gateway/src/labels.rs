@@ -54,7 +54,9 @@ pub(crate) fn task_from(
             let field = body.small_field(first)?;
             match within.iter().try_fold(&field, |value, name| value.get(name))? {
                 // The reply's header must be able to carry it.
-                Value::String(text) if !text.contains(char::is_control) => id(text.as_bytes()),
+                Value::String(text) if !text.contains(char::is_control) => {
+                    id(text.as_bytes().trim_ascii())
+                }
                 Value::Number(number) => id(number.to_string().as_bytes()),
                 _ => None,
             }

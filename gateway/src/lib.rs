@@ -19,6 +19,7 @@ mod models;
 mod path;
 mod recording;
 mod refusal;
+mod refused;
 mod relay;
 mod request;
 mod request_buffer;

@@ -80,13 +80,26 @@ impl Listener {
         S::Future: Send,
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
+        self.accept_by_peer(socket, move |_| place()).await;
+    }
+
+    /// The same, where `place` is told each connection's remote address.
+    pub async fn accept_by_peer<S, B>(
+        self,
+        socket: std::net::TcpListener,
+        mut place: impl FnMut(SocketAddr) -> (Handle, S),
+    ) where
+        S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible> + Send + 'static,
+        S::Future: Send,
+        B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    {
         let Ok(socket) = TcpListener::from_std(socket) else {
             return tracing::error!("a listener could not start");
         };
         let turned_away = TaskTracker::new();
         while let Some(accepted) = self.draining.run_until_cancelled(socket.accept()).await {
-            let stream = match accepted.and_then(|(stream, _)| stream.into_std()) {
-                Ok(stream) => stream,
+            let (stream, peer) = match accepted.and_then(|(it, peer)| Ok((it.into_std()?, peer))) {
+                Ok(accepted) => accepted,
                 Err(error) => {
                     tracing::warn!(%error, "a connection could not be accepted");
                     sleep(Duration::from_millis(20)).await;
@@ -104,7 +117,7 @@ impl Listener {
                 draining: self.draining.child_token(),
             };
             if self.connections.len() < server.max_connections {
-                let (runtime, service) = place();
+                let (runtime, service) = place(peer);
                 self.connections.spawn_on(connection.serve(stream, service), &runtime);
             } else if turned_away.len() < MOST_TURNED_AWAY {
                 let service = service_fn(|request| ready(Ok(turn_away(&request))));

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use holdgate_config::{Durability, Provider, Settings};
-use holdgate_ledger::{Call, Cost, Ending, Endpoint, Event, LedgerError, timestamp};
+use holdgate_ledger::{Call, Cost, Ending, Endpoint, ErrorCode, Event, LedgerError, timestamp};
 use holdgate_pricing::{Price, Unpriced, Usd};
 
 pub(crate) use self::reading::{EventKind, Progress, Reading};
 use crate::handler::Asked;
+use crate::relay::shows_a_secret;
 use crate::server::Worker;
 use crate::tap::Tapped;
 
@@ -116,6 +117,12 @@ impl Meter {
         self.tapped.take().into_iter().for_each(|tapped| tapped.end(&call));
         self.recorded = Some(call.cost);
         let ended = call.ended();
+        let code = self.reading.error_code.take();
+        let code = code.filter(|code| !shows_a_secret(code.as_bytes(), &self.provider));
+        if let Some((code, assignment)) = code.zip(call.candidate_assignment()) {
+            let error = Event::ErrorCode(ErrorCode::new(&call, assignment, code));
+            self.worker.record(&self.settings.server, &error, ended);
+        }
         self.worker.record(&self.settings.server, &Event::Call(call), ended);
     }
 }

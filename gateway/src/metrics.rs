@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 
 use arc_swap::ArcSwap;
 use holdgate_config::Routing;
-use holdgate_ledger::{Call, Cost, Ending, Event, Ledger};
+use holdgate_ledger::{Call, Cost, Ending, Event, LabelChange, Ledger};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -174,17 +174,21 @@ impl Metrics {
         let mut known = foldhash::HashMap::default();
         move |event| match event {
             Event::Call(call) if call.cost != Cost::Unmetered && call.is_proxied() => {
-                let target = match has_configured_target(call, &routing) {
+                // A judge's calls name the route that they grade, but are no part of its traffic.
+                let route = call.route.clone().filter(|_| !call.is_by_a_judge());
+                let target = match route.is_some() && has_configured_target(call, &routing) {
                     true => call.target.clone(),
                     false => call.target.split('/').next().unwrap_or_default().into(),
                 };
-                let key = (call.route.clone().unwrap_or_default(), target, call.ending);
+                let key = (route.unwrap_or_default(), target, call.ending);
                 known
                     .entry(key)
                     .or_insert_with_key(|it| families.series(&it.0, &it.1, it.2))
                     .count(call);
             }
             Event::Outcome(_) => _ = outcomes.inc(),
+            Event::Graded(grading) if grading.result.label().is_some() => _ = outcomes.inc(),
+            Event::Labelled(it) if it.change != LabelChange::Withdraw => _ = outcomes.inc(),
             _ => {}
         }
     }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use holdgate_config::{Judge, Provider, Route, Routing, Settings, Split, Upstream, did_you_mean};
+use holdgate_config::{
+    FallbackCause, Judge, Provider, Route, Routing, Settings, Split, Upstream, did_you_mean,
+};
 use holdgate_holdout::Target;
 use holdgate_holdout::plan::Unit;
 use holdgate_ledger::{Assignment, Call};
@@ -17,6 +19,11 @@ const UNNAMED: &str = "(default)";
 pub(crate) struct Itinerary {
     /// The first, then its fallbacks.
     pub(crate) upstreams: SmallVec<[Arc<Upstream>; 2]>,
+    pub(crate) fallback_on: SmallVec<[FallbackCause; 2]>,
+    /// Whether the first is a candidate whose refusals go on to control.
+    pub(crate) is_on_trial: bool,
+    /// Control's target for such a call, unless the call needs state that another provider holds.
+    pub(crate) control: Option<Arc<Upstream>>,
     /// The provider that the client's own key is for.
     pub(crate) home: Arc<Provider>,
     pub(crate) arm: Option<HeaderValue>,
@@ -26,8 +33,19 @@ pub(crate) struct Itinerary {
 impl Itinerary {
     pub(crate) fn to(provider: &Arc<Provider>, model: &str) -> Self {
         let target = Target::new(&format!("{}/{model}", provider.name));
-        let upstream = Arc::new(Upstream::new(Arc::clone(provider), target));
-        Self { upstreams: smallvec![upstream], home: Arc::clone(provider), arm: None, judge: None }
+        Self::only(Arc::new(Upstream::new(Arc::clone(provider), target)))
+    }
+
+    pub(crate) fn only(upstream: Arc<Upstream>) -> Self {
+        Self {
+            home: Arc::clone(&upstream.provider),
+            upstreams: smallvec![upstream],
+            fallback_on: SmallVec::new(),
+            is_on_trial: false,
+            control: None,
+            arm: None,
+            judge: None,
+        }
     }
 
     /// For a model that is no route.
@@ -51,35 +69,38 @@ impl Itinerary {
 
     /// Gives `call` its assignment.
     pub(crate) fn on_route(route: &Route, call: &mut Call) -> Self {
-        let (mut first, mut header) = (&route.target, None);
-        if let Some(split) = &route.split {
-            let arm = draw(split, call).and_then(|draw| split.arms.get(draw)?.as_ref());
-            call.assignment =
-                Some(Assignment { trial: split.trial, arm: arm.map(|arm| arm.index) });
-            first = arm.map_or(first, |arm| &arm.upstream);
-            let shown = arm.or(split.arms.first().and_then(Option::as_ref));
-            header = shown.filter(|_| split.assigner.is_some()).map(|arm| arm.name.clone());
-        }
+        let agent = call.agent.as_deref();
+        let (target, joined) = (route.target_for(agent), route.split_for(agent));
+        let arm = joined.and_then(|split| split.arms.get(draw(split, call)?)?.as_ref());
+        let split = joined.or(route.split.as_ref());
+        call.assignment =
+            split.map(|split| Assignment { trial: split.trial, arm: arm.map(|arm| arm.index) });
+        let shown = split.filter(|split| split.assigner.is_some());
+        let shown = shown.and_then(|split| arm.or_else(|| split.main_arm_on(&target.target)));
+        let is_on_trial = split.is_some_and(|split| split.sends_refusals_to_control)
+            && call.candidate_assignment().is_some();
+        let first = arm.map_or(target, |arm| &arm.upstream);
         let fallbacks = route.fallbacks.iter().filter(|it| it.target != first.target);
         Self {
             upstreams: [first].into_iter().chain(fallbacks).cloned().collect(),
+            fallback_on: route.fallback_on.iter().copied().collect(),
+            is_on_trial,
+            control: is_on_trial.then(|| Arc::clone(target)),
             home: Arc::clone(&route.home.provider),
-            arm: header,
+            arm: shown.map(|arm| arm.name.clone()),
             judge: route.judge.clone(),
         }
     }
 }
 
-/// `None` for a call that takes no part.
+/// `None` for a call that lacks the id of its unit.
 fn draw(split: &Split, call: &Call) -> Option<usize> {
     let plan = &split.plan;
-    let is_listed =
-        |agents: &Vec<String>| agents.iter().any(|it| call.agent.as_deref() == Some(it));
     let unit = match plan.unit {
         Unit::Job => &call.task,
         Unit::User => &call.user,
     };
-    if !plan.agents.as_ref().is_none_or(is_listed) || (unit.is_none() && !plan.enrol_untagged) {
+    if unit.is_none() && !plan.enrol_untagged {
         return None;
     }
     Some(match (&split.assigner, unit) {

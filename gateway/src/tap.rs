@@ -7,7 +7,6 @@ use holdgate_config::Judge;
 use holdgate_ledger::{Call, Endpoint};
 use http::Request;
 use http_body_util::{BodyExt, Limited};
-use smallvec::smallvec;
 
 use crate::forward::{Exchange, Payload};
 use crate::handler::Asked;
@@ -52,6 +51,17 @@ impl Gateway {
 impl JudgeCaller {
     /// The body of a successful reply. `endpoint` is chat completions or Messages.
     pub async fn call(&self, judge: &Judge, endpoint: Endpoint, body: Vec<u8>) -> Option<Bytes> {
+        self.call_about(None, judge, endpoint, body).await
+    }
+
+    /// The same for a job on `route`, whose cost of testing the call then counts towards.
+    pub async fn call_about(
+        &self,
+        route: Option<&str>,
+        judge: &Judge,
+        endpoint: Endpoint,
+        body: Vec<u8>,
+    ) -> Option<Bytes> {
         let request = Request::post(match endpoint {
             Endpoint::Messages => "/v1/messages",
             _ => "/v1/chat/completions",
@@ -66,11 +76,10 @@ impl JudgeCaller {
         let asked =
             Asked { worker: &self.0, routing: &routing, key: None, head: &head, is_body_read };
         let account = Some(Call::account_of_judge(&judge.name));
-        let call = Call { agent: account.clone(), key: account, ..asked.new_call(endpoint).ok()? };
+        let (agent, route) = (account.clone(), route.map(Into::into));
+        let call = Call { agent, key: account, route, ..asked.new_call(endpoint).ok()? };
         self.0.admit(&routing, None, &call).ok()?;
-        let (upstreams, home) =
-            (smallvec![Arc::clone(&judge.upstream)], Arc::clone(&judge.upstream.provider));
-        let itinerary = Itinerary { upstreams, home, arm: None, judge: None };
+        let itinerary = Itinerary::only(Arc::clone(&judge.upstream));
         let payload = Payload::Json(JsonBody::parse(body.into(), usize::MAX).ok()?);
         let reply = Exchange { asked: &asked, itinerary, call, capped_by: None }.run(payload).await;
         let body =

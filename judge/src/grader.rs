@@ -8,7 +8,7 @@ use compact_str::CompactString;
 use dashmap::DashMap;
 use foldhash::HashMap;
 use holdgate_gateway::{Gateway, JudgeCaller};
-use holdgate_ledger::{Call, Ending, Endpoint, Event, Ledger, Outcome, Source, Subject, now};
+use holdgate_ledger::{Call, Ending, Endpoint, Event, Grading, GradingResult, Ledger, now};
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::queue::{Exchange, Queue};
@@ -60,7 +60,7 @@ impl Grader {
         loop {
             tokio::time::sleep(LOOK_EVERY).await;
             for (judge, overflows) in queue.take_overflows() {
-                (0..overflows).for_each(|_| self.note(&judge, Err("queue_full")));
+                (0..overflows).for_each(|_| self.note_miss(&judge, "queue_full"));
             }
             for (task, exchange) in queue.take_due(Instant::now()) {
                 let (name, at_once) = (exchange.judge.name.clone(), exchange.judge.concurrency);
@@ -69,47 +69,84 @@ impl Grader {
                 let (grader, turns) = (Arc::clone(&self), Arc::clone(turns));
                 tokio::spawn(async move {
                     let _turn = turns.acquire().await;
-                    grader.note(&exchange.judge.name, grader.grade(task, &exchange).await);
+                    grader.grade(task, &exchange).await;
                 });
             }
         }
     }
 
-    async fn grade(&self, task: CompactString, exchange: &Exchange) -> Result<bool, Miss> {
-        // Leaving a failed call unlabelled would hide an arm's failures.
-        let passed = exchange.ending == Ending::Complete && self.ask(exchange).await?;
-        let outcome = Outcome::new(Subject::Task(task), passed.into(), now());
-        // Dated by its exchange, so that the job's last one counts whichever is graded first.
-        let outcome = Outcome { source: Source::Judge, at: exchange.ended, ..outcome };
-        self.ledger.commit(&[Event::Outcome(outcome)]).await.or(Err("unrecorded"))?;
-        Ok(passed)
+    async fn grade(&self, task: CompactString, exchange: &Exchange) {
+        let result = match exchange.ending {
+            Ending::Complete => self.ask(exchange).await.unwrap_or_else(|miss| miss),
+            // Leaving a failed call unlabelled would hide an arm's failures.
+            _ => GradingResult::CallFailed,
+        };
+        let judge = &exchange.judge.name;
+        let grading = Grading::new(task, judge, result, exchange.ended, now());
+        let is_stored = self.ledger.commit(&[Event::Graded(grading)]).await.is_ok();
+        match result.label().filter(|_| is_stored) {
+            Some(_) => self.gateway.count_judgement(judge, metric_name(result)),
+            None => {
+                self.note_miss(judge, if is_stored { metric_name(result) } else { "unrecorded" })
+            }
+        }
     }
 
-    async fn ask(&self, exchange: &Exchange) -> Result<bool, Miss> {
+    /// The error is why the job gets no label.
+    async fn ask(&self, exchange: &Exchange) -> Result<GradingResult, GradingResult> {
         let (judge, limit) = (&exchange.judge, exchange.judge.spend_limit);
+        let data = data_to_grade(exchange)?;
         let account = Call::account_of_judge(&judge.name);
         if self.ledger.tally().key_spend(&account, now() - limit.period.micros()) >= limit.usd {
-            return Err("spend_limit");
+            return Err(GradingResult::SpendLimit);
         }
-        let turns = transcript::conversation(&exchange.request);
-        let data = prompt::exchange(turns, transcript::answer(&exchange.reply), &exchange.models);
         let credential = judge.upstream.provider.credential.as_ref();
         let is_anthropic = credential.is_some_and(|(header, _)| header == "x-api-key");
         let endpoint = if is_anthropic { Endpoint::Messages } else { Endpoint::Chat };
-        let request = prompt::request(endpoint, &judge.rubric, &data.ok_or("too_long")?);
+        let request = prompt::request(endpoint, &judge.rubric, &data).to_string().into();
         let caller = self.caller.get_or_init(|| self.gateway.judge_caller());
-        let calling = caller.call(judge, endpoint, request.to_string().into());
-        let reply = tokio::time::timeout(judge.timeout, calling).await.or(Err("timeout"))?;
-        prompt::label(&transcript::answer(&reply.ok_or("provider_failed")?)).ok_or("unparsable")
+        let calling = caller.call_about(exchange.route.as_deref(), judge, endpoint, request);
+        let reply = tokio::time::timeout(judge.timeout, calling).await;
+        let reply = reply.or(Err(GradingResult::Timeout))?.ok_or(GradingResult::ProviderFailed)?;
+        let passed = prompt::label(&transcript::answer(&reply)).ok_or(GradingResult::Unparsable)?;
+        Ok(if passed { GradingResult::Pass } else { GradingResult::Fail })
     }
 
-    fn note(&self, judge: &str, result: Result<bool, Miss>) {
-        let word = result.map_or_else(|miss| miss, |passed| if passed { "pass" } else { "fail" });
-        self.gateway.count_judgement(judge, word);
-        let key = (judge.to_owned(), word);
-        if result.is_err() && self.warned.get(&key).is_none_or(|at| at.elapsed() >= WARN_EVERY) {
+    fn note_miss(&self, judge: &str, miss: Miss) {
+        self.gateway.count_judgement(judge, miss);
+        let key = (judge.to_owned(), miss);
+        if self.warned.get(&key).is_none_or(|at| at.elapsed() >= WARN_EVERY) {
             self.warned.insert(key, Instant::now());
-            tracing::warn!("judge `{judge}` left a job without a label: {word}");
+            tracing::warn!("judge `{judge}` left a job without a label: {miss}");
         }
+    }
+}
+
+/// A judge that is shown no answer, or no question, would still give a label.
+fn data_to_grade(exchange: &Exchange) -> Result<String, GradingResult> {
+    if transcript::is_unfinished(&exchange.reply) {
+        return Err(GradingResult::Unfinished);
+    }
+    let answer = transcript::answer(&exchange.reply);
+    if answer.trim().is_empty() {
+        return Err(GradingResult::EmptyReply);
+    }
+    let question = transcript::question(exchange).ok_or(GradingResult::NoQuestion)?;
+    prompt::exchange(question, answer, &exchange.models).ok_or(GradingResult::TooLong)
+}
+
+fn metric_name(result: GradingResult) -> &'static str {
+    match result {
+        GradingResult::Pass => "pass",
+        GradingResult::Fail | GradingResult::CallFailed => "fail",
+        GradingResult::SpendLimit => "spend_limit",
+        GradingResult::Timeout => "timeout",
+        GradingResult::ProviderFailed => "provider_failed",
+        GradingResult::Unparsable => "unparsable",
+        GradingResult::TooLong => "too_long",
+        GradingResult::Unfinished => "unfinished",
+        GradingResult::EmptyReply => "empty_reply",
+        GradingResult::NoQuestion => "no_question",
+        _ => "other",
     }
 }

@@ -9,6 +9,7 @@ use dashmap::DashMap;
 use holdgate_config::Judge;
 use holdgate_gateway::{Tap, Tapped};
 use holdgate_ledger::{Call, Ending, Endpoint, Micros};
+use memchr::memmem;
 
 /// What an exchange costs to hold beside its text.
 const OVERHEAD: usize = 1024;
@@ -18,10 +19,14 @@ pub(crate) struct Queue(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
-    jobs: DashMap<CompactString, Job>,
+    /// A job that calls the routes of two judges is graded by each.
+    jobs: DashMap<JobOfJudge, Job>,
     /// By the judge's name, so that a reload keeps it.
     usage: DashMap<String, Arc<Usage>>,
 }
+
+/// A task id and a judge's name.
+type JobOfJudge = (CompactString, CompactString);
 
 #[derive(Default)]
 struct Usage {
@@ -40,6 +45,10 @@ pub(crate) struct Exchange {
     pub(crate) judge: Arc<Judge>,
     pub(crate) request: Vec<u8>,
     pub(crate) reply: Vec<u8>,
+    pub(crate) response_id: Option<CompactString>,
+    /// The job's earlier exchanges, oldest first, where the request may rely on stored ones.
+    pub(crate) earlier: Vec<Exchange>,
+    pub(crate) route: Option<CompactString>,
     pub(crate) ending: Ending,
     pub(crate) ended: Micros,
     /// The model's names, which the judge must not see.
@@ -70,7 +79,7 @@ impl Drop for Exchange {
 
 struct OpenCall {
     queue: Queue,
-    task: CompactString,
+    job: JobOfJudge,
     /// `None` once it did not fit.
     exchange: Option<Exchange>,
 }
@@ -85,14 +94,26 @@ impl Tap for Queue {
         let known = self.0.usage.get(&judge.name).map(|it| Arc::clone(&it));
         let usage =
             known.unwrap_or_else(|| self.0.usage.entry(judge.name.clone()).or_default().clone());
-        let mut job = self.0.jobs.entry(task.clone()).or_default();
+        let key = (task, judge.name.as_str().into());
+        let mut job = self.0.jobs.entry(key.clone()).or_default();
+        job.open_calls += 1;
         // The job has gone on, so its earlier exchange is not the one to grade.
-        (job.open_calls, job.last) = (job.open_calls + 1, None);
+        let last = job.last.take();
         drop(job);
+        let continues = call.endpoint == Endpoint::Responses
+            && memmem::find(request, b"previous_response_id").is_some();
+        let earlier = last.filter(|_| continues).map_or_else(Vec::new, |(_, mut last)| {
+            let mut earlier = std::mem::take(&mut last.earlier);
+            earlier.push(last);
+            earlier
+        });
         let mut exchange = Exchange {
             judge: Arc::clone(judge),
             request: Vec::new(),
             reply: Vec::new(),
+            response_id: None,
+            earlier,
+            route: call.route.clone(),
             ending: Ending::Complete,
             ended: 0,
             models: Vec::new(),
@@ -103,7 +124,7 @@ impl Tap for Queue {
             exchange.request = request.into();
             exchange
         });
-        Some(Box::new(OpenCall { queue: self.clone(), task, exchange }))
+        Some(Box::new(OpenCall { queue: self.clone(), job: key, exchange }))
     }
 }
 
@@ -114,17 +135,18 @@ impl Tapped for OpenCall {
     }
 
     fn end(self: Box<Self>, call: &Call) {
-        let Self { queue, task, exchange } = *self;
+        let Self { queue, job: key, exchange } = *self;
         // A client that left says nothing of the answer.
         let mut last =
             exchange.filter(|_| call.ending != Ending::ClientLeft).map(|mut exchange| {
                 let sent = call.target.split_once('/').map(|(_, model)| model.into());
                 exchange.models = call.reply_model.iter().cloned().chain(sent).collect();
                 (exchange.ending, exchange.ended) = (call.ending, call.ended());
+                exchange.response_id.clone_from(&call.response_id);
                 exchange.reply.shrink_to_fit();
                 (Instant::now() + exchange.judge.quiet, exchange)
             });
-        queue.0.jobs.remove_if_mut(&task, |_, job| {
+        queue.0.jobs.remove_if_mut(&key, |_, job| {
             (job.open_calls, job.last) = (job.open_calls - 1, last.take());
             job.open_calls == 0 && job.last.is_none()
         });
@@ -135,7 +157,7 @@ impl Queue {
     /// The jobs that have gone quiet. Each keeps its memory until it is dropped.
     pub(crate) fn take_due(&self, now: Instant) -> Vec<(CompactString, Exchange)> {
         let mut due = Vec::new();
-        self.0.jobs.retain(|task, job| {
+        self.0.jobs.retain(|(task, _), job| {
             let quiet = job.last.take_if(|(at, _)| job.open_calls == 0 && *at <= now);
             due.extend(quiet.map(|(_, exchange)| (task.clone(), exchange)));
             job.open_calls > 0 || job.last.is_some()

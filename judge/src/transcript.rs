@@ -4,6 +4,8 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::queue::Exchange;
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct Turn {
     pub(crate) role: &'static str,
@@ -46,8 +48,31 @@ fn text_of(value: &Value) -> String {
     }
 }
 
-pub(crate) fn conversation(request: &[u8]) -> Vec<Turn> {
-    let request: Value = serde_json::from_slice(request).unwrap_or_default();
+/// All that the model had been told when it gave the exchange's reply. `None` where part of that
+/// is stored at the provider, and holdgate no longer has it or never did.
+pub(crate) fn question(exchange: &Exchange) -> Option<Vec<Turn>> {
+    let parse = |json: &[u8]| serde_json::from_slice::<Value>(json).unwrap_or_default();
+    let mut request = parse(&exchange.request);
+    let (mut earlier, mut parts) = (exchange.earlier.iter().rev(), vec![conversation(&request)]);
+    while let Some(id) = request["previous_response_id"].as_str() {
+        let previous = earlier.find(|it| it.response_id.as_deref() == Some(id))?;
+        request = parse(&previous.request);
+        // The provider does not carry an earlier turn's instructions on.
+        request.as_object_mut()?.remove("instructions");
+        parts.push(vec![Turn { role: "assistant", text: answer(&previous.reply) }]);
+        parts.push(conversation(&request));
+    }
+    let turns: Vec<Turn> = parts.into_iter().rev().flatten().collect();
+    (request["conversation"].is_null() && !turns.is_empty()).then_some(turns)
+}
+
+/// Whether a reply only says that the work goes on in the background.
+pub(crate) fn is_unfinished(reply: &[u8]) -> bool {
+    let reply: Value = serde_json::from_slice(reply).unwrap_or_default();
+    matches!(reply["status"].as_str(), Some("queued" | "in_progress"))
+}
+
+fn conversation(request: &Value) -> Vec<Turn> {
     let system =
         ["system", "instructions"].map(|key| Turn { role: "system", text: text_of(&request[key]) });
     let messages =
@@ -160,7 +185,7 @@ mod tests {
             json!({"instructions": "Be kind", "input": "Hi\n[an attachment]"}),
         ] {
             let expected = json!([{"role": "system", "text": "Be kind"}, {"role": "user", "text": "Hi\n[an attachment]"}]);
-            assert_eq!(json!(conversation(request.to_string().as_bytes())), expected);
+            assert_eq!(json!(conversation(&request)), expected);
         }
     }
 }

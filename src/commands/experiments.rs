@@ -4,6 +4,7 @@ use holdgate_control::ExperimentView;
 use holdgate_holdout::describe::count;
 
 use crate::Failure;
+use crate::figures::shown_label;
 use crate::output::{table, time};
 use crate::remote::RemoteArgs;
 
@@ -30,7 +31,7 @@ fn describe(experiments: &[ExperimentView]) -> String {
             it.end_reason.map_or(it.state.to_string(), |reason| format!("{} ({reason})", it.state)),
             it.verdict.to_string(),
             it.more_units.map_or("-".into(), count),
-            it.label.to_string(),
+            shown_label(&it.label.to_string(), it.is_final).into(),
         ]
     });
     let header = ["experiment", "route", "started", "state", "verdict", "more units", "label"];

@@ -1,8 +1,8 @@
 //! `holdgate plan`: from flags alone, or with `--route` from a running server's history.
 
-use holdgate_control::{Forecast, Question};
-use holdgate_holdout::MissingOutcome;
+use holdgate_control::{Amounts, Forecast, ForecastRequest};
 use holdgate_holdout::describe::{count, dollars, planned_percent, rate};
+use holdgate_holdout::{MissingOutcome, Span};
 use holdgate_pricing::Usd;
 
 use super::named;
@@ -23,7 +23,8 @@ pub(crate) struct Args {
     /// Each candidate's part of the units [default: an even split]
     #[arg(long)]
     share: Option<f64>,
-    /// The share of units that get an outcome [default: 1]
+    /// The share of units that get an outcome; where missing ones are scored, the share of the
+    /// other kind that is reported [default: 1]
     #[arg(long)]
     reporting_rate: Option<f64>,
     /// Where a judge gives the outcomes: the share of jobs that people label
@@ -56,33 +57,38 @@ pub(crate) struct Args {
     /// The cap on a job's cost
     #[arg(long, value_name = "USD", requires = "route")]
     max_job_cost: Option<Usd>,
+    /// How long each job's outcome is waited for, such as 1h
+    #[arg(long, value_name = "TIME", value_parser = named::<Span>)]
+    outcome_window: Option<Span>,
+    /// The least time that the test runs, such as 7d
+    #[arg(long, value_name = "TIME", value_parser = named::<Span>)]
+    min_duration: Option<Span>,
+    /// The units at which the test ends undecided [default: three times the forecast]
+    #[arg(long, value_name = "UNITS")]
+    max_units: Option<u64>,
+    /// The judge whose cost to forecast [default: with --audit-rate, the route's]
+    #[arg(long, value_name = "NAME", requires = "route")]
+    judge: Option<String>,
     #[command(flatten)]
     remote: RemoteArgs,
 }
 
 pub(crate) async fn run(args: Args) -> Result<(), Failure> {
-    let question = Question {
-        margin: args.margin,
-        route: args.route,
-        rate: args.rate,
-        reporting_rate: args.reporting_rate,
-        audit_rate: args.audit_rate,
-        per_day: args.per_day,
-        share: args.share,
-        candidates: args.candidates,
-        alpha: args.alpha,
-        missing_outcome: args.missing_outcome,
-        days: args.days,
-        min_saving: args.min_saving,
-        saving: args.saving,
-        candidate: args.candidate,
-        max_job_cost: args.max_job_cost,
-    };
-    let forecast = match question.route {
+    let mut request = ForecastRequest::default();
+    (request.margin, request.route, request.rate) = (args.margin, args.route, args.rate);
+    (request.reporting_rate, request.audit_rate) = (args.reporting_rate, args.audit_rate);
+    (request.per_day, request.days, request.share) = (args.per_day, args.days, args.share);
+    (request.candidates, request.candidate) = (args.candidates, args.candidate);
+    (request.alpha, request.missing_outcome) = (args.alpha, args.missing_outcome);
+    (request.min_saving, request.saving) = (args.min_saving, args.saving);
+    (request.max_job_cost, request.max_units) = (args.max_job_cost, args.max_units);
+    (request.outcome_window, request.min_duration) = (args.outcome_window, args.min_duration);
+    request.judge = args.judge;
+    let forecast = match request.route {
         Some(_) => {
-            args.remote.connect()?.get(&with_query("/api/plan", &question)?).await?.parse()?
+            args.remote.connect()?.get(&with_query("/api/plan", &request)?).await?.parse()?
         }
-        None => question.forecast().map_err(Failure::from_control)?,
+        None => request.forecast().map_err(Failure::from_control)?,
     };
     if args.remote.json {
         output::print_json(&forecast)?;
@@ -116,6 +122,11 @@ fn describe(forecast: &Forecast) -> String {
             "In {days} days this traffic settles a margin of {margin} ({points} points) or more."
         )
     }));
+    lines.extend(forecast.saving_range.filter(|[low, high]| low != high).map(|range| {
+        let [without_hits, with_hits] = range.map(|saving| rate(Some(saving)));
+        format!("At list prices it saves {without_hits} with no cache hits, and {with_hits} if they all carry over.")
+    }));
+    lines.extend(describe_testing_cost(forecast));
     lines.extend(forecast.cost_gate_units.map(|units| {
         let saving = rate(forecast.expected_saving);
         format!("At a saving of {saving}, the cost gate passes after about {} units.", count(units))
@@ -135,6 +146,25 @@ fn describe(forecast: &Forecast) -> String {
             }),
         );
     }
+    lines.push(format!(
+        "For a plan of this size, set `base_rate = {:.3}` and `reporting_rate = {:.3}` in it.",
+        forecast.rate, forecast.reporting_rate
+    ));
     lines.extend(forecast.warnings.iter().map(|warning| format!("\nWarning: {warning}")));
     lines.join("\n")
+}
+
+fn describe_testing_cost(forecast: &Forecast) -> Option<String> {
+    let cost = dollars(Some(forecast.testing_cost_usd?));
+    let net = forecast.net_usd.as_deref().map(|net| {
+        format!(
+            " With what the candidate saves meanwhile, the test nets {}.",
+            Amounts::describe_one(net)
+        )
+    });
+    let payback = forecast
+        .payback_days
+        .map(|days| format!(" A promotion earns that back in {days:.1} days."));
+    let rest: String = net.into_iter().chain(payback).collect();
+    Some(format!("The judge will cost about {cost} until then.{rest}"))
 }

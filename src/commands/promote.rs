@@ -1,8 +1,9 @@
 //! `holdgate promote`.
 
-use holdgate_control::Promotion;
+use holdgate_control::{PromoteRequest, State};
 
 use super::experiments::describe_latest;
+use super::named;
 use crate::Failure;
 use crate::remote::{RemoteArgs, path_of};
 
@@ -19,12 +20,21 @@ pub(crate) struct Args {
     /// The candidate, among several [default: the winner]
     #[arg(long)]
     arm: Option<String>,
+    /// Also move the agents that the test left out; this is recorded
+    #[arg(long)]
+    all_agents: bool,
+    /// Refuse unless the experiment is in this state, such as `adopted`
+    #[arg(long, value_name = "STATE", value_parser = named::<State>)]
+    if_state: Option<State>,
     #[command(flatten)]
     remote: RemoteArgs,
 }
 
-pub(crate) async fn run(Args { name, force, reason, arm, remote }: Args) -> Result<(), Failure> {
-    let path = format!("{}/promote", path_of("experiments", &name));
-    let answer = remote.connect()?.post(&path, &Promotion { force, reason, arm }).await?;
-    remote.report(&answer, describe_latest)
+pub(crate) async fn run(args: Args) -> Result<(), Failure> {
+    let mut request = PromoteRequest::default();
+    (request.force, request.reason, request.arm) = (args.force, args.reason, args.arm);
+    (request.all_agents, request.if_state) = (args.all_agents, args.if_state);
+    let path = format!("{}/promote", path_of("experiments", &args.name));
+    let answer = args.remote.connect()?.post(&path, &request).await?;
+    args.remote.report(&answer, describe_latest)
 }

@@ -1,6 +1,6 @@
 //! `holdgate rollback`.
 
-use holdgate_control::{Rollback, RolledBack};
+use holdgate_control::{Cause, Revision, Rollback, RolledBack};
 
 use super::routes::history;
 use crate::Failure;
@@ -25,17 +25,20 @@ pub(crate) async fn run(Args { route, to, if_revision, remote }: Args) -> Result
     remote.report(&remote.connect()?.post(&path, &Rollback { to, if_revision }).await?, describe)
 }
 
-pub(super) fn describe(RolledBack { route, changed, warning, .. }: &RolledBack) -> String {
-    let (name, target) = (&route.name, &route.target.model);
-    let outcome = match changed {
-        true => format!("Rolled back: every new call on route `{name}` goes to `{target}`."),
-        false => format!(
-            "Nothing to undo: route `{name}` stays on `{target}`. `--to REVISION` picks another."
+pub(super) fn describe(RolledBack { route, changed, warning, notices, .. }: &RolledBack) -> String {
+    let (name, latest) = (&route.name, route.history.last());
+    let targets = latest.map(Revision::describe_targets).unwrap_or_default();
+    let verb =
+        if latest.is_some_and(|it| it.cause == Cause::Return) { "Returned" } else { "Rolled back" };
+    let outcome = match (warning, changed) {
+        (Some(warning), _) => {
+            format!("On this replica, route `{name}` goes to {targets}. {warning}")
+        }
+        (None, true) => format!("{verb}: every new call on route `{name}` goes to {targets}."),
+        (None, false) => format!(
+            "Nothing to undo: route `{name}` stays on {targets}. `--to REVISION` picks another."
         ),
     };
-    let outcome = match warning {
-        Some(warning) => format!("On this replica, route `{name}` goes to `{target}`. {warning}"),
-        None => outcome,
-    };
-    format!("{outcome}\n\n{}", history(route))
+    let notices: String = notices.iter().map(|notice| format!("\n{notice}")).collect();
+    format!("{outcome}{notices}\n\n{}", history(route))
 }

@@ -1,6 +1,6 @@
 //! `holdgate routes`.
 
-use holdgate_control::RouteView;
+use holdgate_control::{Revision, RouteView};
 
 use crate::Failure;
 use crate::output::{table, time};
@@ -28,15 +28,24 @@ fn describe(routes: &[RouteView]) -> String {
     }
     let rows = routes.iter().map(|it| {
         let experiment = it.experiment.clone().unwrap_or_default();
-        vec![it.name.clone(), it.target.model.clone(), it.revision.to_string(), experiment]
+        vec![
+            it.name.clone(),
+            it.history.last().map(targets).unwrap_or_default(),
+            it.revision.to_string(),
+            experiment,
+        ]
     });
     table(&["route", "target", "revision", "split by"], rows)
+}
+
+fn targets(revision: &Revision) -> String {
+    revision.describe_targets().replace('`', "")
 }
 
 pub(super) fn history(route: &RouteView) -> String {
     let rows = route.history.iter().map(|it| {
         let (cause, experiment) = (it.cause.to_string(), it.experiment.clone().unwrap_or_default());
-        vec![it.revision.to_string(), time(it.at), it.target.model.clone(), cause, experiment]
+        vec![it.revision.to_string(), time(it.at), targets(it), cause, experiment]
     });
     table(&["revision", "at", "target", "cause", "experiment"], rows)
 }

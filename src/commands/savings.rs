@@ -25,8 +25,9 @@ pub(crate) async fn run(Args { route, interval, remote }: Args) -> Result<(), Fa
 
 pub(super) fn describe(savings: &Savings) -> String {
     let route = &savings.route;
+    let net = savings.net.describe().map(|net| format!(" {net}")).unwrap_or_default();
     if savings.periods.is_empty() {
-        return format!("No job on route `{route}` went to a candidate in that time.");
+        return format!("No job on route `{route}` went to a candidate in that time.{net}");
     }
     let headline = match savings.label {
         Some(label) => {
@@ -39,7 +40,11 @@ pub(super) fn describe(savings: &Savings) -> String {
         vec![
             it.experiment.clone(),
             it.arm.clone(),
-            it.stage.to_string(),
+            format!(
+                "{}{}",
+                it.stage,
+                if it.ended_on_failing_calls { " (calls failed)" } else { "" }
+            ),
             time(it.first_job_at),
             count(it.jobs),
             it.amounts.describe(),
@@ -47,5 +52,5 @@ pub(super) fn describe(savings: &Savings) -> String {
         ]
     });
     let header = ["experiment", "arm", "stage", "from", "jobs", "saved", "label"];
-    format!("{headline}\n\n{}", table(&header, rows))
+    format!("{headline}{net}\n\n{}", table(&header, rows))
 }

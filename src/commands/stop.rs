@@ -1,8 +1,9 @@
 //! `holdgate stop`.
 
-use serde_json::json;
+use holdgate_control::{Expected, State};
 
 use super::experiments::describe_latest;
+use super::named;
 use crate::Failure;
 use crate::remote::{RemoteArgs, path_of};
 
@@ -10,11 +11,17 @@ use crate::remote::{RemoteArgs, path_of};
 pub(crate) struct Args {
     /// The experiment
     name: String,
+    /// Refuse unless the experiment is in this state, such as `running`
+    #[arg(long, value_name = "STATE", value_parser = named::<State>)]
+    if_state: Option<State>,
     #[command(flatten)]
     remote: RemoteArgs,
 }
 
-pub(crate) async fn run(Args { name, remote }: Args) -> Result<(), Failure> {
+pub(crate) async fn run(Args { name, if_state, remote }: Args) -> Result<(), Failure> {
     let path = format!("{}/stop", path_of("experiments", &name));
-    remote.report(&remote.connect()?.post(&path, &json!({})).await?, describe_latest)
+    remote.report(
+        &remote.connect()?.post(&path, &Expected::new(if_state, None)).await?,
+        describe_latest,
+    )
 }

@@ -2,11 +2,12 @@
 
 use holdgate_control::{ArmReport, ExperimentView, VerdictReport};
 use holdgate_holdout::Verdict;
-use holdgate_holdout::describe::rate;
+use holdgate_holdout::describe::{count, rate};
 
 use crate::Failure;
 use crate::figures::{
-    ARM_COLUMNS, COMPARISON_COLUMNS, arm_cells, comparison_cells, judge_table, unbeaten,
+    ARM_COLUMNS, COMPARISON_COLUMNS, arm_cells, comparison_cells, judge_table, shown_label,
+    unbeaten,
 };
 use crate::output::{self, table};
 use crate::remote::{Remote, RemoteArgs, path_of};
@@ -40,10 +41,7 @@ pub(super) async fn describe(server: &Remote, report: &VerdictReport) -> Result<
     let (rules, conclusion) = (experiment.plan.rules(), &report.conclusion);
     let mut arms: Vec<_> = report.arms.iter().collect();
     arms.sort_by_key(|(name, _)| **name != report.control);
-    let figures = arms.iter().map(|(name, arm)| {
-        let naming = vec![name.to_string(), arm.target.model.clone()];
-        [naming, arm_cells(&arm.figures)].concat()
-    });
+    let figures = arms.iter().copied().map(arm_row);
     let gates = arms.iter().map(|(name, arm)| {
         let gates = arm.comparison.as_ref().map(|it| comparison_cells(&rules, it));
         [vec![name.to_string()], health_cells(arm), gates.unwrap_or_default()].concat()
@@ -53,16 +51,37 @@ pub(super) async fn describe(server: &Remote, report: &VerdictReport) -> Result<
     let mut parts = vec![
         format!(
             "{}: {} ({finality}; {}; {})\n{}",
-            report.experiment, conclusion.verdict, report.state, report.label, conclusion.summary
+            report.experiment,
+            conclusion.verdict,
+            report.state,
+            shown_label(&report.label.to_string(), report.is_final),
+            conclusion.summary
         ),
         table(&[&["arm", "target"], ARM_COLUMNS].concat(), figures),
         table(&[&health_columns, COMPARISON_COLUMNS].concat(), gates),
     ];
     parts.extend(judge_table(arms.iter().map(|(name, arm)| (name.as_str(), &arm.figures))));
+    let fresh_labels: u64 = arms.iter().map(|(_, arm)| arm.pending_labels).sum();
+    parts.extend((fresh_labels > 0).then(|| {
+        format!(
+            "Audit labels that count once their jobs are past the outcome window: {}.",
+            count(fresh_labels)
+        )
+    }));
     parts.extend(unbeaten(arms.len(), &report.frontier));
     parts.extend(report.left_out());
-    parts.extend(report.notes.iter().chain(&experiment.warnings).cloned());
+    parts.extend(report.retained.as_ref().map(|retained| {
+        let figures =
+            table(&[&["arm", "target"], ARM_COLUMNS].concat(), retained.iter().map(arm_row));
+        format!("Since the promotion, with the retained share as control:\n{figures}")
+    }));
+    let notes = report.notes.iter().filter(|note| !conclusion.summary.contains(*note));
+    parts.extend(notes.chain(&report.caveats).chain(&experiment.warnings).cloned());
     Ok(parts.join("\n\n"))
+}
+
+fn arm_row((name, arm): (&String, &ArmReport)) -> Vec<String> {
+    [vec![name.clone(), arm.target.model.clone()], arm_cells(&arm.figures)].concat()
 }
 
 fn health_cells(ArmReport { health, .. }: &ArmReport) -> Vec<String> {

@@ -154,3 +154,26 @@ async fn the_forecast_is_the_planners_or_says_what_it_lacks() {
     assert!(forecast("margin=0.05&route=support").await.contains("<code>base_rate</code>"));
     assert!(forecast("margin=&rate=0.8").await.contains("Give a margin"));
 }
+
+#[tokio::test]
+async fn a_mistyped_path_gets_a_page_in_a_browser_and_a_trailing_slash_is_dropped() {
+    let scene = Scene::start(PLAN).await;
+    let open = async |path: &str, accept| {
+        let request = http::Request::get(format!("{}{path}", scene.admin)).header("accept", accept);
+        scene.client.send(request.body(Default::default()).unwrap()).await.unwrap()
+    };
+    for (path, accept, start) in [
+        ("/experimnets", "text/html,*/*", "<!doctype html>"),
+        ("/experimnets", "*/*", "{"),
+        ("/api/experimnets/", "text/html,*/*", "{"),
+        ("//pages.example/", "text/html", "<!doctype html>"),
+    ] {
+        let answer = open(path, accept).await;
+        assert!(
+            answer.status == 404 && answer.text().starts_with(start),
+            "{path}: {}",
+            answer.text()
+        );
+    }
+    assert_eq!(open("/jobs/?task=a", "text/html").await.header("location"), Some("/jobs?task=a"));
+}

@@ -44,6 +44,12 @@ pub(crate) fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into()
 }
 
+#[track_caller]
+pub(crate) fn assert_says(said: impl ToString, wanted: &str) {
+    let said = said.to_string();
+    assert!(said.contains(wanted), "`{wanted}` is not in: {said}");
+}
+
 impl Holdgate {
     /// Not yet running. Its process sees no variable but those of `env`.
     pub(crate) fn new(config: &str, env: &[(&str, &str)]) -> Self {
@@ -206,6 +212,20 @@ impl Holdgate {
             *request.body_mut() = Default::default();
         }
         self.client.send(request).await.unwrap()
+    }
+
+    /// A page of the dashboard as a person reads it, without its markup.
+    pub(crate) async fn page_text(&self, path: &str) -> String {
+        let answer = self.ask(path, None).await;
+        assert_eq!(answer.status, 200, "{path}: {}", answer.text());
+        let html = answer.text().replace("&#39;", "'");
+        html.split('<').map(|part| part.split_once('>').map_or(part, |(_, text)| text)).collect()
+    }
+
+    /// What a command prints on both of its outputs.
+    pub(crate) async fn printed(&self, line: &str) -> String {
+        let output = self.run(line).await;
+        text(&output.stdout) + &text(&output.stderr)
     }
 
     pub(crate) async fn get(&self, path: &str) -> Value {

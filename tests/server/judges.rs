@@ -3,7 +3,7 @@
 use holdgate_loadtest::{Received, Reply, ScriptedProvider};
 use serde_json::{Value, json};
 
-use crate::harness::eventually;
+use crate::harness::{assert_says, eventually};
 use crate::scene::{PLAN, Scene, both_arms, number};
 use crate::stage::assert_has;
 
@@ -162,4 +162,101 @@ async fn a_plan_freezes_its_judge() {
         assert!(refusal.contains(complaint), "{refusal}");
     }
     scene.reload(&scene.config(&table.replace("usd = 5", "usd = 9"))).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_job_on_two_routes_is_graded_by_each_judge_and_a_test_counts_its_own() {
+    let court = ScriptedProvider::start(|asked| {
+        says(if asked.text().contains("Is it kind?") { "pass" } else { "fail" })
+    });
+    let court = court.await.unwrap();
+    let other = "[routes.polish]\nmodel = 'mock/tiny'\n[judges.kind]\nmodel = 'court/wise'\n\
+                 rubric = 'Is it kind?'\nroutes = ['polish']\nquiet = '100ms'\n\
+                 spend_limit = { usd = 5, period = '1d' }";
+    let scene = Scene::start(&format!("{}{other}", judge(&court, ""))).await;
+    scene
+        .plan(json!({"outcome_source": "judge", "trust_judge": true, "outcome_window": "5s"}))
+        .await;
+    scene.chat("support", "job").await;
+    scene.chat("polish", "job").await;
+    let verdict = scene.ripe_verdict().await;
+    assert_eq!([both_arms(&verdict, "outcomes"), both_arms(&verdict, "successes")], [1.0, 0.0]);
+    let page = scene.page_text("/jobs?task=job").await;
+    assert_says(&page, "Judge grader found that the last reply does not meet its rubric");
+    assert_says(&page, "Judge kind found that the last reply meets its rubric");
+    assert_eq!(scene.get("/api/routes/support/savings").await["testing_cost_usd"], "0.001");
+}
+
+#[tokio::test]
+async fn it_grades_no_queued_or_empty_reply_and_no_turn_without_its_question() {
+    let court = ScriptedProvider::start(passes).await.unwrap();
+    let model = ScriptedProvider::start(|asked| {
+        let input = asked.json()["input"].take();
+        let output =
+            json!([{"type": "message", "content": [{"type": "output_text", "text": "An answer"}]}]);
+        let (status, output) = match input.as_str() {
+            Some("unfinished") => ("queued", json!([])),
+            Some("empty_reply") => ("completed", json!([])),
+            _ => ("completed", output),
+        };
+        let usage = json!({"input_tokens": 9, "output_tokens": 9});
+        Reply::json(200, json!({"id": input, "status": status, "output": output, "usage": usage}))
+    });
+    let model = model.await.unwrap();
+    let scene = Scene::start("").await;
+    let config = scene.config(&judge(&court, "").replace("100ms", "2s"));
+    scene.reload(&config.replace(&scene.mock.base_url(), &model.base_url())).await.unwrap();
+    let ask = async |task: &str, input: &str, previous: Option<&str>| {
+        let body = json!({"model": "support", "input": input, "previous_response_id": previous});
+        assert_eq!(scene.call("/responses", &[("x-holdgate-task", task)], &body).await.status, 200);
+    };
+    let misses = [("unfinished", None), ("empty_reply", None), ("no_question", Some("long ago"))];
+    for (miss, previous) in misses {
+        ask(miss, miss, previous).await;
+    }
+    ask("whole", "The question", None).await;
+    ask("whole", "Go on", Some("The question")).await;
+    for (miss, _) in misses {
+        counted(&scene, miss, 1).await;
+        assert_eq!(label_of(&scene, miss).await, Value::Null);
+        assert_says(
+            scene.page_text(&format!("/jobs?task={miss}")).await,
+            "Judge grader gave no label, as",
+        );
+    }
+    counted(&scene, "pass", 1).await;
+    let [asked] = court.received().try_into().ok().unwrap();
+    assert!(asked.text().contains("The question") && asked.text().contains("Go on"));
+}
+
+#[tokio::test]
+async fn savings_show_what_the_judge_cost_and_the_planner_foretells_it() {
+    let court = ScriptedProvider::start(passes).await.unwrap();
+    let scene = Scene::start(&judge(&court, "")).await;
+    scene.plan(json!({"outcome_source": "judge", "audit_rate": 0.2, "outcome_window": "1h"})).await;
+    for job in 0..60 {
+        scene.chat("support", &format!("job-{job}")).await;
+    }
+    counted(&scene, "pass", 60).await;
+    for savings in [scene.get("/api/routes/support/savings").await, scene.get("/api/savings").await]
+    {
+        assert_eq!(savings["testing_cost_usd"], "0.06");
+        assert!((number(&savings["saved_usd"]) - 0.06 - number(&savings["net_usd"])).abs() < 1e-8);
+    }
+    for shown in [
+        scene.printed("savings support --admin ADMIN").await,
+        scene.page_text("/").await,
+        scene.page_text("/routes/support").await,
+    ] {
+        assert_says(shown, "Testing cost $0.0600 for judges, so the net is");
+    }
+    let by_route = scene.get("/api/spend?by=route").await["groups"].take();
+    assert!(by_route.as_array().unwrap().iter().all(|it| it["calls"] == 60), "{by_route}");
+
+    let plan =
+        "plan --route support --margin 0.05 --rate 0.8 --audit-rate 0.2 --saving 0.3 --admin ADMIN";
+    let forecast = scene.run_json(plan).await;
+    let units = number(&forecast["expected_units"]).max(number(&forecast["cost_gate_units"]));
+    assert!((number(&forecast["testing_cost_usd"]) - 0.001 * units).abs() < 1e-6, "{forecast}");
+    assert!(number(&forecast["net_usd"]) < 0.0 && number(&forecast["payback_days"]) > 0.0);
 }

@@ -148,3 +148,35 @@ async fn the_cookie_never_reaches_a_provider() {
         assert_eq!(last.unwrap().text().contains(cookie), is_passed, "{cookie}");
     }
 }
+
+#[tokio::test]
+async fn guesses_are_limited_at_the_form_and_at_the_api_apart() {
+    let server = Holdgate::start_with("", &TOKENS).await;
+    let (cookie, _) = log_in(&server, "open+sesame").await;
+    let try_form = async |token: &str| {
+        send(&server, Method::POST, "/login", &[], &format!("token={token}")).await
+    };
+    let try_api = async |token: &str| {
+        send(
+            &server,
+            Method::GET,
+            "/api/spend",
+            &[("authorization", &format!("Bearer {token}"))],
+            "",
+        )
+        .await
+        .status
+    };
+    for _ in 0..10 {
+        assert_eq!(try_form("guess").await.status, 401);
+        assert_eq!(try_api("a scraper's old token").await, 401);
+    }
+    let refused = try_form("open+sesame").await;
+    assert!(refused.status == 429 && refused.header("set-cookie").is_none());
+    assert_eq!(try_api("open sesame").await, 200);
+    for guess in 0..9 {
+        assert_eq!(try_api(&format!("guess {guess}")).await, 401);
+    }
+    assert_eq!(try_api("open sesame").await, 429);
+    assert_eq!(get(&server, "/api/spend", &cookie).await.status, 200, "a login goes on");
+}

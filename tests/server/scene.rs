@@ -91,9 +91,17 @@ impl Scene {
 
     /// The models that answer 40 new jobs, sorted.
     pub(crate) async fn served_by(&self) -> Vec<String> {
+        self.serving("").await
+    }
+
+    /// The same for the jobs of one agent.
+    pub(crate) async fn serving(&self, agent: &str) -> Vec<String> {
+        let body = json!({"model": "support", "messages": [{"role": "user", "content": "Hi"}]});
         let (batch, mut models) = (jiff::Timestamp::now(), Vec::new());
         for job in 0..40 {
-            let answer = self.chat("support", &format!("probe-{batch}-{job}")).await;
+            let task = format!("probe-{batch}-{job}");
+            let headers = [("x-holdgate-task", task.as_str()), ("x-holdgate-agent", agent)];
+            let answer = self.call("/chat/completions", &headers, &body).await;
             models.push(answer.header("x-holdgate-target").unwrap().replace("mock/", ""));
         }
         models.sort();
@@ -104,6 +112,12 @@ impl Scene {
     pub(crate) async fn force_promotion(&self, name: &str) -> Value {
         let body = json!({"force": true, "reason": "the old model is being retired"});
         self.post(&format!("/api/experiments/{name}/promote"), body).await
+    }
+
+    /// The sentences of an experiment's history, joined.
+    pub(crate) async fn history(&self, name: &str) -> String {
+        let steps = self.get(&format!("/api/experiments/{name}")).await["history"].take();
+        steps.as_array().unwrap().iter().map(|step| step["summary"].as_str().unwrap()).collect()
     }
 
     pub(crate) async fn roll_back(&self, body: Value) -> Value {

@@ -1,12 +1,16 @@
-//! A button that asks for confirmation, and then posts to the API.
+//! A button that asks for confirmation, and then sends a request to the API.
+//!
+//! Each request carries the state that its page was drawn from, so that one whose words are no
+//! longer true is refused.
 
 use askama::Template;
 use askama::filters::HtmlSafe;
-use holdgate_control::{Rollback, RouteView};
-use holdgate_holdout::Target;
+use axum::http::Method;
+use holdgate_control::{Control, Rollback, RouteView};
 use serde::Serialize;
 
 use super::inline::{Inline, encoded};
+use crate::error::ApiError;
 
 #[derive(Template)]
 #[template(path = "parts/action.html")]
@@ -15,11 +19,13 @@ pub(super) struct Action {
     id: String,
     verb: String,
     consequence: Inline,
+    notices: Vec<Inline>,
+    method: Method,
     path: String,
     body: String,
     is_primary: bool,
-    /// For a forced promotion, which also asks for a reason.
-    arms: Vec<String>,
+    /// For a forced promotion, which also asks for a reason: each candidate's name and model.
+    arms: Vec<[String; 2]>,
 }
 
 impl HtmlSafe for Action {}
@@ -30,6 +36,8 @@ impl Action {
             id: verb.to_lowercase().replace(' ', "-"),
             verb: verb.into(),
             consequence: Inline::Prose(consequence),
+            notices: Vec::new(),
+            method: Method::POST,
             path,
             body: serde_json::json!(body).to_string(),
             is_primary: false,
@@ -41,19 +49,33 @@ impl Action {
         Self { is_primary: true, ..self }
     }
 
-    pub(super) fn asking_why(self, arms: Vec<String>) -> Self {
+    pub(super) fn by(self, method: Method) -> Self {
+        Self { method, ..self }
+    }
+
+    /// Adds what else follows, each on a line of its own.
+    pub(super) fn noting(self, notices: impl IntoIterator<Item = String>) -> Self {
+        Self { notices: notices.into_iter().map(Inline::Prose).collect(), ..self }
+    }
+
+    pub(super) fn asking_why(self, arms: Vec<[String; 2]>) -> Self {
         Self { arms, ..self }
     }
 
-    /// It is refused if the route has moved on since the page was drawn.
-    pub(super) fn rollback(route: &RouteView, target: &Target, to: Option<u32>) -> Self {
-        let ending = route.experiment.as_ref().map(|it| format!(" This ends `{it}`."));
-        let (name, model, ending) = (&route.name, &target.model, ending.unwrap_or_default());
-        Self::new(
+    /// `None` where it would change nothing.
+    pub(super) fn rollback(
+        control: &Control,
+        route: &RouteView,
+        to: Option<u32>,
+    ) -> Result<Option<Self>, ApiError> {
+        let Some(preview) = control.preview_rollback(&route.name, to)? else { return Ok(None) };
+        let (name, targets) = (&route.name, preview.revision.describe_targets());
+        let action = Self::new(
             &to.map_or("Roll back".into(), |revision| format!("Return to revision {revision}")),
-            format!("Every new call on route `{name}` will go to `{model}`.{ending}"),
+            format!("Every new call on route `{name}` will go to {targets}."),
             format!("/api/routes/{}/rollback", encoded(name)),
             Rollback { to, if_revision: Some(route.revision) },
-        )
+        );
+        Ok(Some(action.noting(preview.notices)))
     }
 }

@@ -1,4 +1,4 @@
-//! The style sheet, the script and the icon, compiled into the executable.
+//! The style sheet, the scripts and the icon, compiled into the executable.
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
@@ -15,9 +15,16 @@ const STYLE: &str = concat!(
     include_str!("../../assets/style/charts.css"),
     include_str!("../../assets/style/widths.css"),
 );
-const FILES: [(&str, &str, &str); 3] = [
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const FILES: [(&str, &str, &str); 9] = [
     ("dashboard.css", "text/css; charset=utf-8", STYLE),
-    ("dashboard.js", "text/javascript; charset=utf-8", include_str!("../../assets/dashboard.js")),
+    ("api.js", SCRIPT, include_str!("../../assets/api.js")),
+    ("audit.js", SCRIPT, include_str!("../../assets/audit.js")),
+    ("dashboard.js", SCRIPT, include_str!("../../assets/dashboard.js")),
+    ("forms.js", SCRIPT, include_str!("../../assets/forms.js")),
+    ("labelling.js", SCRIPT, include_str!("../../assets/labelling.js")),
+    ("morph.js", SCRIPT, include_str!("../../assets/morph.js")),
+    ("planner.js", SCRIPT, include_str!("../../assets/planner.js")),
     ("icon.svg", "image/svg+xml", include_str!("../../assets/icon.svg")),
 ];
 

@@ -4,29 +4,27 @@ use askama::Template;
 use axum::Extension;
 use axum::extract::State;
 use holdgate_control::AuditItem;
+use holdgate_economics::Judged;
 use serde::Deserialize;
-use serde_json::json;
 
 use super::frame::{Page, Shown};
-use super::inline::counted;
+use super::inline::{Inline, counted, encoded};
+use super::labellers::MOST_LABELLERS;
 use crate::Admin;
 use crate::guard::Visitor;
 use crate::input::Params;
 
+/// Where one person is in the queue. The waiting jobs stand in a ring, by the key of their task,
+/// so a job that is put off comes again after all the others, whatever happens to those.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Place {
-    /// How many jobs were put off.
+pub(super) struct Cursor {
+    labeller: Option<u32>,
+    from: Option<u32>,
+    /// How many jobs to pass over. Only older links set it.
     skip: usize,
-    /// The job that was labelled last, and how.
+    /// The job that was labelled last, which another replica may still list.
     labelled: Option<String>,
-    success: bool,
-}
-
-impl Place {
-    fn opposite(&self) -> bool {
-        !self.success
-    }
 }
 
 #[derive(Template)]
@@ -34,27 +32,54 @@ impl Place {
 struct Audit<'a> {
     waiting: String,
     item: Option<&'a AuditItem>,
-    next_skip: Option<usize>,
-    place: &'a Place,
+    is_taken: bool,
+    /// After a reload, the way to the last label is its job's page.
+    labelled: Option<Inline>,
+    /// The addresses of this job, of the next, and of the next once this one is labelled.
+    here: String,
+    later: Option<String>,
+    done: String,
     may_change: bool,
-}
-
-fn label(task: &str, success: bool) -> String {
-    json!({"task": task, "success": success}).to_string()
 }
 
 pub(super) async fn show(
     State(admin): State<Admin>,
     Extension(visitor): Extension<Visitor>,
-    Params(place): Params<Place>,
+    Params(cursor): Params<Cursor>,
 ) -> Shown {
-    let audits = admin.control.audits(place.skip.saturating_add(1)).await?;
-    let skip = if place.skip < audits.tasks.len() { place.skip } else { 0 };
+    let labeller = cursor.labeller.unwrap_or_else(rand::random);
+    // Replicas do not know each other's labellers, so there each starts somewhere else.
+    let start = if admin.control.ledger().is_shared() { labeller } else { 0 };
+    let mut audits =
+        admin.control.audits_from(cursor.from.unwrap_or(start), MOST_LABELLERS + 2).await?;
+    if let Some(place) =
+        audits.tasks.iter().position(|it| Some(&it.task) == cursor.labelled.as_ref())
+    {
+        audits.tasks.remove(place);
+        audits.waiting -= 1;
+    }
+    let passed_over = cursor.skip.checked_rem(audits.tasks.len()).unwrap_or(0);
+    audits.tasks.rotate_left(passed_over);
+    let claimed = match visitor.may_change {
+        true => admin.labellers.claim(labeller, audits.tasks.iter().map(|it| it.task.as_str())),
+        false => Some(0),
+    };
+    let item = audits.tasks.get(claimed.unwrap_or(0));
+    let task = item.map_or("", |it| &it.task);
+    let address = |step| {
+        format!("/audit?labeller={labeller}&from={}", Judged::key_of(task).wrapping_add(step))
+    };
     let page = Audit {
         waiting: counted(audits.waiting, "job"),
-        item: audits.tasks.get(skip),
-        next_skip: (audits.waiting > 1).then_some(skip + 1),
-        place: &place,
+        item,
+        is_taken: claimed.is_none(),
+        labelled: (cursor.labelled.clone()).map(|task| Inline::Link {
+            href: format!("/jobs?task={}", encoded(&task)),
+            text: task,
+        }),
+        here: address(0),
+        later: (audits.waiting > 1).then(|| address(1)),
+        done: format!("{}&labelled={}", address(1), encoded(task)),
         may_change: visitor.may_change,
     };
     // Not live: the job must not change while somebody reads it.

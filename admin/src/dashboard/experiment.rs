@@ -6,7 +6,9 @@ mod arms;
 use askama::Template;
 use axum::Extension;
 use axum::extract::State;
-use holdgate_control::{CandidateProgress, ExperimentView, Progress, Step, VerdictReport};
+use holdgate_control::{
+    CandidateProgress, EndReason, ExperimentView, Progress, Step, VerdictReport,
+};
 use holdgate_economics::Label;
 use holdgate_holdout::describe::{count, planned_percent};
 use holdgate_holdout::{CostMetric, Rules, Target};
@@ -26,6 +28,7 @@ struct Experiment<'a> {
     view: &'a ExperimentView,
     state: Inline,
     route: Inline,
+    serving: Inline,
     started: Inline,
     label: Inline,
     tone: Tone,
@@ -40,6 +43,7 @@ struct Experiment<'a> {
     arms: Table,
     left_out: Option<String>,
     judge: Option<Table>,
+    retained: Option<Table>,
     frontier: Option<Frontier>,
     history: Vec<[Inline; 3]>,
     plan: Keys,
@@ -73,24 +77,40 @@ pub(super) async fn show(
     let (report, progress) = (control.verdict(&name).await?, control.progress(&name).await?);
     let (conclusion, rules) = (&report.conclusion, view.plan.rules());
     let (tone, headline) = headline(&view);
+    let route = control.route(&view.route)?;
+    let notes = report.notes.iter().filter(|note| !conclusion.summary.contains(*note));
     let page = Experiment {
         state: view.state.into(),
         route: Inline::link("routes", &view.route),
+        serving: Inline::Prose(match control.serves(&route.name) {
+            true => route.serving.clone(),
+            false => format!("Route `{}` is no longer served.", route.name),
+        }),
         started: Inline::Time(view.started_at),
-        label: Inline::Label(report.label),
+        label: Inline::label_of_test(report.label, report.is_final),
         tone,
         headline,
         summary: Inline::Prose(conclusion.summary.clone()),
         is_final: report.is_final,
         as_of: Inline::Time(report.as_of),
-        notes: report.notes.iter().chain(&view.warnings).cloned().map(Inline::Prose).collect(),
-        actions: if visitor.may_change { actions::open_to(control, &view)? } else { Vec::new() },
+        notes: notes
+            .chain(&report.caveats)
+            .chain(&view.warnings)
+            .cloned()
+            .map(Inline::Prose)
+            .collect(),
+        actions: if visitor.may_change {
+            actions::open_to(control, &view, &route)?
+        } else {
+            Vec::new()
+        },
         outlooks: outlooks(&report, &progress),
         gates: [Gate::Quality, Gate::Cost]
             .map(|gate| GatePanel::new(gate, &rules, &report, &progress)),
         arms: arms::side_by_side(&report),
         left_out: report.left_out(),
         judge: arms::judged(&report),
+        retained: arms::retained(&report),
         frontier: Frontier::new(&report),
         history: view.history.iter().rev().map(step).collect(),
         plan: Keys::of(&view.plan),
@@ -99,10 +119,20 @@ pub(super) async fn show(
     Page::live(&name, &page)
 }
 
+/// Whether failing calls ended the test before the gates could.
+pub(super) fn has_failed(view: &ExperimentView) -> bool {
+    view.state == holdgate_control::State::Ended
+        && view.end_reason == Some(EndReason::CandidateFailing)
+        && !view.verdict.rejects()
+}
+
 /// The verdict, unless events have overtaken an adoption.
 fn headline(view: &ExperimentView) -> (Tone, String) {
     use holdgate_control::State::{Ended, Promoted, RolledBack};
     let winner = view.winner.as_ref().and_then(|it| view.plan.candidates.get(it));
+    if has_failed(view) {
+        return (Tone::Bad, "Ended: the candidate's calls failed".into());
+    }
     let Some(Target { model, .. }) = winner else {
         return (view.verdict.into(), view.verdict.in_words().into());
     };

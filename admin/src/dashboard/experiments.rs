@@ -7,8 +7,9 @@ use axum::Extension;
 use axum::extract::State;
 use holdgate_control::{self as control, Control, ExperimentView};
 
+use super::experiment::has_failed;
 use super::frame::{Page, Shown};
-use super::inline::{Inline, capitalised, counted, words as in_words};
+use super::inline::{Inline, Tone, capitalised, counted, words as in_words};
 use super::table::{Table, number, words};
 use crate::Admin;
 use crate::error::ApiError;
@@ -71,10 +72,13 @@ async fn row(control: &Control, experiment: &ExperimentView) -> Result<[Inline; 
     Ok([
         Inline::link("experiments", &experiment.name)
             .and(Inline::Note(format!("{} → {tried}", experiment.plan.control.model))),
-        report.conclusion.verdict.into(),
+        match has_failed(experiment) {
+            true => Inline::Badge(Tone::Bad, "The candidate's calls failed".into()),
+            false => report.conclusion.verdict.into(),
+        },
         gate(comparison.and_then(|it| Some(it.quality?.describe(&rules)))),
         gate(comparison.and_then(|it| Some(it.cost?.describe(&rules)))),
         Inline::Text(capitalised(&in_words(report.state))),
-        Inline::Label(report.label),
+        Inline::label_of_test(report.label, report.is_final),
     ])
 }

@@ -46,6 +46,14 @@ impl Page {
     pub(super) fn still(title: &str, content: &impl Template) -> Shown {
         Ok(Self { title: title.into(), html: render(content)?, is_live: false })
     }
+
+    pub(super) fn problem(status: StatusCode, explanation: &str) -> Shown {
+        let heading = match status {
+            StatusCode::NOT_FOUND => "Not found",
+            _ => "This page cannot be shown",
+        };
+        Self::still(heading, &Problem { heading, explanation: Inline::sentence(explanation) })
+    }
 }
 
 impl IntoResponse for Page {
@@ -76,8 +84,8 @@ struct Problem {
 }
 
 impl Frame<'_> {
-    pub(super) fn for_strangers(page: Page, admin: &Admin) -> Self {
-        Self { page, section: "", is_synthetic: admin.control.is_synthetic(), visitor: None }
+    pub(super) fn new(page: Page, admin: &Admin, visitor: Option<Visitor>) -> Self {
+        Self { page, section: "", is_synthetic: admin.control.is_synthetic(), visitor }
     }
 
     pub(super) fn answer(&self, status: StatusCode) -> Result<Response, ApiError> {
@@ -95,9 +103,9 @@ pub(super) async fn surround(
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    let ((mut head, body), settings) = (request.into_parts(), admin.control.settings());
-    let visitor = match Visitor::of_page(&head, &settings.server) {
-        Err(_) if settings.server.admin_token.is_some() => {
+    let (mut head, body) = request.into_parts();
+    let visitor = match Visitor::of_page(&head, &admin) {
+        Err(error) if error.status() == StatusCode::UNAUTHORIZED => {
             let wanted = head.uri.path_and_query().map_or("/", |it| it.as_str());
             return Ok(Redirect::to(&format!("/login?next={}", encoded(wanted))).into_response());
         }
@@ -109,16 +117,10 @@ pub(super) async fn surround(
     let (status, carried) = (response.status(), response.extensions_mut());
     let page = match (carried.remove::<Page>(), carried.remove::<Explanation>()) {
         (Some(page), _) => page,
-        (None, Some(Explanation(explanation))) => {
-            let heading = match status {
-                StatusCode::NOT_FOUND => "Not found",
-                _ => "This page cannot be shown",
-            };
-            Page::still(heading, &Problem { heading, explanation: Inline::sentence(&explanation) })?
-        }
+        (None, Some(Explanation(explanation))) => Page::problem(status, &explanation)?,
         (None, None) => return Ok(response),
     };
-    Frame { section, visitor: Some(visitor), ..Frame::for_strangers(page, &admin) }.answer(status)
+    Frame { section, ..Frame::new(page, &admin, Some(visitor)) }.answer(status)
 }
 
 pub(super) async fn protect(response: Response) -> impl IntoResponse {

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use askama::filters::HtmlSafe;
-use holdgate_control::State;
+use holdgate_control::{Revision, State};
 use holdgate_economics::{Decision, Grade, Label};
 use holdgate_holdout::describe::{count, dollars};
 use holdgate_holdout::{GateState, Target, Verdict};
@@ -38,6 +38,8 @@ pub(super) enum Inline {
     },
     Badge(Tone, String),
     Label(Label),
+    /// Stands for `verified` beside an open test, where that would read as approval.
+    Randomised,
     Time(Timestamp),
     /// A second, quieter line.
     Note(String),
@@ -151,6 +153,10 @@ impl Inline {
         }
     }
 
+    pub(super) fn label_of_test(label: Label, is_final: bool) -> Self {
+        if label == Label::Verified && !is_final { Self::Randomised } else { Self::Label(label) }
+    }
+
     pub(super) fn count(number: u64) -> Self {
         Self::Text(count(number))
     }
@@ -188,6 +194,13 @@ impl Inline {
         } else {
             model
         }
+    }
+
+    /// A route's target, and below it the agents that go elsewhere.
+    pub(super) fn targets(revision: &Revision) -> Self {
+        let moved = revision.agent_targets.iter();
+        let moved = moved.map(|(agent, target)| Self::Note(format!("{agent}: {}", target.model)));
+        Self::Several([Self::target(&revision.target)].into_iter().chain(moved).collect())
     }
 
     pub(super) fn and(self, next: Self) -> Self {

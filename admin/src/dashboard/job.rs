@@ -1,13 +1,16 @@
 //! One job: its calls, and its outcome to confirm or correct.
 
 use askama::Template;
+use axum::http::Method;
 use holdgate_control::{Control, Enrolment};
 use holdgate_economics::Label;
 use holdgate_ledger::{Ending, OutcomeReport, Source};
+use holdgate_pricing::Usd;
+use serde_json::json;
 
 use super::action::Action;
 use super::frame::{Page, Shown};
-use super::inline::{Inline, Tone, capitalised, counted, words as in_words};
+use super::inline::{Inline, Tone, capitalised, counted, encoded, words as in_words};
 use super::table::{Table, number, words};
 use crate::calls::{CallView, ChargeView, JobView, OutcomeView};
 use crate::guard::Visitor;
@@ -19,12 +22,14 @@ const MOST_ROWS: usize = 500;
 struct Job<'a> {
     task: &'a str,
     link: Option<String>,
-    agent: Inline,
+    agents: Vec<Inline>,
     arms: Vec<Inline>,
     cost: Inline,
     size: String,
     label: Inline,
     outcome: Inline,
+    details: Vec<(&'static str, Inline)>,
+    gradings: Vec<Inline>,
     actions: Vec<Action>,
     outcomes: Table,
     calls: Table,
@@ -48,16 +53,24 @@ pub(super) fn page(control: &Control, job: &JobView, visitor: Visitor) -> Shown 
     let reported = |it: &OutcomeView| {
         [Inline::Text(capitalised(&in_words(it.source))), result(it), Inline::Time(it.at)]
     };
-    let agents = job.calls.iter().map(|it| &it.agent).chain(job.charges.iter().map(|it| &it.agent));
+    let judged = || job.outcomes.iter().find(|it| it.source == Source::Judge);
+    let outcome = job.outcome.as_ref().map(result).or_else(|| {
+        Some(
+            result(judged()?)
+                .and(Inline::Note("by a judge; no person or system has reported".into())),
+        )
+    });
     let page = Job {
         task: &job.task,
         link: control.link_to(&job.task),
-        agent: Inline::optional_link("agents", agents.flatten().next().map(String::as_str)),
+        agents: job.agents.iter().map(|agent| Inline::link("agents", agent)).collect(),
         arms: job.arms.iter().map(enrolment).collect(),
         cost: Inline::cost(job.cost_usd, job.unpriced_calls),
-        size: counted(job.calls.len() as u64, "call"),
+        size: counted(job.call_count, "call"),
         label: Inline::Label(Label::Measured.or_synthetic(control.is_synthetic())),
-        outcome: job.outcome.as_ref().map_or(Inline::absent("not reported"), result),
+        outcome: outcome.unwrap_or(Inline::absent("not reported")),
+        details: details(job),
+        gradings: job.gradings.iter().map(|it| Inline::Prose(it.summary.clone())).collect(),
         actions: if visitor.may_change { actions(job) } else { Vec::new() },
         outcomes: Table::new(
             "Outcomes by source",
@@ -91,6 +104,28 @@ fn result(outcome: &OutcomeView) -> Inline {
         Some(false) => Inline::Badge(Tone::Bad, format!("Failure{confirmed}")),
         None => Inline::Badge(Tone::Plain, format!("Score {}{confirmed}", outcome.score)),
     }
+}
+
+/// What else was reported, with a person's word over a system's.
+fn details(job: &JobView) -> Vec<(&'static str, Inline)> {
+    let from = |source| job.outcomes.iter().find(|it| it.source == source);
+    let stated = |detail: fn(&OutcomeView) -> Option<Inline>| {
+        [Source::Human, Source::System].into_iter().filter_map(from).find_map(detail)
+    };
+    fn amount(usd: Option<Usd>) -> Option<Inline> {
+        usd.map(|usd| Inline::cost(Some(usd), 0))
+    }
+    let details = [
+        (
+            "Error flagged",
+            stated(|it| Some(Inline::text(if it.error_flagged? { "yes" } else { "no" }))),
+        ),
+        ("Human minutes", stated(|it| it.human_minutes.map(Inline::text))),
+        ("Remediation", stated(|it| amount(it.remediation_usd))),
+        ("Incident", stated(|it| amount(it.incident_usd))),
+        ("Value", stated(|it| amount(it.value_usd))),
+    ];
+    details.into_iter().filter_map(|(title, value)| Some((title, value?))).collect()
 }
 
 fn call(call: &CallView) -> [Inline; 7] {
@@ -127,9 +162,14 @@ fn actions(job: &JobView) -> Vec<Action> {
             incident_usd: earlier.and_then(|it| it.incident_usd),
             ..OutcomeReport::default()
         };
+        let mut body = json!(report);
+        body["if_version"] = job.outcome_version.into();
         let consequence =
             format!("{consequence} It is kept as a person's outcome, which outranks a system's.");
-        Action::new(verb, consequence, "/api/outcomes".into(), report)
+        // The same choice on the same state is the same label, however often it is sent.
+        let path =
+            format!("/api/labels/{}", encoded(&format!("{verb} at {}", job.outcome_version)));
+        Action::new(verb, consequence, path, body).by(Method::PUT).noting(job.label_counts.clone())
     };
     let current = job.outcome.as_ref();
     let confirm = current.filter(|it| it.confirmed != Some(true)).map(|it| {
@@ -137,13 +177,19 @@ fn actions(job: &JobView) -> Vec<Action> {
             .primary()
     });
     let corrections = [
-        (true, "Mark as a success", "This job will count as a success."),
-        (false, "Mark as a failure", "This job will count as a failure."),
+        (true, "Mark as a success", "You say that this job succeeded."),
+        (false, "Mark as a failure", "You say that this job failed."),
     ];
     let differing =
         corrections.into_iter().filter(|it| current.and_then(|it| it.success) != Some(it.0));
     let corrections = differing.map(|(success, verb, consequence)| {
         post(verb, consequence, success.into(), current.map(|_| false))
     });
-    confirm.into_iter().chain(corrections).collect()
+    let withdrawal = job.label_id.as_ref().map(|id| {
+        let consequence =
+            "The person's outcome is removed, with its details. A system's or a judge's stays.";
+        let path = format!("/api/labels/{id}?task={}", encoded(&job.task));
+        Action::new("Withdraw the label", consequence.into(), path, json!({})).by(Method::DELETE)
+    });
+    confirm.into_iter().chain(corrections).chain(withdrawal).collect()
 }

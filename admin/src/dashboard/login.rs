@@ -4,15 +4,16 @@ use askama::Template;
 use axum::extract::{Request, State};
 use axum::http::header::{ORIGIN, SET_COOKIE};
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Redirect, Response};
-use holdgate_config::KeyDigest;
+use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
+use holdgate_config::{KeyDigest, host_of};
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::frame::{Frame, Page};
 use crate::Admin;
 use crate::error::ApiError;
-use crate::guard::Visitor;
+use crate::guard::{Visitor, tokens};
+use crate::guesses::{Counting, Peer};
 use crate::input::{Params, whole_body};
 use crate::session::Session;
 
@@ -27,7 +28,7 @@ pub(super) struct Fields {
 #[template(path = "login.html")]
 struct Login<'a> {
     next: &'a str,
-    was_refused: bool,
+    problem: Option<&'static str>,
 }
 
 impl Fields {
@@ -42,8 +43,15 @@ impl Fields {
         if admin.control.settings().server.admin_token.is_none() {
             return Ok(Redirect::to(self.destination()).into_response());
         }
-        let login = Login { next: self.destination(), was_refused: !status.is_success() };
-        Frame::for_strangers(Page::still("Log in", &login)?, admin).answer(status)
+        let problem = match status {
+            StatusCode::UNAUTHORIZED => Some("That token is not one of this server's."),
+            StatusCode::TOO_MANY_REQUESTS => {
+                Some("Too many wrong tokens were tried. Wait a minute.")
+            }
+            _ => None,
+        };
+        let login = Login { next: self.destination(), problem };
+        Frame::new(Page::still("Log in", &login)?, admin, None).answer(status)
     }
 }
 
@@ -65,7 +73,10 @@ pub(super) async fn enter(
     State(admin): State<Admin>,
     request: Request,
 ) -> Result<Response, ApiError> {
-    check_origin(request.headers())?;
+    let (head, body) = request.into_parts();
+    check_origin(&head.headers)?;
+    let (host, peer) = (host_of(&head).map(str::to_owned), Peer::of(&head.extensions));
+    let request = Request::from_parts(head, body);
     let server = &admin.control.settings().server;
     // Behind a proxy that ends TLS, only the browser knows the scheme.
     let origin = request.headers().get(ORIGIN).map_or(&[][..], |it| it.as_bytes());
@@ -73,14 +84,24 @@ pub(super) async fn enter(
     let body = whole_body(request, &admin).await?;
     let fields: Fields = serde_urlencoded::from_bytes(&body).map_err(ApiError::bad_value)?;
     let token = KeyDigest::of(fields.token.trim());
-    if Visitor::with_token(token, server).is_none() {
-        return fields.form(&admin, StatusCode::UNAUTHORIZED);
+    let check = |token| Visitor::with_token(token, server);
+    match admin.wrong_logins.try_token((peer, token), Counting::EveryTry, check) {
+        Ok(Some(_)) => {}
+        Ok(None) => return fields.form(&admin, StatusCode::UNAUTHORIZED),
+        Err(error) => return fields.form(&admin, error.status()),
     }
-    let cookie = Session::begin(token, Timestamp::now()).cookie(is_https);
+    let cookie = Session::begin(token, Timestamp::now()).cookie(host.as_deref(), is_https);
     Ok(([(SET_COOKIE, cookie)], Redirect::to(fields.destination())).into_response())
 }
 
-pub(super) async fn leave(headers: HeaderMap) -> Result<impl IntoResponse, ApiError> {
+pub(super) async fn leave(
+    State(admin): State<Admin>,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse, ApiError> {
     check_origin(&headers)?;
-    Ok(([(SET_COOKIE, Session::ending_cookie())], Redirect::to("/login")))
+    let settings = admin.control.settings();
+    let ending =
+        tokens(&settings.server).flat_map(|(token, _)| Session::ending_cookies(&headers, token));
+    let ending: Vec<_> = ending.map(|cookie| (SET_COOKIE, cookie)).collect();
+    Ok((AppendHeaders(ending), Redirect::to("/login")))
 }

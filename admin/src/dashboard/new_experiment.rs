@@ -4,8 +4,9 @@ use askama::Template;
 use axum::Extension;
 use axum::extract::State;
 use axum::response::Html;
-use holdgate_control::{Forecast, Question, RouteView};
+use holdgate_control::{Forecast, ForecastRequest, RouteView};
 use holdgate_economics::Label;
+use holdgate_holdout::Target;
 use holdgate_holdout::describe::{count, dollars, planned_percent, rate};
 
 use super::frame::{Page, Shown, render};
@@ -24,8 +25,23 @@ struct Form {
 
 #[derive(Template)]
 #[template(path = "forecast.html")]
+struct Panel {
+    answer: Answer,
+    /// The revision whose target the forecast took as control.
+    revision: Option<u32>,
+    /// Why the form must not be sent as it stands.
+    refusal: Option<Inline>,
+}
+
 enum Answer {
-    Known { units: String, label: Inline, facts: Vec<(String, Inline)>, warnings: Vec<Inline> },
+    Known {
+        units: String,
+        label: Inline,
+        facts: Vec<(String, Inline)>,
+        warnings: Vec<Inline>,
+        /// The plan keys that the forecast rests on, which the form sends with the rest.
+        frozen: [(&'static str, f64); 2],
+    },
     Unknown(Inline),
 }
 
@@ -41,36 +57,63 @@ pub(super) async fn show(
 /// A fragment. A half-filled form is no error, so its problem is an answer too.
 pub(super) async fn forecast(
     State(admin): State<Admin>,
-    question: Result<Params<Question>, ApiError>,
+    request: Result<Params<ForecastRequest>, ApiError>,
 ) -> Result<Html<String>, ApiError> {
-    let Ok(Params(question)) = question else {
-        return render(&Answer::Unknown(Inline::text(
-            "Give a margin, and numbers where they are asked for.",
-        )))
-        .map(Html);
+    let Ok(Params(mut request)) = request else {
+        let why =
+            "Give a margin, numbers where they are asked for, and times such as `1h` or `7d`.";
+        let answer = Answer::Unknown(Inline::Prose(why.into()));
+        return render(&Panel { answer, revision: None, refusal: None }).map(Html);
     };
-    let mut forecast = admin.control.forecast(&question).await;
-    if forecast.is_err() && question.candidate.is_some() {
+    let control = &admin.control;
+    let route = request.route.as_ref().and_then(|name| control.route(name).ok());
+    let is_control = |route: &&RouteView| {
+        route.agent_targets.is_empty()
+            && request.candidate.as_deref().map(Target::new) == Some(route.target.clone())
+    };
+    let refusal = route.as_ref().filter(is_control).map(|route| {
+        Inline::Prose(format!(
+            "`{}` is the route's target already. Name another model to try.",
+            route.target.model
+        ))
+    });
+    let mut forecast = control.forecast(&request).await;
+    if forecast.is_err() && request.candidate.take().is_some() {
         // The quality gate can be planned for a candidate whose saving is unknown.
-        forecast = admin.control.forecast(&Question { candidate: None, ..question }).await;
+        forecast = control.forecast(&request).await;
     }
     let answer = match forecast {
-        Ok(forecast) => Answer::new(&forecast, admin.control.is_synthetic()),
+        Ok(forecast) => Answer::new(&forecast, control.is_synthetic()),
         Err(error) => {
-            Answer::Unknown(Inline::sentence(&error.to_string().replace("`rate`", "`base_rate`")))
+            let why = Inline::sentence(&error.to_string().replace("`rate`", "`base_rate`"));
+            let warning = route.as_ref().and_then(|it| control.warning_of_a_new_test(&it.name));
+            Answer::Unknown(why.and(warning.map(Inline::Prose).into()))
         }
     };
-    render(&answer).map(Html)
+    render(&Panel { answer, revision: route.map(|it| it.revision), refusal }).map(Html)
+}
+
+fn describe_saving(forecast: &Forecast) -> Option<String> {
+    let [without_hits, with_hits] = forecast.saving_range?.map(|saving| rate(Some(saving)));
+    Some(match without_hits == with_hits {
+        true => with_hits,
+        false => format!("{without_hits}, or {with_hits} if cache hits carry over"),
+    })
 }
 
 impl Answer {
     fn new(forecast: &Forecast, is_synthetic: bool) -> Self {
         let cap = forecast.history.as_ref().and_then(|it| it.suggested_max_job_cost_usd);
+        let time = |days: f64| duration((days * 86_400.0) as u64);
+        let least =
+            (forecast.least_days > 0.0).then(|| format!("at least {}", time(forecast.least_days)));
         let facts = [
-            ("Time".into(), forecast.days.map(|days| duration((days * 86_400.0) as u64))),
+            ("Time".into(), forecast.days.map(time).or(least)),
             ("Jobs a day".into(), forecast.per_day.map(|jobs| count(jobs.round() as u64))),
             ("Success rate assumed".into(), Some(rate(Some(forecast.rate)))),
-            ("Saving at list prices".into(), forecast.expected_saving.map(|it| rate(Some(it)))),
+            ("Jobs with an outcome".into(), Some(rate(Some(forecast.reporting_rate)))),
+            ("Ends undecided at".into(), Some(format!("{} jobs", count(forecast.max_units)))),
+            ("Saving at list prices".into(), describe_saving(forecast)),
             (
                 format!("Smallest margin in {} days", forecast.within_days),
                 forecast.smallest_margin.map(|it| format!("{} points", planned_percent(it))),
@@ -85,6 +128,7 @@ impl Answer {
             label: Inline::Label(Label::Estimate.or_synthetic(is_synthetic)),
             facts: facts.map(fact).into(),
             warnings: forecast.warnings.iter().cloned().map(Inline::Prose).collect(),
+            frozen: [("base_rate", forecast.rate), ("reporting_rate", forecast.reporting_rate)],
         }
     }
 }

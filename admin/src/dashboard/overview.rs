@@ -153,6 +153,7 @@ fn saved(savings: &TotalSavings) -> Tile {
         }
         None => (Inline::absent("unknown"), "Too few priced jobs to tell".into()),
     };
+    let detail = savings.net.describe().map_or(detail.clone(), |net| format!("{detail}. {net}"));
     Tile { title: "Saved", value, label: savings.label.map(Inline::Label), detail }
 }
 
@@ -177,6 +178,8 @@ fn by_state(experiments: &[ExperimentView]) -> Tile {
 fn concern(Concern { kind, subject, summary, .. }: Concern) -> [Inline; 3] {
     let (tone, title, section) = match kind {
         ConcernKind::LedgerFault => (Tone::Bad, "Ledger fault", None),
+        ConcernKind::CandidateFailing => (Tone::Bad, "Failing calls", Some("experiments")),
+        ConcernKind::CappedJobs => (Tone::Bad, "Cap too low", Some("experiments")),
         ConcernKind::ReadyToPromote => (Tone::Good, "Ready to promote", Some("experiments")),
         ConcernKind::IncompleteExperiment => {
             (Tone::Warning, "Incomplete data", Some("experiments"))

@@ -3,14 +3,16 @@
 use askama::Template;
 use axum::Extension;
 use axum::extract::State;
-use holdgate_control::{Cause, Revision, RouteView, Savings, SavingsPeriod};
+use holdgate_control::{Amounts, Cause, Revision, RouteView, Savings, SavingsPeriod};
 use holdgate_ledger::Micros;
+use holdgate_pricing::Usd;
 
 use super::action::Action;
 use super::frame::{Page, Shown};
 use super::inline::{Inline, words as in_words};
 use super::table::{Table, number, words};
 use crate::Admin;
+use crate::error::ApiError;
 use crate::guard::Visitor;
 use crate::input::Name;
 
@@ -30,6 +32,7 @@ struct Route<'a> {
     rollback: Option<Action>,
     revisions: Vec<Entry>,
     saved: Inline,
+    net: Option<String>,
     periods: Table,
 }
 
@@ -51,6 +54,8 @@ fn why(revision: &Revision) -> Inline {
         Cause::RetainEnded => "Ended the retained share of",
         Cause::Rollback if revision.experiment.is_some() => "Rolled back from",
         Cause::Rollback => "Rolled back",
+        Cause::Return if revision.experiment.is_some() => "Put back after a rollback, which ended",
+        Cause::Return => "Put back after a rollback",
     });
     let experiment = revision.experiment.iter().map(|it| Inline::link("experiments", it));
     Inline::Several([cause].into_iter().chain(experiment).collect())
@@ -70,11 +75,16 @@ pub(super) async fn list(State(admin): State<Admin>) -> Shown {
             .history
             .last()
             .map(|it| why(it).and(Inline::Note(format!("Revision {}", it.revision))));
+        let savings = admin.control.savings(&route.name, 0..Micros::MAX).await?;
+        let net =
+            savings.net.net_usd.as_deref().filter(|_| savings.net.testing_cost_usd > Usd::ZERO);
+        let net =
+            net.map(|net| Inline::Note(format!("{} after testing", Amounts::describe_one(net))));
         rows.push([
             Inline::link("routes", &route.name),
-            Inline::target(&route.target),
+            route.history.last().map(Inline::targets).into(),
             latest.into(),
-            saved(&admin.control.savings(&route.name, 0..Micros::MAX).await?),
+            saved(&savings).and(net.into()),
         ]);
     }
     let columns =
@@ -87,28 +97,33 @@ pub(super) async fn show(
     Extension(visitor): Extension<Visitor>,
     Name(name): Name,
 ) -> Shown {
-    let (route, back) = (admin.control.route(&name)?, admin.control.rollback_target(&name)?);
+    let route = admin.control.route(&name)?;
     let savings = admin.control.savings(&name, 0..Micros::MAX).await?;
     let is_served = admin.control.serves(&name);
     let entry = |revision: &Revision| {
         // One button for each other target, at its latest revision.
-        let latest = route.history.iter().rfind(|it| it.target == revision.target);
-        let is_offered = revision.target != route.target
-            && latest.is_some_and(|it| it.revision == revision.revision);
-        Entry {
+        let latest = route.history.iter().rfind(|it| it.sends_like(revision)).map(|it| it.revision);
+        let is_offered = revision.revision != route.revision && latest == Some(revision.revision);
+        Ok(Entry {
             number: revision.revision,
             at: Inline::Time(revision.at),
             why: why(revision),
-            target: Inline::target(&revision.target),
-            action: (is_offered && is_served && visitor.may_change)
-                .then(|| Action::rollback(&route, &revision.target, Some(revision.revision))),
-        }
+            target: Inline::targets(revision),
+            action: match is_offered && visitor.may_change {
+                true => Action::rollback(&admin.control, &route, Some(revision.revision))?,
+                false => None,
+            },
+        })
     };
     let period = |it: &SavingsPeriod| {
         [
             Inline::link("experiments", &it.experiment),
             Inline::text(&it.arm),
-            Inline::Text(in_words(it.stage)),
+            Inline::Text(in_words(it.stage)).and(
+                it.ended_on_failing_calls
+                    .then(|| Inline::Note("ended on failing calls".into()))
+                    .into(),
+            ),
             Inline::count(it.jobs),
             Inline::figure(it.amounts.describe()).and(it.label.map(Inline::Label).into()),
         ]
@@ -122,11 +137,12 @@ pub(super) async fn show(
     ];
     let page = Route {
         is_served,
-        target: Inline::target(&route.target),
+        target: route.history.last().map(|it| Inline::Prose(it.describe_targets())).into(),
         experiment: route.experiment.as_ref().map(|it| Inline::link("experiments", it)),
-        rollback: back.filter(|_| visitor.may_change).map(|it| Action::rollback(&route, &it, None)),
-        revisions: route.history.iter().rev().map(entry).collect(),
+        rollback: Action::rollback(&admin.control, &route, None)?.filter(|_| visitor.may_change),
+        revisions: route.history.iter().rev().map(entry).collect::<Result<_, ApiError>>()?,
         saved: saved(&savings),
+        net: savings.net.describe(),
         periods: Table::new("Savings by period", columns, savings.periods.iter().map(period)),
         route: &route,
     };

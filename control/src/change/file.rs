@@ -1,11 +1,12 @@
 //! What a config file changes, at a start or a reload.
 
-use holdgate_holdout::Target;
 use holdgate_holdout::plan::PlanSpec;
+use holdgate_holdout::{Target, reporting_assumption};
 
 use super::Change;
 use crate::decision::{Cause, Decision};
 use crate::error::{ControlError, Result};
+use crate::traffic::Traffic;
 
 impl Change {
     /// Returns the names of the experiments that it started.
@@ -54,6 +55,12 @@ impl Change {
                 self.start_from_file(name, spec)?;
                 started.push(name.clone());
             }
+            let experiment = self.registry.experiment(name)?;
+            if spec.reporting_rate.is_none() && experiment.state.is_testing() {
+                let assumption = reporting_assumption(&experiment.plan.stated_rules());
+                let warning = |it| format!("experiment `{name}` sets no `reporting_rate`. {it}");
+                self.warnings.extend(assumption.map(warning));
+            }
         }
         Ok(started)
     }
@@ -75,7 +82,8 @@ impl Change {
             );
             return Err(ControlError::WrongState(message));
         }
-        self.revise(route, Cause::File, None, [model.clone(), model.clone()])?;
+        self.note_end_of_watch(route, "A new `model`")?;
+        self.revise(route, Cause::File, None, Traffic::all_to(model))?;
         self.end_split(route)
     }
 

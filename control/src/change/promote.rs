@@ -1,4 +1,4 @@
-//! Makes a candidate the route's target.
+//! Makes a candidate the target of the agents that it was tested on.
 
 use holdgate_config::{Topic, did_you_mean};
 use holdgate_holdout::Verdict;
@@ -8,26 +8,42 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
 
-use super::Change;
+use super::{Change, Expected};
 use crate::decision::{Cause, State, Step};
 use crate::error::ControlError::{BadValue, WrongState};
 use crate::error::Result;
-use crate::judgement::conclusion;
 use crate::registry::{Experiment, PlanArm};
+use crate::traffic::{Traffic, name_agents};
 
 const MAX_REASON_BYTES: usize = 2000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Promotion {
+#[non_exhaustive]
+pub struct PromoteRequest {
     /// Promote without `adopt`. It needs a `reason`, and is recorded.
     pub force: bool,
     pub reason: Option<String>,
     /// The winner by default, or the only candidate.
     pub arm: Option<String>,
+    /// Also move the agents that the plan's `agents` left out of the test. This is recorded.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub all_agents: bool,
+    /// Refuse unless the experiment is in this state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub if_state: Option<State>,
+    /// Refuse unless its route is at this revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub if_revision: Option<u32>,
 }
 
-impl Promotion {
+impl From<&PromoteRequest> for PromoteRequest {
+    fn from(request: &PromoteRequest) -> Self {
+        request.clone()
+    }
+}
+
+impl PromoteRequest {
     fn check(&self) -> Result<()> {
         let reason = self.reason.as_deref().unwrap_or_default();
         if self.force && reason.trim().is_empty() {
@@ -54,26 +70,41 @@ impl Promotion {
 }
 
 impl Change {
-    pub(crate) fn promote(&mut self, name: &str, request: &Promotion, look: &Look) -> Result<()> {
+    pub(crate) fn promote(
+        &mut self,
+        name: &str,
+        request: &PromoteRequest,
+        look: &Look,
+    ) -> Result<()> {
         request.check()?;
         self.judge(name, look)?;
         self.drop_failing(name, look)?;
+        self.check_expected(name, Expected::new(request.if_state, request.if_revision))?;
         let experiment = self.experiment(name)?;
         let (arm, state) = (request.chosen(&experiment)?, experiment.state);
         if !state.is_testing() {
-            let standing = self.registry.promotion_on(&experiment.plan.route);
-            let is_a_retry = standing.is_some_and(|it| it.plan.name == name)
-                && arm.map(|it| it.place) == experiment.promoted().map(|it| it.place);
-            return is_a_retry.then_some(()).ok_or_else(|| {
-                WrongState(format!("experiment `{name}` is `{state}`; start a new one to promote"))
+            let standing = self.registry.promotions_on(&experiment.plan.route);
+            let promoted = experiment.promoted().filter(|promoted| {
+                standing.iter().any(|it| it.plan.name == name)
+                    && arm.is_some_and(|arm| arm.place == promoted.place)
             });
+            return match promoted {
+                Some(arm) if request.all_agents => {
+                    self.move_other_agents(&experiment, arm, request)
+                }
+                // The request is a retry.
+                Some(_) => Ok(()),
+                None => Err(WrongState(format!(
+                    "experiment `{name}` is `{state}`; start a new one to promote"
+                ))),
+            };
         }
         let is_adopted = arm.is_some_and(|arm| {
             let verdict = experiment.result(arm.name).map(|it| it.comparison.verdict);
             verdict == Some(Verdict::Adopt) && !experiment.dropped.contains_key(arm.name)
         });
         if !is_adopted && !request.force {
-            let standing = conclusion(&experiment.plan.rules(), &experiment.judgements_at(look));
+            let standing = experiment.conclude(&experiment.judgements_at(look));
             return Err(WrongState(format!(
                 "only an adopted candidate is promoted, unless with `force` and a `reason` \
                  (`--force --reason TEXT`). {}",
@@ -82,7 +113,7 @@ impl Change {
         }
         let arm = arm.ok_or_else(|| BadValue("name the candidate to promote in `arm`".into()))?;
         self.close_verdict(name, look)?;
-        self.switch_to(&experiment, arm, !is_adopted, request.reason.clone())
+        self.switch_to(&experiment, arm, !is_adopted, request)
     }
 
     fn switch_to(
@@ -90,7 +121,7 @@ impl Change {
         experiment: &Experiment,
         arm: PlanArm<'_>,
         forced: bool,
-        reason: Option<String>,
+        request: &PromoteRequest,
     ) -> Result<()> {
         let (plan, winner) = (&experiment.plan, arm.place);
         let (kind, retained) = if plan.retain > 0.0 {
@@ -100,23 +131,73 @@ impl Change {
             (TrialKind::Count { winner }, String::new())
         };
         let manner = if forced { " by force, without `adopt`" } else { "" };
-        let summary =
-            format!("Promoted `{}` on route `{}`{manner}{retained}.", arm.target.model, plan.route);
-        let step = self.step(State::Promoted, &summary);
-        let step = Step { arm: Some(arm.name.into()), forced, reason: reason.clone(), ..step };
+        let all_agents = request.all_agents && plan.agents.is_some();
+        let scope = plan.agents.as_ref().map_or(String::new(), |tested| match all_agents {
+            true => format!(" for all agents, though the test saw only {}", name_agents(tested)),
+            false => format!(" for {} only", name_agents(tested)),
+        });
+        let (model, route) = (&arm.target.model, &plan.route);
+        let summary = format!("Promoted `{model}` on route `{route}`{manner}{scope}{retained}.");
+        let step = Step { forced, all_agents, ..self.step(State::Promoted, summary) };
+        self.move_traffic(experiment, arm, step, request)?;
+        self.open_phase(experiment, kind)
+    }
+
+    /// Widens a promotion that moved only the tested agents.
+    fn move_other_agents(
+        &mut self,
+        experiment: &Experiment,
+        arm: PlanArm<'_>,
+        request: &PromoteRequest,
+    ) -> Result<()> {
+        let (name, route, model) =
+            (&experiment.plan.name, &experiment.plan.route, &arm.target.model);
+        if self.registry.route(route)?.current.revision.targets().all(|it| it == arm.target) {
+            return Ok(());
+        }
+        if let Some(test) = self.registry.test_on(route) {
+            return Err(WrongState(format!(
+                "experiment `{0}` splits route `{route}`; promote or stop `{0}` first",
+                test.plan.name
+            )));
+        }
+        let keeps_its_watch = self.registry.watch_on(route).is_some_and(|it| it.plan.name == *name);
+        if !keeps_its_watch {
+            self.note_end_of_watch(route, &format!("Moving all agents to `{model}`"))?;
+        }
+        let summary = format!(
+            "Moved all other agents of route `{route}` to `{model}`, which was not tested on them."
+        );
+        let step = Step { all_agents: true, ..self.step(State::Promoted, summary) };
+        self.move_traffic(experiment, arm, step, request)?;
+        if keeps_its_watch { Ok(()) } else { self.end_split(route) }
+    }
+
+    fn move_traffic(
+        &mut self,
+        experiment: &Experiment,
+        arm: PlanArm<'_>,
+        step: Step,
+        request: &PromoteRequest,
+    ) -> Result<()> {
+        let plan = &experiment.plan;
+        let agents = plan.agents.as_deref().filter(|_| !step.all_agents);
+        let traffic = Traffic::from(&self.registry.route(&plan.route)?.current);
+        let (text, forced) = (format!("Experiment `{}`: {}", plan.name, step.summary), step.forced);
+        let step = Step { arm: Some(arm.name.into()), reason: request.reason.clone(), ..step };
         self.record_step(&plan.name, step)?;
-        let home = self.registry.route(&plan.route)?.current.home.clone();
-        self.revise(&plan.route, Cause::Promotion, Some(&plan.name), [arm.target.clone(), home])?;
-        self.open_phase(experiment, kind)?;
+        let traffic = traffic.moving(agents, arm.target);
+        self.revise(&plan.route, Cause::Promotion, Some(&plan.name), traffic)?;
         let data = json!({
             "experiment": plan.name,
             "route": plan.route,
             "revision": self.registry.route(&plan.route)?.current.revision.revision,
             "target": arm.target.model,
+            "agents": agents,
             "arm": arm.name,
             "forced": forced,
-            "reason": reason,
+            "reason": request.reason,
         });
-        self.announce(Topic::Promotion, &format!("Experiment `{}`: {summary}", plan.name), data)
+        self.announce(Topic::Promotion, &text, data)
     }
 }

@@ -4,13 +4,14 @@
 use holdgate_config::Topic;
 use holdgate_holdout::plan::OnAdopt;
 use holdgate_holdout::{Harm, Verdict};
-use holdgate_ledger::{Failing, Look};
+use holdgate_ledger::Look;
 use serde_json::json;
 
-use super::{Change, Promotion};
+use super::{Change, PromoteRequest};
 use crate::decision::{Cause, Decision, EndReason, State, Step};
 use crate::error::Result;
-use crate::judgement::{Candidate, Judgement, conclusion};
+use crate::explanation::describe_failing;
+use crate::judgement::{Arm, Candidate, Judgement};
 use crate::registry::Experiment;
 
 impl Change {
@@ -21,7 +22,7 @@ impl Change {
         let experiment = self.registry.experiment(name)?;
         match experiment.state {
             State::Adopted if experiment.plan.on_adopt == OnAdopt::Promote => {
-                self.promote(name, &Promotion::default(), look)
+                self.promote(name, &PromoteRequest::default(), look)
             }
             State::Running | State::Adopted => Ok(()),
             // Its look could not be read when it left `running`.
@@ -32,12 +33,11 @@ impl Change {
     /// `look` is of the retained share.
     pub(crate) fn review_watch(&mut self, name: &str, look: &Look) -> Result<()> {
         let experiment = self.experiment(name)?;
-        let winner = experiment.promoted().map(|arm| usize::from(arm.place));
-        let (reason, summary) = match (&look.harm, winner.and_then(|at| *look.failing.get(at)?)) {
+        let winner = experiment.promoted().map(|arm| Arm::at(look, arm.place.into()));
+        let failing = winner.and_then(|arm| describe_failing("the promoted target", &arm));
+        let (reason, summary) = match (&look.harm, failing) {
             (Some(harm), _) => (EndReason::Harm, harm_summary(harm)),
-            (None, Some(failing)) => {
-                (EndReason::CandidateFailing, failing_summary("the promoted target", failing))
-            }
+            (None, Some(failing)) => (EndReason::CandidateFailing, failing),
             (None, None) => return Ok(()),
         };
         self.undo_promotion(&experiment, reason, &summary)
@@ -74,7 +74,7 @@ impl Change {
             Verdict::Incomplete => EndReason::Incomplete,
             Verdict::Inconclusive | Verdict::InsufficientEvidence => EndReason::Inconclusive,
         };
-        self.end_test(name, reason, &conclusion.summary)
+        self.end_test(name, reason, None, &conclusion.summary)
     }
 
     /// Makes the verdict final as it stands, unless it already is.
@@ -92,7 +92,7 @@ impl Change {
         if experiment.plan.candidates.keys().any(|arm| experiment.result(arm).is_none()) {
             return Ok(());
         }
-        let conclusion = conclusion(&experiment.plan.rules(), &experiment.judgements);
+        let conclusion = experiment.conclude(&experiment.judgements);
         let text = format!("Experiment `{name}`: {}", conclusion.summary);
         let data = json!({
             "experiment": name,
@@ -109,19 +109,19 @@ impl Change {
 
     pub(super) fn drop_failing(&mut self, name: &str, look: &Look) -> Result<()> {
         let plan = self.registry.experiment(name)?.plan.clone();
-        for ((arm, _), failing) in plan.arms().zip(&look.failing) {
+        for (place, (arm, _)) in plan.arms().enumerate() {
             let experiment = self.registry.experiment(name)?;
             let has_traffic =
                 experiment.state.is_testing() && !experiment.dropped.contains_key(arm);
-            let Some(failing) = failing.filter(|_| has_traffic) else { continue };
-            let summary = failing_summary(&format!("`{arm}`"), failing);
+            let failing = describe_failing(&format!("`{arm}`"), &Arm::at(look, place));
+            let Some(summary) = failing.filter(|_| has_traffic) else { continue };
             let mut judgement = Judgement::new(experiment, look).stopped();
             judgement.candidates.retain(|other, _| other == arm);
             self.record_judgement(name, judgement)?;
             if goes_on_without(self.registry.experiment(name)?, arm) {
                 self.drop_candidate(name, arm, summary.clone(), Some(EndReason::CandidateFailing))?;
             } else {
-                self.end_test(name, EndReason::CandidateFailing, &summary)?;
+                self.end_test(name, EndReason::CandidateFailing, Some(arm), &summary)?;
             }
             self.announce_rollback(&plan.route, Some(name), EndReason::CandidateFailing, &summary)?;
         }
@@ -153,13 +153,6 @@ fn is_over(Candidate { arm, comparison }: &Candidate, control_units: u64) -> boo
 fn goes_on_without(experiment: &Experiment, arm: &str) -> bool {
     let has_other_winner = |winner: &Option<String>| winner.as_deref().is_some_and(|it| it != arm);
     experiment.conclusion.as_ref().is_none_or(|it| has_other_winner(&it.winner))
-}
-
-fn failing_summary(who: &str, Failing { failed, jobs }: Failing) -> String {
-    format!(
-        "Calls to {who} failed in {failed} of its last {jobs} jobs, far more often than control's, \
-         so it lost its traffic. This is a safeguard, not a statistical result."
-    )
 }
 
 fn harm_summary(harm: &Harm) -> String {

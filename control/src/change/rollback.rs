@@ -7,9 +7,10 @@ use serde_json::json;
 use utoipa::ToSchema;
 
 use super::Change;
-use crate::decision::{Cause, EndReason, State};
+use crate::decision::{Cause, EndReason, Revision, State};
 use crate::error::{ControlError, Result};
 use crate::registry::{Experiment, RouteState, Stand};
+use crate::traffic::Traffic;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -30,12 +31,7 @@ impl Change {
     ) -> Result<bool> {
         let state = self.registry.route(route)?;
         let current = state.current.revision.clone();
-        if let Some(expected) = request.if_revision.filter(|it| *it != current.revision) {
-            return Err(ControlError::WrongState(format!(
-                "route `{route}` is at revision {}, not {expected}",
-                current.revision
-            )));
-        }
+        self.check_revision(route, request.if_revision)?;
         let destination = match request.to {
             Some(number) => stand(route, state, number)?,
             None => before_latest(state),
@@ -48,24 +44,82 @@ impl Change {
             )));
         }
         let undoes_a_promotion = request.to.is_none() && is_promotion(current.cause);
-        let moves = undoes_a_promotion || destination.revision.target != current.target;
+        let moves = undoes_a_promotion || !destination.revision.sends_like(&current);
         if test.is_none() && !moves {
             return Ok(false);
         }
-        let summary = format!("Rolled back to `{}`.", destination.revision.target.model);
+        let (number, targets) =
+            (destination.revision.revision, destination.revision.describe_targets());
+        let revived = self.warning_of_a_return(route, &destination.revision)?;
+        let (cause, summary) = match &revived {
+            None => (Cause::Rollback, format!("Rolled back to {targets}.")),
+            Some(warning) => {
+                (Cause::Return, format!("Returned to revision {number}, on {targets}. {warning}"))
+            }
+        };
+        self.warnings.extend(revived);
         if let Some(test) = &test {
             look.map_or(Ok(()), |look| self.close_verdict(test, look))?;
+            let winner = self.registry.experiment(test)?.winner().map(|it| it.model.clone());
+            self.warnings.push(match winner {
+                Some(model) => {
+                    format!("This ends `{test}`, and throws away its `adopt` of `{model}`.")
+                }
+                None => format!("This ends `{test}`, which cannot be resumed."),
+            });
+            let summary = format!("{summary}{}", self.unused_adoption(test)?);
             self.mark_over(test, State::Ended, EndReason::Rollback, &summary)?;
         }
-        let promotion = self.registry.promotion_on(route).filter(|_| moves);
-        let promotion = promotion.map(|it| it.plan.name.clone());
-        if let Some(promotion) = &promotion {
+        let undone =
+            if moves { self.promotions_undone_by(route, &destination.revision)? } else { vec![] };
+        for promotion in &undone {
             self.mark_over(promotion, State::RolledBack, EndReason::Rollback, &summary)?;
         }
-        let experiment = test.or(promotion);
-        self.return_to(route, experiment.as_deref(), destination)?;
+        self.note_end_of_watch(route, &format!("The return to revision {number}"))?;
+        let experiment = test.or(undone.into_iter().next());
+        self.return_to(route, cause, experiment.as_deref(), &destination)?;
         self.announce_rollback(route, experiment.as_deref(), EndReason::Rollback, &summary)?;
         Ok(true)
+    }
+
+    /// Newest first.
+    fn promotions_undone_by(&self, route: &str, destination: &Revision) -> Result<Vec<String>> {
+        let state = self.registry.route(route)?;
+        let is_undone = |it: &&Experiment| {
+            let made = state.stands().map(|stand| &stand.revision).find(|revision| {
+                revision.cause == Cause::Promotion
+                    && revision.experiment.as_ref() == Some(&it.plan.name)
+            });
+            !it.serves_in(destination)
+                || made.is_some_and(|made| made.revision > destination.revision)
+        };
+        let standing = self.registry.promotions_on(route).into_iter();
+        Ok(standing.filter(is_undone).map(|it| it.plan.name.clone()).collect())
+    }
+
+    /// `None` unless `destination` puts back a target whose last spell ended in a rollback.
+    fn warning_of_a_return(&self, route: &str, destination: &Revision) -> Result<Option<String>> {
+        let state = self.registry.route(route)?;
+        let revisions: Vec<_> = state.stands().map(|stand| &stand.revision).collect();
+        let revived = destination.targets().find_map(|target| {
+            let last = revisions.iter().rposition(|it| it.targets().any(|it| it == target))?;
+            let undoing = revisions.get(last + 1).filter(|it| it.cause == Cause::Rollback)?;
+            Some((&target.model, undoing))
+        });
+        Ok(revived.map(|(model, undoing)| {
+            let undone =
+                undoing.experiment.as_ref().and_then(|it| self.registry.experiments.get(it));
+            let why = match undone.and_then(Experiment::end_reason) {
+                Some(EndReason::Harm) => " because it harmed quality",
+                Some(EndReason::CandidateFailing) => " because its calls failed",
+                _ => "",
+            };
+            format!(
+                "`{model}` was rolled back in revision {}{why}, and no retained share will watch \
+                 it. A rollback undoes this return.",
+                undoing.revision
+            )
+        }))
     }
 
     pub(super) fn undo_promotion(
@@ -76,14 +130,21 @@ impl Change {
     ) -> Result<()> {
         let (name, route) = (&experiment.plan.name, &experiment.plan.route);
         let destination = before_latest(self.registry.route(route)?).clone();
-        let summary = format!("{summary} Rolled back to `{}`.", destination.revision.target.model);
+        let summary =
+            format!("{summary} Rolled back to {}.", destination.revision.describe_targets());
         self.mark_over(name, State::RolledBack, reason, &summary)?;
-        self.return_to(route, Some(name), destination)?;
+        self.return_to(route, Cause::Rollback, Some(name), &destination)?;
         self.announce_rollback(route, Some(name), reason, &summary)
     }
 
-    fn return_to(&mut self, route: &str, experiment: Option<&str>, stand: Stand) -> Result<()> {
-        self.revise(route, Cause::Rollback, experiment, [stand.revision.target, stand.home])?;
+    fn return_to(
+        &mut self,
+        route: &str,
+        cause: Cause,
+        experiment: Option<&str>,
+        stand: &Stand,
+    ) -> Result<()> {
+        self.revise(route, cause, experiment, Traffic::from(stand))?;
         self.end_split(route)
     }
 
@@ -107,24 +168,26 @@ impl Change {
 }
 
 fn stand<'a>(route: &str, state: &'a RouteState, number: u32) -> Result<&'a Stand> {
-    let mut all = state.earlier.iter().chain([&state.current]);
-    all.find(|it| it.revision.revision == number).ok_or_else(|| {
+    state.stands().find(|it| it.revision.revision == number).ok_or_else(|| {
         let latest = state.current.revision.revision;
         ControlError::BadValue(format!("route `{route}` has revisions 1 to {latest}, not {number}"))
     })
 }
 
-/// Ending the retained share leaves the promotion as the thing to undo.
+/// Ending the retained share, or moving the other agents too, leaves the promotion as the thing to undo.
 fn is_promotion(cause: Cause) -> bool {
     matches!(cause, Cause::Promotion | Cause::RetainEnded)
 }
 
 /// Where undoing the latest revision leads: nowhere new, unless that one changed the target.
 fn before_latest(state: &RouteState) -> &Stand {
-    let steps_back = match state.current.revision.cause {
-        Cause::File | Cause::Promotion => 0,
-        Cause::RetainEnded => 1,
-        _ => return &state.current,
+    let (latest, mut earlier) = (&state.current.revision, state.earlier.iter().rev());
+    let is_the_same_promotion =
+        |it: &Revision| is_promotion(it.cause) && it.experiment == latest.experiment;
+    let before = match latest.cause {
+        Cause::File | Cause::Return => earlier.next(),
+        cause if is_promotion(cause) => earlier.find(|it| !is_the_same_promotion(&it.revision)),
+        _ => None,
     };
-    state.earlier.iter().nth_back(steps_back).unwrap_or(&state.current)
+    before.unwrap_or(&state.current)
 }

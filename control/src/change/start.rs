@@ -10,7 +10,7 @@ use crate::decision::{Cause, Decision, Label, State};
 use crate::error::{ControlError, Result};
 
 impl Change {
-    /// Control is the route's target now, which after a promotion is not the file's `model`.
+    /// Control is the target of the plan's agents now, which after a promotion is not the file's `model`.
     pub(crate) fn freeze(&self, name: &str, spec: &PlanSpec) -> Result<Plan, PlanError> {
         let declared = self.registry.served(&self.settings, &spec.route).ok_or_else(|| {
             let pruned = || "it was pruned; `holdgate apply` puts it back".into();
@@ -18,7 +18,9 @@ impl Change {
             PlanError { key: "route", problem: format!("is not usable: {problem}") }
         })?;
         let state = self.registry.routes.get(&spec.route);
-        let control = state.map_or(&declared.model, |state| &state.current.revision.target);
+        let control = state.map_or(Ok(&declared.model), |state| {
+            state.current.revision.control_for(spec.agents.as_deref())
+        })?;
         let mut plan = spec.freeze(name, control.clone(), rand::random())?;
         self.settings.check_arms(spec, &plan)?;
         plan.judged_by = self.settings.judged_by(&plan)?;
@@ -42,6 +44,7 @@ impl Change {
             "Started on route `{route}`, with {}% of units to each candidate.",
             planned_percent(plan.share)
         );
+        self.note_end_of_watch(route, &format!("The start of `{name}`"))?;
         let is_estimate = plan.trust_judge && self.label != Label::Synthetic;
         let label = if is_estimate { Label::Estimate } else { self.label };
         self.decide(Decision::Started { plan: plan.into(), label, at: self.at })?;

@@ -2,21 +2,34 @@
 
 use holdgate_ledger::{Look, TrialKind};
 
-use super::Change;
+use super::{Change, Expected};
 use crate::decision::{Cause, EndReason, State, Step};
 use crate::error::{ControlError, Result};
 
 impl Change {
     /// Without a `look`, traffic still moves, and a later review closes the verdict.
-    pub(crate) fn stop(&mut self, name: &str, look: Option<&Look>) -> Result<()> {
+    pub(crate) fn stop(
+        &mut self,
+        name: &str,
+        expected: Expected,
+        look: Option<&Look>,
+    ) -> Result<()> {
+        // A verdict that is due but not yet recorded is news to whoever saw the test running.
+        if let Some(look) = look.filter(|_| expected.if_state.is_some()) {
+            self.judge(name, look)?;
+        }
+        self.check_expected(name, expected)?;
         let experiment = self.experiment(name)?;
         match (experiment.state, experiment.open_phase().map(|phase| phase.kind)) {
             (State::Running | State::Adopted, _) => {
                 look.map_or(Ok(()), |look| self.close_verdict(name, look))?;
-                self.end_test(name, EndReason::Stopped, "Stopped; control takes all calls.")
+                let summary =
+                    format!("Stopped; control takes all calls.{}", self.unused_adoption(name)?);
+                self.end_test(name, EndReason::Stopped, None, &summary)
             }
             (State::Promoted, Some(TrialKind::Watch { .. })) => {
-                let summary = "The retained share was stopped; the winner takes all calls.";
+                let summary = "The retained share was stopped, so the winner takes its calls too, and \
+                               harm is no longer watched for.";
                 self.record_step(name, self.step(State::Promoted, summary))?;
                 self.revise_split(&experiment, Cause::RetainEnded)?;
                 self.end_split(&experiment.plan.route)
@@ -28,9 +41,29 @@ impl Change {
         }
     }
 
-    pub(super) fn end_test(&mut self, name: &str, reason: EndReason, summary: &str) -> Result<()> {
-        let experiment = self.experiment(name)?;
-        self.mark_over(name, State::Ended, reason, summary)?;
+    /// A further sentence for the history of a test that ends with a winner, or nothing.
+    pub(super) fn unused_adoption(&self, name: &str) -> Result<String> {
+        Ok(self.registry.experiment(name)?.winner().map_or(String::new(), |winner| {
+            format!(
+                " This threw away the `adopt` of `{}`; promoting it takes a new test.",
+                winner.model
+            )
+        }))
+    }
+
+    /// `arm` is the candidate whose calls ended the test, if any did.
+    pub(super) fn end_test(
+        &mut self,
+        name: &str,
+        reason: EndReason,
+        arm: Option<&str>,
+        summary: &str,
+    ) -> Result<()> {
+        let (experiment, step) = (self.experiment(name)?, self.step(State::Ended, summary));
+        self.record_step(
+            name,
+            Step { end_reason: Some(reason), arm: arm.map(Into::into), ..step },
+        )?;
         self.revise_split(&experiment, Cause::ExperimentEnded)?;
         self.end_split(&experiment.plan.route)
     }

@@ -1,9 +1,8 @@
-//! What a route's recent jobs say of the next ones.
+//! What a route's jobs of the last week say of the next ones.
 
-use holdgate_holdout::{ArmFigures, ArmSums, CostMoments, Rules};
-use holdgate_ledger::{DAY, GroupBy, Micros, now};
-use holdgate_pricing::{Usage, Usd};
-use jiff::Timestamp;
+use holdgate_holdout::{ArmFigures, ArmSums, CostMoments, MissingOutcome, Rules};
+use holdgate_ledger::{DAY, Micros, now};
+use holdgate_pricing::Usd;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -31,6 +30,23 @@ pub struct History {
     pub(super) sums: ArmSums,
 }
 
+impl History {
+    /// The success rate if `reporting_rate` of the outcomes that silence does not stand for are
+    /// reported.
+    pub(super) fn true_success_rate(
+        &self,
+        missing_outcome: MissingOutcome,
+        reporting_rate: f64,
+    ) -> Option<f64> {
+        let (reported_rate, share) = self.success_rate.zip(self.reporting_rate)?;
+        Some(match missing_outcome {
+            MissingOutcome::Exclude => reported_rate,
+            MissingOutcome::Success => 1.0 - (1.0 - reported_rate) * share / reporting_rate,
+            MissingOutcome::Failure => (reported_rate * share / reporting_rate).min(1.0),
+        })
+    }
+}
+
 impl Control {
     pub(super) async fn history(&self, route: &str) -> Result<Option<History>> {
         let route = route.to_owned();
@@ -49,29 +65,6 @@ impl Control {
             suggested_max_job_cost_usd: cost_per_job_usd.and_then(|_| suggested_cap(&sums)),
             sums,
         }))
-    }
-
-    /// If the candidate used as many tokens as the route's mean call of the last week.
-    pub(super) async fn saving_at_list_prices(
-        &self,
-        route: &str,
-        control: &str,
-        candidate: &str,
-    ) -> Result<Option<f64>> {
-        let week = now() - 7 * DAY..Micros::MAX;
-        let spend =
-            self.ledger().read(move |views| views.spend(week, Some(GroupBy::Route))).await?;
-        let totals = spend.groups.get(&Some(route.into())).filter(|totals| totals.calls > 0);
-        let (Some(totals), settings) = (totals, self.settings()) else { return Ok(None) };
-        let usage = Usage {
-            input: totals.input_tokens / totals.calls,
-            cache_read: totals.cache_read_tokens / totals.calls,
-            output: totals.output_tokens / totals.calls,
-            ..Usage::default()
-        };
-        let cost = |target| settings.price(target, None, Timestamp::now())?.cost(&usage).ok();
-        let costs = cost(control).filter(|it| *it > Usd::ZERO).zip(cost(candidate));
-        Ok(costs.map(|(control, candidate)| 1.0 - candidate.as_f64() / control.as_f64()))
     }
 }
 

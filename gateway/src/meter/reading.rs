@@ -51,6 +51,7 @@ pub(crate) struct Reading {
     pub(crate) progress: Progress,
     pub(crate) id: Option<CompactString>,
     pub(crate) model: Option<CompactString>,
+    pub(super) error_code: Option<CompactString>,
     /// Azure may bill a prompt that its filter refused.
     pub(super) is_filtered: bool,
     pub(super) is_free_refusal: bool,
@@ -81,6 +82,18 @@ impl Choices {
 
 fn name(value: Json<'_>) -> Option<CompactString> {
     value.as_str().filter(|text| (1..=MAX_ID_BYTES).contains(&text.len())).map(Into::into)
+}
+
+/// The provider's name for an error. Only a short identifier is taken, as a message may quote the
+/// prompt.
+fn error_code(error: Json<'_>) -> Option<CompactString> {
+    let is_identifier = |text: &CompactString| {
+        text.len() <= 64
+            && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-.".contains(&it))
+    };
+    ["code", "type", "status"]
+        .into_iter()
+        .find_map(|key| name(error.get(key)).filter(is_identifier))
 }
 
 impl Reading {
@@ -118,6 +131,7 @@ impl Reading {
         let Some(Some(fields)) = &fields else { return EventKind::Content };
         let kind = match (self.endpoint, fields.get("type").as_str().as_deref()) {
             (_, Some("error")) => {
+                self.error_code = error_code(fields.get("error"));
                 self.progress = Progress::Failed;
                 EventKind::Last
             }
@@ -242,6 +256,7 @@ impl Reading {
             );
         }
         if !(fields.get("error").is_null() && groq.get("error").is_null()) {
+            self.error_code = error_code(fields.get("error"));
             self.is_filtered = fields.get("error").get("code").is("content_filter");
             self.fail();
         }

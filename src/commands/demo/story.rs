@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use holdgate_control::{ArmReport, Promotion, Rollback, VerdictReport};
+use holdgate_control::{ArmReport, PromoteRequest, Rollback, VerdictReport};
 use holdgate_loadtest::{Behaviour, FinishedJob, MockProvider, Traffic};
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
@@ -158,7 +158,7 @@ impl Story {
         let (name, route) = (act.name(), act.route);
         heading(&format!("7. holdgate promote {name}"));
         let path = format!("/api/experiments/{name}/promote");
-        let promoted = self.admin.post(&path, &Promotion::default()).await?;
+        let promoted = self.admin.post(&path, &PromoteRequest::default()).await?;
         output::print(experiments::describe_latest(&promoted.parse()?));
         self.send(act, act.jobs..act.jobs + JOBS_AFTER_PROMOTION, as_it_was).await?;
         let saved = self.admin.get(&format!("/api/routes/{route}/savings")).await?;

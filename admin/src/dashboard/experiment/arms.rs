@@ -1,15 +1,18 @@
 //! An experiment's arms, a column each.
 
+use std::collections::BTreeMap;
+
 use holdgate_control::{ArmReport, VerdictReport};
 use holdgate_holdout::JudgeFigures;
-use holdgate_holdout::describe::{points, rate};
+use holdgate_holdout::describe::{count, points, rate};
+use holdgate_holdout::plan::CONTROL;
 
 use crate::dashboard::inline::Inline;
 use crate::dashboard::table::{Table, number, words};
 
 type Row = (&'static str, fn(&ArmReport) -> Inline);
 
-const FIGURES: [Row; 13] = [
+const FIGURES: [Row; 15] = [
     ("Model", |arm| Inline::target(&arm.target)),
     ("Success rate", |arm| Inline::figure(rate(arm.figures.success_rate))),
     ("Cost per success", |arm| {
@@ -24,6 +27,8 @@ const FIGURES: [Row; 13] = [
     }),
     ("Units", |arm| Inline::count(arm.figures.units)),
     ("Outcomes", |arm| Inline::count(arm.figures.outcomes)),
+    ("Jobs stopped by the cap", |arm| Inline::count(arm.figures.capped)),
+    ("Refused requests", |arm| Inline::count(arm.health.refused_requests)),
     ("Calls", |arm| Inline::count(arm.figures.calls)),
     ("Calls of unknown cost", |arm| Inline::count(arm.figures.unpriced_calls)),
     ("Failed calls", |arm| Inline::figure(rate(arm.health.error_rate))),
@@ -38,7 +43,7 @@ const AUDIT: [Row; 7] = [
     ("Net bias", |arm| of_judge(arm, |it| Inline::figure(points(it.net_bias)))),
     ("Wrongly passed", |arm| of_judge(arm, |it| Inline::count(it.false_accepts))),
     ("Wrongly failed", |arm| of_judge(arm, |it| Inline::count(it.false_rejects))),
-    ("Audited", |arm| of_judge(arm, |it| Inline::count(it.audited))),
+    ("Audited", audited),
     ("Waiting for a label", |arm| of_judge(arm, |it| Inline::count(it.waiting))),
 ];
 
@@ -50,9 +55,17 @@ fn of_judge(arm: &ArmReport, cell: fn(JudgeFigures) -> Inline) -> Inline {
     arm.figures.judge.map_or(Inline::absent("unknown"), cell)
 }
 
-fn table(name: &'static str, report: &VerdictReport, rows: &[Row]) -> Table {
-    let mut arms: Vec<_> = report.arms.iter().collect();
-    arms.sort_by_key(|(name, _)| **name != report.control);
+/// A label shows as soon as it is given, though it counts only once its job is old enough.
+fn audited(arm: &ArmReport) -> Inline {
+    let Some(judge) = arm.figures.judge else { return Inline::absent("unknown") };
+    let fresh = (arm.pending_labels > 0)
+        .then(|| Inline::Note(format!("{} not counted yet", count(arm.pending_labels))));
+    Inline::count(judge.audited + arm.pending_labels).and(fresh.into())
+}
+
+fn table(name: &'static str, arms: &BTreeMap<String, ArmReport>, rows: &[Row]) -> Table {
+    let mut arms: Vec<_> = arms.iter().collect();
+    arms.sort_by_key(|(name, _)| *name != CONTROL);
     let columns = [words("Arm")].into_iter().chain(arms.iter().map(|(name, _)| number(name)));
     let rows = rows.iter().map(|(title, cell)| {
         [Inline::text(title)]
@@ -64,11 +77,16 @@ fn table(name: &'static str, report: &VerdictReport, rows: &[Row]) -> Table {
 }
 
 pub(super) fn side_by_side(report: &VerdictReport) -> Table {
-    table("Figures of each arm", report, &FIGURES)
+    table("Figures of each arm", &report.arms, &FIGURES)
+}
+
+/// `None` without a retained share.
+pub(super) fn retained(report: &VerdictReport) -> Option<Table> {
+    Some(table("Figures since the promotion", report.retained.as_ref()?, &FIGURES))
 }
 
 /// `None` without an audited judge.
 pub(super) fn judged(report: &VerdictReport) -> Option<Table> {
     let has_judge = report.arms.values().any(|arm| arm.figures.judge.is_some());
-    has_judge.then(|| table("The judge in each arm", report, &AUDIT))
+    has_judge.then(|| table("The judge in each arm", &report.arms, &AUDIT))
 }

@@ -1,0 +1,75 @@
+//! What earlier promotions go on saving while later experiments take the route's jobs.
+//!
+//! A later test measures its candidate against the earlier winner. Each of its jobs would
+//! otherwise have run on the earlier control, so that saving is added to every one, as an estimate.
+
+use std::ops::Range;
+
+use holdgate_ledger::Micros;
+
+use super::Measured;
+use crate::Control;
+use crate::decision::{Cause, Stage, State};
+use crate::error::Result;
+use crate::registry::{Experiment, Registry};
+use crate::traffic::covers_agents_of;
+
+impl Registry {
+    /// The promotion that put `later`'s control in place, for all of its agents.
+    fn promotion_before(&self, later: &Experiment) -> Option<&Experiment> {
+        let revisions = self.routes.get(&later.plan.route)?.stands().rev().map(|it| &it.revision);
+        let mut earlier = revisions.skip_while(|it| {
+            it.cause != Cause::ExperimentStarted || it.experiment.as_ref() != Some(&later.plan.name)
+        });
+        let found = earlier.find_map(|revision| match revision.cause {
+            // A model that the file set is no promotion's doing.
+            Cause::File if revision.target != later.plan.control => Some(None),
+            Cause::Promotion => {
+                let promotion = self.experiments.get(revision.experiment.as_ref()?)?;
+                let was_undone = (promotion.history.iter())
+                    .any(|step| step.state == State::RolledBack && step.at <= later.started);
+                (!was_undone
+                    && *promotion.promoted()?.target == later.plan.control
+                    && covers_agents_of(&promotion.plan, &later.plan))
+                .then_some(Some(promotion))
+            }
+            _ => None,
+        });
+        found.flatten()
+    }
+}
+
+impl Control {
+    /// A period for each promotion that `later` builds on, nearest first.
+    pub(super) async fn carried_into(
+        &self,
+        registry: &Registry,
+        later: &Experiment,
+        times: &Range<Micros>,
+    ) -> Result<Vec<Measured>> {
+        let mut earlier = registry.promotion_before(later);
+        let (mut jobs, mut control_jobs, mut began) = (0, 0, None::<(Micros, Micros)>);
+        for phase in later.phases.iter().filter(|_| earlier.is_some()) {
+            let (trial, times) = (phase.trial, times.clone());
+            let period = self.ledger().read(move |views| views.period(trial, &times)).await?;
+            let jobs_in = |place| period.arms.get(&place).map_or(0, |sums| sums.jobs);
+            let working =
+                later.arms().filter(|arm| arm.place == 0 || !later.failed_in_test(arm.name));
+            jobs += working.map(|arm| jobs_in(arm.place)).sum::<u64>();
+            control_jobs += jobs_in(0);
+            let all = began.into_iter().chain(period.jobs_began);
+            began = all.reduce(|sum, more| (sum.0.min(more.0), sum.1.max(more.1)));
+        }
+        let mut carried = Vec::new();
+        while let Some((promotion, began)) = earlier.zip(began)
+            && let Some(arm) = promotion.promoted()
+        {
+            let (per_job, label) = self.projected_per_job(promotion, arm).await?;
+            let saved = per_job.map(|per_job| (per_job.times(jobs), label));
+            let measured = Measured::new((promotion, arm), Stage::Carried, began, jobs, saved);
+            carried.push(Measured { new_jobs: std::mem::take(&mut control_jobs), ..measured });
+            earlier = registry.promotion_before(promotion);
+        }
+        Ok(carried)
+    }
+}
