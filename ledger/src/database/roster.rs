@@ -18,7 +18,7 @@ const ENTER: &str = "
 /// The time may go back: one that a wrong clock set ahead would stop others waiting for this replica.
 const REPORT: &str = "
     UPDATE holdgate_replicas
-    SET whole_until = $2, seen = now(), lost_at = NULL, is_done = false
+    SET whole_until = coalesce($2, whole_until), seen = now(), lost_at = NULL, is_done = false
     WHERE id = $1";
 
 /// The key is "hold" in ASCII and the table's id, so that each schema has a lock of its own.
@@ -88,7 +88,8 @@ impl Session {
         Ok(in_time::<i64>(sent).await? as u64)
     }
 
-    pub(crate) async fn report(&mut self, id: &str, whole_until: Micros) -> Result<()> {
+    /// Without `whole_until`, it only says that the replica is alive.
+    pub(crate) async fn report(&mut self, id: &str, whole_until: Option<Micros>) -> Result<()> {
         in_time(query(REPORT).bind(id).bind(whole_until).execute(&mut self.0)).await.map(drop)
     }
 

@@ -15,7 +15,7 @@ use crate::database::Session;
 use crate::error::Result;
 use crate::pipeline::{Batch, Query, Queues, lock};
 use crate::views::Horizon;
-use crate::{LedgerError, Micros, Replica};
+use crate::{LedgerError, Replica};
 
 /// The longest pause between rounds, and the shortest between two reports to the other replicas.
 const TICK: Duration = Duration::from_millis(100);
@@ -118,7 +118,7 @@ impl Exchange {
                 let queries: Vec<Query> = vec![Box::new(|_| _ = done.send(()))];
                 _ = batches.send(Batch { queries, ..Batch::default() });
                 _ = folded.await;
-                session.report(&self.link.id, Micros::MIN).await?;
+                session.report(&self.link.id, None).await?;
                 last_pause = Instant::now();
             }
             _ = batches.send(self.mirror.extend(session, &self.link.id).await?);
@@ -169,7 +169,7 @@ impl Exchange {
         if connected.last_tick.is_none_or(|tick| tick.elapsed() >= TICK) {
             connected.last_tick = Some(Instant::now());
             if is_idle {
-                session.report(&self.link.id, spooled.whole_until).await?;
+                session.report(&self.link.id, Some(spooled.whole_until)).await?;
             }
             roster = Some(session.roster().await?);
             self.link.note_kept_end(session.kept_end().await?);
