@@ -31,7 +31,9 @@ async function persistently(request) {
 //   describe(label), describeCorrection(label) and correct(answer) word and make a correction.
 export function label(kind) {
   const card = () => document.getElementById(kind.card);
-  const [problem, panel] = ["#label-problem", "#last-label"].map((it) => document.querySelector(it));
+  const [problem, panel] = ["#label-problem", "#last-label"].map((it) =>
+    document.querySelector(it),
+  );
   let [work, turns, last, shownId] = [Promise.resolve(), 0, null, newId()];
 
   function inTurn(task) {
@@ -117,7 +119,9 @@ export function label(kind) {
   }
 
   document.addEventListener("click", (event) => {
-    const control = event.target.closest("[data-answer], [data-moves], [data-corrects], [data-withdraws]");
+    const control = event.target.closest(
+      "[data-answer], [data-moves], [data-corrects], [data-withdraws]",
+    );
     if (!control) return;
     event.preventDefault();
     const { answer, moves, corrects, withdraws } = control.dataset;

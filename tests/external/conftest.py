@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import Browser
 
 pytest.register_assert_rewrite("clients", "harness")
 
+from harness.browser import start_chromium
 from harness.cluster import Cluster, start_cluster
 from harness.gateway import Gateway, config_for, start_gateway
 from harness.postgres import Postgres, start_postgres
@@ -41,6 +43,12 @@ def llama(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Llama]:
 def larger_llama(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Llama]:
     with start_llama(tmp_path_factory.mktemp("llama"), "smollm2-360m") as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def browser() -> Iterator[Browser]:
+    with start_chromium() as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

@@ -1,17 +1,16 @@
 """The dashboard in Chromium, used as a person would."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import unquote
 
-import httpx
 import pytest
 from playwright.sync_api import Browser, Page, expect
 
-from harness.browser import DESKTOP, PHONE, Scheme, check_accessibility, open_page, start_chromium
-from harness.gateway import ADMIN_TOKEN, CLIENT_KEY, Gateway, config_for, holdgate, start_gateway
-from harness.process import PATIENCE_SECONDS, required_path, serving
+from harness.browser import DESKTOP, PHONE, Scheme, check_accessibility, open_page
+from harness.dashboard import confirm, log_in, work
+from harness.gateway import ADMIN_TOKEN, Gateway, config_for, holdgate, start_gateway
+from harness.process import required_path, serving
 from harness.providers import Mock
 
 VIEWER_TOKEN = "viewer-93c07be1d45a28f6"
@@ -36,12 +35,6 @@ DEMO_PAGES = {
 
 
 @pytest.fixture(scope="module")
-def browser() -> Iterator[Browser]:
-    with start_chromium() as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
 def demo(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
     with serving([required_path("HOLDGATE_BIN"), "demo"], tmp_path_factory.mktemp("demo")) as it:
         yield it.announced(r"open the dashboard:\s+(http://\S+)", it.stdout)
@@ -63,36 +56,6 @@ def page(browser: Browser, server: Gateway) -> Iterator[Page]:
     with open_page(browser, str(server.admin.base_url)) as (page, _):
         log_in(page, "/", ADMIN_TOKEN)
         yield page
-
-
-def log_in(page: Page, path: str, token: str) -> None:
-    page.goto(path)
-    page.get_by_label("Token").fill(token)
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("button", name="Log out")).to_be_visible()
-
-
-def work(server: Gateway, tasks: list[str], agent: str = "support", source: str = "system") -> None:
-    headers = {"authorization": f"Bearer {CLIENT_KEY}", "x-holdgate-agent": agent}
-    with httpx.Client(base_url=server.base_url, headers=headers, timeout=PATIENCE_SECONDS) as http:
-
-        def run(task: str) -> None:
-            request = {"model": "main", "messages": [{"role": "user", "content": task}]}
-            named = {"x-holdgate-task": task}
-            http.post("/chat/completions", json=request, headers=named).raise_for_status()
-            outcome = {"task": task, "success": True, "source": source}
-            http.post("/outcomes", json=outcome).raise_for_status()
-
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(run, tasks))
-
-
-def confirm(page: Page, verb: str) -> None:
-    page.get_by_role("button", name=verb, exact=True).click()
-    dialog = page.get_by_role("dialog")
-    check_accessibility(page)
-    dialog.get_by_role("button", name=verb).click()
-    expect(dialog).to_be_hidden()
 
 
 def test_an_experiment_goes_from_the_form_to_a_rollback(page: Page, server: Gateway) -> None:
@@ -236,3 +199,67 @@ def test_every_page_of_the_demo_is_marked_and_accessible(
             expect(page.get_by_role("main")).to_contain_text(worth_seeing)
             assert set(page.locator(".label").all_inner_texts()) <= {"synthetic"}, path
             check_accessibility(page)
+
+
+def test_the_form_starts_the_plan_that_it_forecast(page: Page, server: Gateway) -> None:
+    work(server, [f"rated-{number}" for number in range(30)])
+    work(server, [f"silent-{number}" for number in range(120)], source="judge")
+    failures = [{"task": f"rated-{number}", "success": False} for number in range(3)]
+    server.admin.post("/api/outcomes", json=failures).raise_for_status()
+    page.goto("/new-experiment")
+    page.get_by_label("margin").fill("0.1")
+    page.get_by_role("link", name="Routes").click()
+    page.go_back()
+    forecast = server.read("/api/plan?route=main&margin=0.1")
+    units = f"{forecast['expected_units']:,}"
+    expect(page.get_by_label("margin")).to_have_value("0.1")
+    expect(page.locator("#forecast .large")).to_have_text(f"{units} jobs")
+
+    page.get_by_label("Name").fill("as-forecast")
+    page.get_by_label("max_job_cost").fill("$0.03")
+    page.get_by_label("min_duration").fill("7d")
+    expect(page.locator("#forecast")).to_contain_text("7 days")
+    page.get_by_role("textbox", name="Candidate").fill("main/mock-large")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("is the route's target already")
+    check_accessibility(page)
+    page.get_by_role("textbox", name="Candidate").fill("main/cheap")
+    page.get_by_label("max_units").fill("90000")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text(f"0 of about {units} units")).to_be_visible()
+    plan = server.read("/api/experiments/as-forecast")["plan"]
+    frozen = [plan[key] for key in ["base_rate", "reporting_rate", "max_job_cost", "max_units"]]
+    assert frozen == [0.9, 0.2, "0.03", 90000]
+
+
+@pytest.mark.parametrize("width", [DESKTOP, PHONE])
+def test_the_longest_names_fit(browser: Browser, server: Gateway, width: int) -> None:
+    name = "n" * 64
+    plan = {"route": "main", "candidate": "main/cheap", "margin": 0.1, "min_saving": 0.2}
+    plan |= {"name": name, "outcome_window": "1h", "agents": ["a" * 64]}
+    server.admin.post("/api/experiments", json=plan).raise_for_status()
+    work(server, ["one"])
+    server.command("promote", name, "--force", "--reason", "r" * 64)
+    with open_page(browser, str(server.admin.base_url), width) as (page, errors):
+        log_in(page, "/", ADMIN_TOKEN)
+        for path in ["/", "/routes/", "/routes/main", "/experiments", f"/experiments/{name}"]:
+            page.goto(path)
+            check_accessibility(page)
+            tables = page.locator(".table.stacks")
+            assert tables.evaluate_all("all => all.every(it => it.scrollWidth <= it.clientWidth)")
+        page.goto("/experimnets")
+        expect(page.get_by_role("heading", name="Not found")).to_be_visible()
+        assert "404" in errors.pop()
+
+
+def test_two_holdgates_on_one_host_keep_their_logins(
+    page: Page, mock: Mock, tmp_path_factory: pytest.TempPathFactory
+) -> None:
+    first, token = page.url, "second-1d5e8b02c7a94f36"
+    folder, env = tmp_path_factory.mktemp("second"), {"HOLDGATE_ADMIN_TOKEN": token}
+    with start_gateway(folder, config_for(main=mock), env) as second:
+        log_in(page, str(second.admin.base_url), token)
+        assert page.request.get(f"{first}api/spend").status == 200
+        page.get_by_role("button", name="Log out").click()
+        expect(page.get_by_role("heading", name="Log in")).to_be_visible()
+        assert page.request.get(f"{first}api/spend").status == 200

@@ -31,7 +31,10 @@ def open_page(
     """With its list of errors. On leaving, that must be empty."""
     errors: list[str] = []
     with browser.new_context(
-        base_url=base_url, viewport={"width": width, "height": 800}, color_scheme=scheme
+        base_url=base_url,
+        viewport={"width": width, "height": 800},
+        color_scheme=scheme,
+        ignore_https_errors=True,
     ) as context:
         context.set_default_timeout(PATIENCE_SECONDS * 1000)
         page = context.new_page()
