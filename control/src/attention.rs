@@ -26,6 +26,7 @@ const MOST_MODELS: usize = 10;
 pub enum ConcernKind {
     LedgerFault,
     CandidateFailing,
+    JudgeFailing,
     CappedJobs,
     ReadyToPromote,
     IncompleteExperiment,
@@ -84,11 +85,15 @@ impl Control {
         let mut concerns = Vec::new();
         if self.registry().experiment(name)?.state.is_testing() {
             let (report, warnings) = (self.verdict(name).await?, self.warnings(name).await);
+            let judge = report.judge_failing.filter(|_| report.state == State::Running);
+            let is_explained = judge.is_some();
+            concerns.extend(judge.map(|it| concern(ConcernKind::JudgeFailing, it)));
             concerns.extend(match (report.state, report.conclusion.verdict) {
                 (State::Adopted, _) => Some(concern(
                     ConcernKind::ReadyToPromote,
                     "Both gates passed. The route stays split until you promote or stop it.".into(),
                 )),
+                _ if is_explained => None,
                 (State::Running, Verdict::Incomplete) => {
                     Some(concern(ConcernKind::IncompleteExperiment, report.conclusion.summary))
                 }

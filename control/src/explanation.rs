@@ -4,11 +4,14 @@
 use holdgate_holdout::describe::count;
 use holdgate_holdout::plan::Unit;
 use holdgate_holdout::{Conclusion, Reason, Verdict, reporting_assumption};
-use holdgate_ledger::Failing;
+use holdgate_ledger::{Failing, GradingCounts};
 
 use crate::judgement::{Arm, Candidate, Judgement};
 use crate::registry::Experiment;
 use crate::traffic::name_agents;
+
+/// Fewer failed gradings than this may be a passing fault.
+const FEWEST_MISSES: u64 = 5;
 
 /// Why an arm lost its traffic; `None` unless its calls kept failing.
 pub(crate) fn describe_failing(who: &str, arm: &Arm) -> Option<String> {
@@ -35,6 +38,14 @@ impl Experiment {
         let last = judgements.last().filter(|_| lacks_outcomes);
         if let Some(summary) = failed_candidates(conclusion.verdict, &candidates) {
             conclusion.summary = summary;
+        } else if let Some(problem) =
+            judgements.last().and_then(|it| self.describe_failing_judge(it))
+            && matches!(
+                conclusion.reason,
+                Reason::TooFewOutcomes | Reason::MissingOutcomes | Reason::JudgeNotAudited
+            )
+        {
+            conclusion.summary = format!("No verdict can be given. {problem}");
         } else if let Some(cause) = last.and_then(|last| self.why_no_outcomes_count(last)) {
             let assumption = reporting_assumption(&self.plan.stated_rules());
             let assumption = assumption.filter(|_| !self.plan.follows_first_method());
@@ -42,6 +53,20 @@ impl Experiment {
             conclusion.summary = summary.into_iter().flatten().collect::<Vec<_>>().join(" ");
         }
         conclusion
+    }
+
+    /// `None` unless the plan's judge has left most of the jobs that it was asked about unlabelled.
+    pub(crate) fn describe_failing_judge(&self, look: &Judgement) -> Option<String> {
+        let GradingCounts { labels, misses, last_miss, .. } = look.gradings;
+        let (judge, why) = (&self.plan.judged_by.as_ref()?.name, last_miss?.in_words());
+        (misses >= FEWEST_MISSES && misses > labels).then(|| {
+            format!(
+                "Judge `{judge}` left {} of {} jobs without a label. The last time, it {why}. Mend \
+                 that in `[judges.{judge}]`; a new `model` or `rubric` needs a new test.",
+                count(misses),
+                count(misses + labels)
+            )
+        })
     }
 
     fn why_no_outcomes_count(&self, look: &Judgement) -> Option<String> {

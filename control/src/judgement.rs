@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use holdgate_holdout::{ArmSums, Comparison, compare};
-use holdgate_ledger::{ArmHealth, Failing, LeftOut, Look, Micros};
+use holdgate_ledger::{ArmHealth, Failing, GradingCounts, LeftOut, Look, Micros};
 use serde::{Deserialize, Serialize};
 
 use crate::registry::Experiment;
@@ -20,6 +20,8 @@ pub(crate) struct Judgement {
     pub(crate) left_out: LeftOut,
     pub(crate) unmatched_outcomes: u64,
     pub(crate) unrecorded_calls: u64,
+    #[serde(default)]
+    pub(crate) gradings: GradingCounts,
     pub(crate) control: Arm,
     pub(crate) candidates: BTreeMap<String, Candidate>,
 }
@@ -81,6 +83,7 @@ impl Judgement {
             left_out: look.left_out,
             unmatched_outcomes: look.unmatched_outcomes,
             unrecorded_calls: look.unrecorded_calls,
+            gradings: look.gradings,
             candidates: candidates.collect(),
             control,
         }

@@ -16,6 +16,7 @@ mod error;
 mod explanation;
 mod judgement;
 mod labels;
+mod lineage;
 mod listing;
 mod planner;
 mod progress;

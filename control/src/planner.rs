@@ -5,7 +5,9 @@ mod prices;
 mod request;
 mod warnings;
 
-use holdgate_holdout::{Rules, Span, cost_gate_units, reporting_assumption, size, smallest_margin};
+use holdgate_holdout::{
+    Rules, Span, Target, cost_gate_units, reporting_assumption, size, smallest_margin,
+};
 use holdgate_ledger::DAY;
 use holdgate_pricing::Usd;
 use serde::{Deserialize, Serialize};
@@ -188,7 +190,9 @@ impl Control {
     pub async fn forecast(&self, request: impl Into<ForecastRequest>) -> Result<Forecast> {
         let request = request.into();
         let Some(route) = &request.route else { return request.forecast() };
-        let (control, mean_call) = (self.route(route)?.target.model, self.mean_call(route).await?);
+        let agents = request.agent_names();
+        let control = self.control_for(route, agents.as_deref())?.model;
+        let mean_call = self.mean_call(route, agents.as_deref()).await?;
         let listed =
             request.candidate.as_ref().filter(|_| request.saving.is_none()).map(|candidate| {
                 let saving = mean_call
@@ -204,10 +208,18 @@ impl Control {
         let listed: Option<ListSaving> = listed.transpose()?;
         let judge_cost = self.judge_cost_per_job(&request, route, mean_call.as_ref()).await?;
         let saving = request.saving.or(listed.map(|it| it.expected));
-        let mut forecast = request.forecast_with(self.history(route).await?, saving, judge_cost)?;
+        let history = self.history(route, agents.as_deref()).await?;
+        let mut forecast = request.forecast_with(history, saving, judge_cost)?;
         forecast.saving_range = listed.map(|it| it.range);
         forecast.warnings.extend(self.warning_of_a_new_test(route));
         Ok(forecast)
+    }
+
+    /// The target that a new test of `agents` on `route` would take as its control.
+    pub fn control_for(&self, route: &str, agents: Option<&[String]>) -> Result<Target> {
+        let registry = self.registry();
+        let control = registry.route(route)?.current.revision.control_for(agents);
+        control.cloned().map_err(|error| ControlError::BadValue(error.to_string()))
     }
 
     /// What a new test on `route` would end.
@@ -220,8 +232,8 @@ impl Control {
         let registry = self.registry();
         let running = registry.experiments.get(name).filter(|it| it.state == State::Running);
         let Some(plan) = running.map(|it| &it.plan) else { return Warnings::default() };
-        let history = self.history(&plan.route).await.ok().flatten();
-        let mean_call = self.mean_call(&plan.route).await.ok().flatten();
+        let history = self.history(&plan.route, plan.agents.as_deref()).await.ok().flatten();
+        let mean_call = self.mean_call(&plan.route, plan.agents.as_deref()).await.ok().flatten();
         let others = plan.candidates.values().filter(|it| it.model != plan.control.model);
         let savings = others.filter_map(|candidate| {
             self.saving_at_list_prices(mean_call.as_ref()?, &plan.control.model, &candidate.model)

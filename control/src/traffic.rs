@@ -54,6 +54,11 @@ impl Revision {
         self.agent_targets.get(agent).unwrap_or(&self.target)
     }
 
+    /// `None` stands for the agents that no promotion has moved.
+    pub(crate) fn target_of(&self, agent: Option<&str>) -> &Target {
+        agent.map_or(&self.target, |agent| self.target_for(agent))
+    }
+
     pub(crate) fn targets(&self) -> impl Iterator<Item = &Target> {
         [&self.target].into_iter().chain(self.agent_targets.values())
     }

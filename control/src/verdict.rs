@@ -48,6 +48,9 @@ pub struct VerdictReport {
     /// Where the method, and not a reported outcome, scored jobs.
     #[serde(default)]
     pub caveats: Vec<String>,
+    /// Why the plan's judge gives few labels, if most of its gradings fail.
+    #[serde(default)]
+    pub judge_failing: Option<String>,
     /// Null until the verdict is final.
     pub current: Option<Current>,
     /// Since the promotion: the retained share, as control, and the winner. Null without one.
@@ -195,6 +198,7 @@ impl VerdictReport {
             frontier: frontier(&figures),
             notes: notes(experiment),
             caveats: arms.iter().flat_map(|(name, arm)| caveats(experiment, name, arm)).collect(),
+            judge_failing: last.and_then(|it| experiment.describe_failing_judge(it)),
             arms,
             current,
             retained: None,

@@ -51,6 +51,7 @@ pub struct ArmFigures {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct JudgeFigures {
     /// The share of jobs that it passed, before correction. A job without a label fails.
+    /// Null while it has given no label.
     pub judged_rate: Option<f64>,
     /// Jobs drawn for audit.
     pub drawn: u64,
@@ -70,7 +71,7 @@ impl JudgeFigures {
         let share = |part: f64, whole: u64| (whole > 0).then(|| part / whole as f64);
         let net = f64::from(audit.pass_fail) - f64::from(audit.fail_pass);
         Self {
-            judged_rate: share(sums.passed as f64, sums.units),
+            judged_rate: share(sums.passed as f64, sums.units).filter(|_| sums.reported > 0),
             drawn: audit.drawn.into(),
             audited: audit.audited(),
             waiting: audit.waiting(),

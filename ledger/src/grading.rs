@@ -69,6 +69,24 @@ impl GradingResult {
     }
 }
 
+/// How often a plan's own judge gave its jobs a label, and how often it could not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct GradingCounts {
+    pub labels: u64,
+    pub misses: u64,
+    pub last_miss: Option<GradingResult>,
+}
+
+impl GradingCounts {
+    pub(crate) fn count(&mut self, result: GradingResult) {
+        match result.label() {
+            Some(_) => self.labels += 1,
+            None => (self.misses, self.last_miss) = (self.misses + 1, Some(result)),
+        }
+    }
+}
+
 impl Grading {
     pub fn new(
         task: CompactString,

@@ -39,7 +39,7 @@ pub use event::{
 };
 pub use export::{Export, Exporter, LogPage, LogStretch, is_export};
 pub use gap::Gap;
-pub use grading::{Grading, GradingResult};
+pub use grading::{Grading, GradingCounts, GradingResult};
 pub use handle::{Ledger, Options, Recorder};
 pub use ingest::Ingested;
 pub use label::{LabelChange, LabelState, Labelling};

@@ -20,6 +20,9 @@ pub(crate) struct Args {
     /// Take rates, traffic and costs from this route's recent jobs
     #[arg(long)]
     route: Option<String>,
+    /// Only the jobs of these agents on that route, with commas between them
+    #[arg(long, value_name = "NAMES", requires = "route")]
+    agents: Option<String>,
     /// Each candidate's part of the units [default: an even split]
     #[arg(long)]
     share: Option<f64>,
@@ -83,7 +86,7 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     (request.min_saving, request.saving) = (args.min_saving, args.saving);
     (request.max_job_cost, request.max_units) = (args.max_job_cost, args.max_units);
     (request.outcome_window, request.min_duration) = (args.outcome_window, args.min_duration);
-    request.judge = args.judge;
+    (request.judge, request.agents) = (args.judge, args.agents);
     let forecast = match request.route {
         Some(_) => {
             args.remote.connect()?.get(&with_query("/api/plan", &request)?).await?.parse()?

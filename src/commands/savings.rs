@@ -27,7 +27,7 @@ pub(super) fn describe(savings: &Savings) -> String {
     let route = &savings.route;
     let net = savings.net.describe().map(|net| format!(" {net}")).unwrap_or_default();
     if savings.periods.is_empty() {
-        return format!("No job on route `{route}` went to a candidate in that time.{net}");
+        return format!("No candidate served a job on route `{route}` in that time.{net}");
     }
     let headline = match savings.label {
         Some(label) => {

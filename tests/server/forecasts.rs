@@ -62,3 +62,25 @@ async fn where_silence_is_success_the_rate_comes_from_the_reported_failures() {
         assert_eq!(["rate", "reporting_rate"].map(|key| number(&forecast[key])), wanted);
     }
 }
+
+#[tokio::test]
+async fn a_test_of_some_agents_is_planned_from_their_own_jobs_and_target() {
+    let scene = Scene::start("").await;
+    scene.work(0..100).await;
+    scene.serving("billing").await;
+    let plan = "plan --route support --margin 0.05 --rate 0.8 --admin ADMIN";
+    for (agents, jobs) in [("", 140), ("--agents billing", 40), ("--agents billing,helper", 140)] {
+        assert_eq!(scene.run_json(&format!("{plan} {agents}")).await["history"]["jobs"], jobs);
+    }
+
+    scene.plan(json!({"agents": ["billing"]})).await;
+    scene.force_promotion("trial").await;
+    let form = "/new-experiment/forecast?margin=0.05&rate=0.8&route=support&candidate=mock/small";
+    for (agents, wanted) in [
+        ("billing", "is the route's target already"),
+        ("helper", "90.0% if cache hits carry over"),
+        ("", "must name agents that share one target"),
+    ] {
+        assert_says(scene.page_text(&format!("{form}&agents={agents}")).await, wanted);
+    }
+}

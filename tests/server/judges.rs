@@ -260,3 +260,26 @@ async fn savings_show_what_the_judge_cost_and_the_planner_foretells_it() {
     assert!((number(&forecast["testing_cost_usd"]) - 0.001 * units).abs() < 1e-6, "{forecast}");
     assert!(number(&forecast["net_usd"]) < 0.0 && number(&forecast["payback_days"]) > 0.0);
 }
+
+#[tokio::test]
+async fn a_judge_that_gives_no_labels_is_named_and_a_test_s_own_judge_is_forecast() {
+    let court = ScriptedProvider::start(|_| says("It depends")).await.unwrap();
+    let table = judge(&court, "").replace("routes = ['support']", "");
+    let scene = Scene::start(&table).await;
+    scene.plan(json!({"outcome_source": "judge", "audit_rate": 0.2, "judge": "grader"})).await;
+    for job in 0..12 {
+        scene.chat("support", &format!("job-{job}")).await;
+    }
+    counted(&scene, "unparsable", 12).await;
+    let cause = "Judge `grader` left 12 of 12 jobs without a label. The last time, it gave no \
+                 label, as its answer was neither pass nor fail";
+    let verdict = scene.ripe_verdict().await;
+    assert_says(&verdict["summary"], cause);
+    assert_eq!(verdict["arms"]["control"]["judge"]["judged_rate"], Value::Null);
+    let concern = scene.get("/api/attention").await[0].take();
+    assert_eq!(concern["kind"], "judge_failing");
+    assert_says(&concern["summary"], cause);
+
+    let plan = "/api/plan?route=support&margin=0.05&rate=0.8&audit_rate=0.2";
+    assert!(number(&scene.get(plan).await["testing_cost_usd"]) > 0.0);
+}

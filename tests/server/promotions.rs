@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::harness::assert_says;
-use crate::scene::{PLAN, Scene};
+use crate::scene::{PLAN, Scene, both_arms};
 use crate::stage::assert_has;
 
 const PROMOTE: &str = "/api/experiments/trial/promote";
@@ -150,4 +150,72 @@ async fn a_return_to_a_rolled_back_model_warns_and_can_be_rolled_back() {
     assert_eq!(scene.served_by().await, ["small"]);
     assert_has(&scene.roll_back(json!({})).await, json!({"changed": true, "target": "mock/large"}));
     assert_eq!(scene.roll_back(json!({})).await["changed"], false, "a retry changes nothing");
+}
+
+#[tokio::test]
+async fn a_job_that_another_agent_began_counts_once_a_tested_agent_joins_it() {
+    let scene = Scene::start(&format!("{PLAN}agents = ['billing']")).await;
+    let body = json!({"model": "support", "messages": [{"role": "user", "content": "Hi"}]});
+    for (job, agents) in (0..30).zip([&["triage", "billing"][..], &["triage"]].iter().cycle()) {
+        for agent in *agents {
+            let task = format!("job-{job}");
+            let headers = [("x-holdgate-task", task.as_str()), ("x-holdgate-agent", agent)];
+            scene.call("/chat/completions", &headers, &body).await;
+        }
+    }
+    let verdict = scene.ripe_verdict().await;
+    assert_eq!([both_arms(&verdict, "units"), both_arms(&verdict, "calls")], [15.0, 30.0]);
+    assert_has(&verdict, json!({"unenrolled": 15}));
+    scene.write("record.json", scene.run("record trial --admin ADMIN").await.stdout);
+    assert!(scene.run("verify record.json").await.status.success());
+}
+
+#[tokio::test]
+async fn a_return_is_told_by_each_agent_s_own_history() {
+    let scene = Scene::start(&format!("{PLAN}agents = ['helper']")).await;
+    scene.force_promotion("trial").await;
+    scene.plan(json!({"name": "next", "agents": ["billing"]})).await;
+    scene.force_promotion("next").await;
+    scene.roll_back(json!({})).await;
+    let returned = scene.roll_back(json!({"to": 5})).await;
+    assert_says(&returned["notices"][0], "`mock/small` was rolled back in revision 6");
+    assert_eq!(scene.roll_back(json!({})).await["changed"], true);
+    assert_eq!(scene.serving("billing").await, ["large"]);
+}
+
+#[tokio::test]
+async fn a_model_that_a_rollback_skipped_over_counts_as_rolled_back() {
+    let scene = Scene::start(PLAN).await;
+    scene.force_promotion("trial").await;
+    let edited = scene.config(PLAN).replace("model = \"mock/large\"", "model = 'mock/tiny'");
+    scene.reload(&edited).await.unwrap();
+    scene.roll_back(json!({"to": 1})).await;
+    assert_eq!(scene.roll_back(json!({"to": 3})).await["history"][5]["cause"], "return");
+    assert_has(&scene.roll_back(json!({})).await, json!({"changed": true, "target": "mock/large"}));
+}
+
+#[tokio::test]
+async fn moving_all_agents_names_the_promotions_that_it_replaces() {
+    let billing = json!({"name": "next", "candidate": "mock/tiny", "agents": ["billing"]});
+    for (keys, model) in [("agents = ['helper']", "small"), ("", "tiny")] {
+        let scene = Scene::start(&format!("{PLAN}{keys}")).await;
+        scene.force_promotion("trial").await;
+        scene.plan(billing.clone()).await;
+        scene.force_promotion("next").await;
+        scene.post(PROMOTE, json!({"all_agents": true})).await;
+        assert_eq!(scene.serving("billing").await, [model]);
+        let replaced = "This replaces the promoted `mock/tiny` for agent `billing`.";
+        assert_eq!(scene.history("trial").await.contains(replaced), model == "small");
+    }
+}
+
+#[tokio::test]
+async fn a_test_between_a_promotion_and_its_widening_does_not_split_their_rollback() {
+    let scene = Scene::start(&format!("{PLAN}agents = ['helper']")).await;
+    scene.force_promotion("trial").await;
+    scene.plan(json!({"name": "next", "candidate": "mock/tiny", "agents": ["billing"]})).await;
+    scene.post("/api/experiments/next/stop", json!({})).await;
+    scene.post(PROMOTE, json!({"all_agents": true})).await;
+    scene.roll_back(json!({})).await;
+    assert_eq!([scene.serving("helper").await, scene.serving("billing").await], [["large"]; 2]);
 }

@@ -133,3 +133,18 @@ async fn a_turn_that_only_the_candidate_s_provider_can_continue_is_not_sent_to_c
     assert_eq!(stage.main.received().len(), asked_before);
     assert_eq!(verdict(&stage).await["arms"]["candidate"]["refused_requests"], 1);
 }
+
+#[tokio::test]
+async fn a_fallback_that_stands_in_for_control_does_not_hide_the_refusal() {
+    let main = |request: &Received| match request.json()["model"] == "large" {
+        true => Reply::new(503),
+        false => healthy(request),
+    };
+    let config = format!("routes.support.fallbacks = ['main/small']{}", short_trial());
+    let stage = Stage::start_both(&config, main, refusing(400, "unsupported_value")).await;
+    let job = stage.job_in("candidate").await;
+    assert_eq!(stage.call(CHAT, &task(&job), &plain()).await.status, 200);
+    succeed(&stage, &job).await;
+    let wanted = json!({"successes": 0, "refused_requests": 1});
+    assert_has(&stage.arm_with_a_unit("candidate").await, wanted);
+}

@@ -48,6 +48,35 @@ async fn an_earlier_promotion_goes_on_saving_under_a_later_one() {
     );
 }
 
+async fn carried_period(scene: &Scene) -> Value {
+    scene.plan(json!({"name": "next", "candidate": "mock/tiny"})).await;
+    scene.work(100..160).await;
+    let periods = scene.get("/api/routes/support/savings").await["periods"].take();
+    periods.as_array().unwrap().iter().find(|it| it["stage"] == "carried").unwrap().clone()
+}
+
+#[tokio::test]
+async fn a_change_of_the_file_that_was_rolled_back_does_not_end_a_promotion_s_saving() {
+    let scene = Scene::start(PLAN).await;
+    scene.work(0..100).await;
+    scene.force_promotion("trial").await;
+    let edited = scene.config(PLAN).replace("model = \"mock/large\"", "model = 'mock/huge'");
+    scene.reload(&edited).await.unwrap();
+    scene.roll_back(json!({})).await;
+    let carried = carried_period(&scene).await;
+    assert!(carried["jobs"] == 60 && number(&carried["saved_usd"]) > 0.0, "{carried}");
+}
+
+#[tokio::test]
+async fn a_saving_on_agents_that_were_never_tested_is_listed_as_unknown() {
+    let scene = Scene::start(&format!("{PLAN}agents = ['helper']")).await;
+    scene.work(0..100).await;
+    scene.force_promotion("trial").await;
+    scene.post("/api/experiments/trial/promote", json!({"all_agents": true})).await;
+    let carried = carried_period(&scene).await;
+    assert!(carried["jobs"] == 60 && carried["saved_usd"].is_null(), "{carried}");
+}
+
 async fn work(stage: &Stage, jobs: std::ops::Range<u32>) {
     for job in jobs {
         stage.call(CHAT, &task(&format!("job-{job}")), &plain()).await;

@@ -67,14 +67,14 @@ pub(super) async fn forecast(
     };
     let control = &admin.control;
     let route = request.route.as_ref().and_then(|name| control.route(name).ok());
-    let is_control = |route: &&RouteView| {
-        route.agent_targets.is_empty()
-            && request.candidate.as_deref().map(Target::new) == Some(route.target.clone())
-    };
-    let refusal = route.as_ref().filter(is_control).map(|route| {
+    let agents = request.agent_names();
+    let target =
+        route.as_ref().and_then(|it| control.control_for(&it.name, agents.as_deref()).ok());
+    let candidate = request.candidate.as_deref().map(Target::new);
+    let refusal = target.filter(|target| candidate.as_ref() == Some(target)).map(|target| {
         Inline::Prose(format!(
             "`{}` is the route's target already. Name another model to try.",
-            route.target.model
+            target.model
         ))
     });
     let mut forecast = control.forecast(&request).await;

@@ -149,7 +149,7 @@ fn saved(savings: &TotalSavings) -> Tile {
             (Inline::Text(saved), format!("{lower} to {upper} (95%), on {jobs}"))
         }
         None if savings.routes.is_empty() => {
-            (Inline::absent("not measured"), "No job went to a candidate".into())
+            (Inline::absent("not measured"), "No candidate has served a job".into())
         }
         None => (Inline::absent("unknown"), "Too few priced jobs to tell".into()),
     };
@@ -179,6 +179,7 @@ fn concern(Concern { kind, subject, summary, .. }: Concern) -> [Inline; 3] {
     let (tone, title, section) = match kind {
         ConcernKind::LedgerFault => (Tone::Bad, "Ledger fault", None),
         ConcernKind::CandidateFailing => (Tone::Bad, "Failing calls", Some("experiments")),
+        ConcernKind::JudgeFailing => (Tone::Bad, "Judge failing", Some("experiments")),
         ConcernKind::CappedJobs => (Tone::Bad, "Cap too low", Some("experiments")),
         ConcernKind::ReadyToPromote => (Tone::Good, "Ready to promote", Some("experiments")),
         ConcernKind::IncompleteExperiment => {

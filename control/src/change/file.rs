@@ -1,6 +1,6 @@
 //! What a config file changes, at a start or a reload.
 
-use holdgate_holdout::plan::PlanSpec;
+use holdgate_holdout::plan::{Plan, PlanSpec};
 use holdgate_holdout::{Target, reporting_assumption};
 
 use super::Change;
@@ -34,6 +34,8 @@ impl Change {
                     .into());
             }
         }
+        let running = self.registry.experiments.values().filter(|it| it.state.is_testing());
+        self.warnings.extend(running.filter_map(|it| warning_of_an_unscaled_margin(&it.plan)));
         if settings.is_shared() {
             self.add_what_is_new()?;
         } else {
@@ -108,4 +110,16 @@ impl Change {
             other => other,
         })
     }
+}
+
+/// A plan of the first method keeps its meaning, which under sparse feedback is a very wide margin.
+fn warning_of_an_unscaled_margin(plan: &Plan) -> Option<String> {
+    let is_sparse = plan.stated_rules().scores_missing_outcomes() && plan.reporting_rate < 1.0;
+    (plan.follows_first_method() && is_sparse).then(|| {
+        format!(
+            "experiment `{}` was frozen with a margin on reported outcomes, not on true ones, so at \
+             its `reporting_rate` a much worse candidate can pass; stop it and start a new one",
+            plan.name
+        )
+    })
 }

@@ -89,7 +89,7 @@ impl Change {
                     && arm.is_some_and(|arm| arm.place == promoted.place)
             });
             return match promoted {
-                Some(arm) if request.all_agents => {
+                Some(arm) if request.all_agents && experiment.plan.agents.is_some() => {
                     self.move_other_agents(&experiment, arm, request)
                 }
                 // The request is a retry.
@@ -183,6 +183,7 @@ impl Change {
         let plan = &experiment.plan;
         let agents = plan.agents.as_deref().filter(|_| !step.all_agents);
         let traffic = Traffic::from(&self.registry.route(&plan.route)?.current);
+        let step = Step { summary: step.summary + &displaced(&traffic, agents, arm), ..step };
         let (text, forced) = (format!("Experiment `{}`: {}", plan.name, step.summary), step.forced);
         let step = Step { arm: Some(arm.name.into()), reason: request.reason.clone(), ..step };
         self.record_step(&plan.name, step)?;
@@ -199,5 +200,17 @@ impl Change {
             "reason": request.reason,
         });
         self.announce(Topic::Promotion, &text, data)
+    }
+}
+
+/// A further sentence if moving all agents to `arm` takes some from the targets of their own
+/// promotions.
+fn displaced(traffic: &Traffic, agents: Option<&[String]>, arm: PlanArm<'_>) -> String {
+    let moved = traffic.agent_targets.iter().filter(|it| agents.is_none() && it.1 != arm.target);
+    let moved: Vec<_> =
+        moved.map(|(agent, target)| format!("`{}` for agent `{agent}`", target.model)).collect();
+    match moved.is_empty() {
+        true => String::new(),
+        false => format!(" This replaces the promoted {}.", moved.join(" and ")),
     }
 }

@@ -1,5 +1,7 @@
 //! Takes a route back.
 
+use std::collections::BTreeSet;
+
 use holdgate_config::Topic;
 use holdgate_ledger::Look;
 use serde::{Deserialize, Serialize};
@@ -9,6 +11,7 @@ use utoipa::ToSchema;
 use super::Change;
 use crate::decision::{Cause, EndReason, Revision, State};
 use crate::error::{ControlError, Result};
+use crate::lineage::Lineage;
 use crate::registry::{Experiment, RouteState, Stand};
 use crate::traffic::Traffic;
 
@@ -97,14 +100,14 @@ impl Change {
         Ok(standing.filter(is_undone).map(|it| it.plan.name.clone()).collect())
     }
 
-    /// `None` unless `destination` puts back a target whose last spell ended in a rollback.
+    /// `None` unless `destination` sends some agent back to a target that was rolled back for it.
     fn warning_of_a_return(&self, route: &str, destination: &Revision) -> Result<Option<String>> {
-        let state = self.registry.route(route)?;
-        let revisions: Vec<_> = state.stands().map(|stand| &stand.revision).collect();
-        let revived = destination.targets().find_map(|target| {
-            let last = revisions.iter().rposition(|it| it.targets().any(|it| it == target))?;
-            let undoing = revisions.get(last + 1).filter(|it| it.cause == Cause::Rollback)?;
-            Some((&target.model, undoing))
+        let revisions = self.registry.route(route)?.stands().map(|stand| &stand.revision);
+        let moved: BTreeSet<_> = revisions.clone().flat_map(|it| it.agent_targets.keys()).collect();
+        let mut agents = [None].into_iter().chain(moved.into_iter().map(|it| Some(it.as_str())));
+        let revived = agents.find_map(|agent| {
+            let target = destination.target_of(agent);
+            Some((&target.model, Lineage::of(revisions.clone(), agent).rollback_of(target)?))
         });
         Ok(revived.map(|(model, undoing)| {
             let undone =
@@ -181,13 +184,26 @@ fn is_promotion(cause: Cause) -> bool {
 
 /// Where undoing the latest revision leads: nowhere new, unless that one changed the target.
 fn before_latest(state: &RouteState) -> &Stand {
-    let (latest, mut earlier) = (&state.current.revision, state.earlier.iter().rev());
-    let is_the_same_promotion =
-        |it: &Revision| is_promotion(it.cause) && it.experiment == latest.experiment;
-    let before = match latest.cause {
-        Cause::File | Cause::Return => earlier.next(),
-        cause if is_promotion(cause) => earlier.find(|it| !is_the_same_promotion(&it.revision)),
+    let before = match state.current.revision.cause {
+        Cause::File | Cause::Return => state.earlier.last(),
+        cause if is_promotion(cause) => before_promotion(state),
         _ => None,
     };
     before.unwrap_or(&state.current)
+}
+
+/// A promotion may span several revisions, with tests between them that moved no target.
+fn before_promotion(state: &RouteState) -> Option<&Stand> {
+    let (latest, mut before) = (&state.current.revision, None::<&Stand>);
+    for stand in state.earlier.iter().rev() {
+        if before.is_some_and(|later| !later.revision.sends_like(&stand.revision)) {
+            break;
+        }
+        let revision = &stand.revision;
+        match is_promotion(revision.cause) && revision.experiment == latest.experiment {
+            true => before = None,
+            false => _ = before.get_or_insert(stand),
+        }
+    }
+    before
 }

@@ -48,9 +48,15 @@ impl History {
 }
 
 impl Control {
-    pub(super) async fn history(&self, route: &str) -> Result<Option<History>> {
-        let route = route.to_owned();
-        let (sums, began) = self.ledger().read(move |views| Ok(views.recent_jobs(&route))).await?;
+    pub(super) async fn history(
+        &self,
+        route: &str,
+        agents: Option<&[String]>,
+    ) -> Result<Option<History>> {
+        let (route, agents) = (route.to_owned(), agents.map(Vec::from));
+        let read =
+            self.ledger().read(move |views| Ok(views.recent_jobs_of(&route, agents.as_deref())));
+        let (sums, began) = read.await?;
         let Some(began) = began else { return Ok(None) };
         let figures = ArmFigures::new(&Rules::new(0.05, 0.0, 1), &sums);
         let has_outcomes = sums.reported >= FEWEST_JOBS;

@@ -1,13 +1,16 @@
 //! What a candidate would save and a judge would cost, at list prices on the route's own tokens.
 
-use holdgate_config::did_you_mean;
-use holdgate_ledger::{DAY, GroupBy, Micros, now};
+use std::sync::Arc;
+
+use holdgate_config::{Judge, Settings, did_you_mean};
+use holdgate_ledger::{DAY, Micros, now};
 use holdgate_pricing::{Usage, Usd};
 use jiff::Timestamp;
 
 use super::ForecastRequest;
 use crate::Control;
 use crate::error::{ControlError, Result};
+use crate::registry::Experiment;
 
 /// From this many gradings on, a judge's own calls tell its cost better than its prices do.
 const FEWEST_GRADINGS: u64 = 20;
@@ -29,10 +32,16 @@ fn last_week() -> std::ops::Range<Micros> {
 
 impl Control {
     /// The tokens of the route's mean call in the last week.
-    pub(super) async fn mean_call(&self, route: &str) -> Result<Option<Usage>> {
-        let spend =
-            self.ledger().read(|views| views.spend(last_week(), Some(GroupBy::Route))).await?;
-        let totals = spend.groups.get(&Some(route.into())).filter(|totals| totals.calls > 0);
+    pub(super) async fn mean_call(
+        &self,
+        route: &str,
+        agents: Option<&[String]>,
+    ) -> Result<Option<Usage>> {
+        let (route, agents) = (route.to_owned(), agents.map(Vec::from));
+        let read = self
+            .ledger()
+            .read(move |views| views.route_spend(&route, agents.as_deref(), last_week()));
+        let totals = Some(read.await?).filter(|totals| totals.calls > 0);
         Ok(totals.map(|totals| Usage {
             input: totals.input_tokens / totals.calls,
             cache_read: totals.cache_read_tokens / totals.calls,
@@ -64,6 +73,15 @@ impl Control {
         Some(ListSaving { expected, range: [without_hits, with_hits] })
     }
 
+    /// The route's own judge, or else the one of its latest test that had any.
+    fn usual_judge<'a>(&self, settings: &'a Settings, route: &str) -> Option<&'a Arc<Judge>> {
+        let registry = self.registry();
+        let mut tests: Vec<_> = registry.on_route(route).collect();
+        tests.sort_by_key(|test| test.started);
+        let of_a_test = |test: &&Experiment| settings.judge_on(route, Some(&test.plan));
+        settings.judge_on(route, None).or_else(|| tests.iter().rev().find_map(of_a_test))
+    }
+
     /// Over all of the route's jobs, graded or not. `None` without a judge, or without calls.
     pub(super) async fn judge_cost_per_job(
         &self,
@@ -73,7 +91,7 @@ impl Control {
     ) -> Result<Option<f64>> {
         let settings = self.settings();
         let judge = match &request.judge {
-            None => settings.judge_on(route, None).filter(|_| request.audit_rate.is_some()),
+            None => self.usual_judge(&settings, route).filter(|_| request.audit_rate.is_some()),
             Some(name) => Some(settings.judges.get(name).ok_or_else(|| {
                 let hint = did_you_mean(name, settings.judges.keys().map(String::as_str));
                 ControlError::BadValue(format!("`judge` names no `[judges]` table; {hint}"))

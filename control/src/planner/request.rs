@@ -1,5 +1,7 @@
 //! What the planner is asked, and the rules that follow from it.
 
+use std::collections::BTreeSet;
+
 use holdgate_holdout::{Labels, MissingOutcome, Rules, Span};
 use holdgate_pricing::Usd;
 use serde::{Deserialize, Serialize};
@@ -19,6 +21,8 @@ pub struct ForecastRequest {
     /// The most quality may drop, absolute.
     pub margin: f64,
     pub route: Option<String>,
+    /// With `route`: only the jobs of these agents, with commas between them.
+    pub agents: Option<String>,
     /// Control's success rate.
     pub rate: Option<f64>,
     /// The share of units that get an outcome. Where missing ones are scored, the share of the
@@ -66,6 +70,13 @@ fn bad(problem: &str) -> ControlError {
 }
 
 impl ForecastRequest {
+    /// `None` for all agents.
+    pub fn agent_names(&self) -> Option<Vec<String>> {
+        let names = self.agents.as_ref()?.split(',').map(str::trim).filter(|it| !it.is_empty());
+        let names: BTreeSet<_> = names.map(String::from).collect();
+        (!names.is_empty()).then(|| names.into_iter().collect())
+    }
+
     /// The rules as a plan would state them.
     pub(super) fn rules(&self, history: Option<&History>) -> Result<Rules> {
         let is_positive = |value: Option<f64>| value.is_none_or(|it| it > 0.0 && it.is_finite());

@@ -9,33 +9,23 @@ use holdgate_ledger::Micros;
 
 use super::Measured;
 use crate::Control;
-use crate::decision::{Cause, Stage, State};
+use crate::decision::{Cause, Stage};
 use crate::error::Result;
+use crate::lineage::Lineage;
 use crate::registry::{Experiment, Registry};
 use crate::traffic::covers_agents_of;
 
 impl Registry {
-    /// The promotion that put `later`'s control in place, for all of its agents.
+    /// The promotion that put `later`'s control in place.
     fn promotion_before(&self, later: &Experiment) -> Option<&Experiment> {
-        let revisions = self.routes.get(&later.plan.route)?.stands().rev().map(|it| &it.revision);
-        let mut earlier = revisions.skip_while(|it| {
+        let revisions = self.routes.get(&later.plan.route)?.stands().map(|it| &it.revision);
+        let earlier = revisions.take_while(|it| {
             it.cause != Cause::ExperimentStarted || it.experiment.as_ref() != Some(&later.plan.name)
         });
-        let found = earlier.find_map(|revision| match revision.cause {
-            // A model that the file set is no promotion's doing.
-            Cause::File if revision.target != later.plan.control => Some(None),
-            Cause::Promotion => {
-                let promotion = self.experiments.get(revision.experiment.as_ref()?)?;
-                let was_undone = (promotion.history.iter())
-                    .any(|step| step.state == State::RolledBack && step.at <= later.started);
-                (!was_undone
-                    && *promotion.promoted()?.target == later.plan.control
-                    && covers_agents_of(&promotion.plan, &later.plan))
-                .then_some(Some(promotion))
-            }
-            _ => None,
-        });
-        found.flatten()
+        let agent = later.plan.agents.iter().flatten().next();
+        let origin = Lineage::of(earlier, agent.map(String::as_str)).origin()?;
+        let promoted = origin.experiment.as_ref().filter(|_| origin.cause == Cause::Promotion)?;
+        self.experiments.get(promoted)
     }
 }
 
@@ -65,6 +55,8 @@ impl Control {
             && let Some(arm) = promotion.promoted()
         {
             let (per_job, label) = self.projected_per_job(promotion, arm).await?;
+            // What it saves on agents that it was never tested on is unknown.
+            let per_job = per_job.filter(|_| covers_agents_of(&promotion.plan, &later.plan));
             let saved = per_job.map(|per_job| (per_job.times(jobs), label));
             let measured = Measured::new((promotion, arm), Stage::Carried, began, jobs, saved);
             carried.push(Measured { new_jobs: std::mem::take(&mut control_jobs), ..measured });

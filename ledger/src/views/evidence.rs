@@ -74,7 +74,7 @@ impl Evidence {
                 Event::Enrolled(it) => (Some(it.assignment), it.task, it.user),
                 _ => return Ok(()),
             };
-            if assignment.is_some_and(|it| it.trial == trial.id) {
+            if assignment.is_some_and(|it| it.trial == trial.id && it.arm.is_some()) {
                 let unit_id = unit_ids.entry(JobKey::of(&task));
                 unit_id.or_insert_with(|| trial.unit_id(user.as_ref(), || task));
             }

@@ -6,9 +6,8 @@ use holdgate_holdout::UnitRow;
 use smallvec::SmallVec;
 
 use super::index::job_events_in;
-use super::job::Job;
+use super::job::{Enrolment, Job};
 use super::postings::Posting;
-use super::series::GroupBy;
 use super::trial::TrialView;
 use super::{DAY, State, Views};
 use crate::error::Result;
@@ -109,14 +108,13 @@ impl Views {
         let key = call.job_key();
         self.update_job(key, event, position, call.ended())?;
         let (state, job) = (&mut self.state, self.jobs[0].entry(key).or_default());
+        let series_before = job.series.len();
         let (series, first_in) = state.series.count(call, &mut job.series);
         self.postings.push(Posting::new(call, series, first_in));
         self.index.add_id(call.id.short(), position);
         let adopted = job.shares.as_mut().map(|it| it.take_adopted()).unwrap_or_default();
-        if let Some(route) =
-            call.route.as_ref().filter(|_| first_in & 1 << GroupBy::Route as u8 != 0)
-        {
-            state.route_history.add(route, job.started, &job.plain_row());
+        for traffic in state.series.route_traffic(&job.series, series_before) {
+            state.route_history.add(traffic, job.started, &job.plain_row());
         }
         if let Some(assignment) = call.assignment.filter(|_| !call.is_fallback) {
             state.observe_arm(assignment, key, event);
@@ -238,15 +236,15 @@ impl Views {
             }),
         };
         self.index.add_job_event(key, position);
-        let rows_before: SmallVec<[Option<UnitRow>; 2]> = (job.enrolments.iter())
-            .map(|it| state.trials.get(&it.trial).map(|view| job.row(it, &view.trial)))
+        let rows_before: SmallVec<[Option<(Enrolment, UnitRow)>; 2]> = (job.enrolments.iter())
+            .map(|it| state.trials.get(&it.trial).map(|view| (*it, job.row(it, &view.trial))))
             .collect();
         let (was_unmatched, was_unserved) = (job.unmatched_since(), job.went_unserved());
         let plain_before = job.plain_row();
         job.apply(event, position, &|id| state.trials.get(&id).map(|view| &view.trial));
         state.costliest.note(key, job, event);
-        for route in state.series.routes(&job.series) {
-            state.route_history.replace(route, job.started, &plain_before, &job.plain_row());
+        for traffic in state.series.route_traffic(&job.series, 0) {
+            state.route_history.replace(traffic, job.started, &plain_before, &job.plain_row());
         }
         match (was_unmatched, job.unmatched_since()) {
             (None, Some(since)) => state.count_unmatched(since, 1),
@@ -262,6 +260,9 @@ impl Views {
                 rows_before.get(nth).and_then(Option::as_ref),
                 was_unserved,
             );
+            if let (Event::Graded(grading), Some(_)) = (event, enrolment.arm) {
+                view.count_grading(grading);
+            }
             if enrolment.is_drawn && enrolment.arm.is_some() {
                 view.audits.follow(key, job, &view.trial, event);
             }

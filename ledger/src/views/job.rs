@@ -40,7 +40,7 @@ pub(super) struct Job {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Enrolment {
     pub(super) trial: u32,
-    /// `None` for a job that was left out. Its first call in the trial settles that for good.
+    /// `None` for a job that was left out. Its first call by a tested agent settles that for good.
     pub(super) arm: Option<u8>,
     /// Why it was left out, if it was.
     pub(super) exclusion: Option<Exclusion>,
@@ -56,6 +56,12 @@ pub(super) struct Enrolment {
 }
 
 impl Enrolment {
+    /// Whether an agent outside the test began the job, and `assignment` is a tested agent's. The
+    /// candidate may serve that call, so the job has to count.
+    fn awaits_its_agent(&self, assignment: Assignment) -> bool {
+        self.exclusion == Some(Exclusion::OtherAgent) && assignment.arm.is_some()
+    }
+
     /// The score that the method gives the job, whatever outcome is reported.
     pub(super) fn fixed_score(&self) -> Option<Score> {
         // One cap cuts off more of the dearer arm's jobs, which would flatter a worse candidate.
@@ -177,12 +183,16 @@ impl Job {
             self.started = at;
         }
         if let Some(assignment) = assignment
-            && self.enrolment(assignment.trial).is_none()
+            && self.enrolment(assignment.trial).is_none_or(|it| it.awaits_its_agent(assignment))
             && let Some(trial) = trials(assignment.trial)
         {
+            let place = self.enrolments.iter().position(|it| it.trial == trial.id);
+            if place.is_some() && trial.plan.follows_first_method() {
+                return;
+            }
             let in_window = self.outcome_in(trial).filter(|it| it.received <= self.deadline(trial));
             let arm = assignment.arm.filter(|_| is_first || self.started >= trial.opened);
-            self.enrolments.push(Enrolment {
+            let enrolment = Enrolment {
                 trial: trial.id,
                 arm,
                 exclusion: arm.is_none().then(|| trial.exclusion(assignment, identity)),
@@ -195,7 +205,11 @@ impl Job {
                 was_rescued: false,
                 is_drawn: trial.is_audited() && trial.plan.is_audited(task().as_bytes()),
                 score: in_window.map(|outcome| outcome.score),
-            });
+            };
+            match place {
+                Some(place) => self.enrolments[place] = enrolment,
+                None => self.enrolments.push(enrolment),
+            }
         }
     }
 

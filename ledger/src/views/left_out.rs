@@ -25,13 +25,13 @@ pub struct LeftOut {
 }
 
 impl LeftOut {
-    pub(super) fn count(&mut self, exclusion: Exclusion) {
-        *match exclusion {
+    pub(super) fn jobs_mut(&mut self, exclusion: Exclusion) -> &mut u64 {
+        match exclusion {
             Exclusion::NoId => &mut self.no_id,
             Exclusion::OtherAgent => &mut self.other_agents,
             Exclusion::BegunEarlier => &mut self.begun_earlier,
             Exclusion::DroppedArm => &mut self.dropped_arms,
-        } += 1;
+        }
     }
 
     pub fn total(&self) -> u64 {

@@ -13,9 +13,26 @@ use crate::Micros;
 
 /// A whole week, and the part of today that has passed.
 const DAYS: usize = 8;
+/// Clients name agents, so a route keeps a history for only this many at a time.
+const MOST_AGENTS: usize = 1000;
+
+/// The jobs on a route: all of them, or those in which one agent called it.
+#[derive(Clone, Copy)]
+pub(super) struct RouteTraffic<'a> {
+    pub(super) route: &'a str,
+    pub(super) agent: Option<&'a str>,
+}
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct RouteHistory(HashMap<CompactString, BTreeMap<Micros, Day>>);
+pub(super) struct RouteHistory(HashMap<CompactString, Route>);
+
+#[derive(Default, Serialize, Deserialize)]
+struct Route {
+    all: Days,
+    agents: HashMap<CompactString, Days>,
+}
+
+type Days = BTreeMap<Micros, Day>;
 
 #[derive(Serialize, Deserialize)]
 struct Day {
@@ -24,28 +41,41 @@ struct Day {
 }
 
 impl RouteHistory {
-    /// At a job's first call on `route`.
-    pub(super) fn add(&mut self, route: &str, started: Micros, row: &UnitRow) {
-        let days = self.0.entry(route.into()).or_default();
+    /// Adds a job at its first call in `traffic`.
+    pub(super) fn add(&mut self, traffic: RouteTraffic<'_>, started: Micros, row: &UnitRow) {
+        let route = self.0.entry(traffic.route.into()).or_default();
+        let days = match traffic.agent {
+            None => &mut route.all,
+            Some(agent) if route.agents.len() < MOST_AGENTS || route.agents.contains_key(agent) => {
+                route.agents.entry(agent.into()).or_default()
+            }
+            Some(_) => return,
+        };
         let new = || Day { sums: ArmSums::default(), began: started..started };
         let day = days.entry(started.div_euclid(DAY)).or_insert_with(new);
         day.sums.add(row);
         day.began = day.began.start.min(started)..day.began.end.max(started);
-        if days.len() > DAYS {
-            days.pop_first();
+        if days.len() > DAYS
+            && let Some((dropped, _)) = days.pop_first()
+            && traffic.agent.is_none()
+        {
+            route.agents.retain(|_, days| days.keys().next_back() > Some(&dropped));
         }
     }
 
     /// A job of a day that is no longer kept changes nothing.
     pub(super) fn replace(
         &mut self,
-        route: &str,
+        traffic: RouteTraffic<'_>,
         started: Micros,
         before: &UnitRow,
         after: &UnitRow,
     ) {
-        if let Some(day) = self.0.get_mut(route).and_then(|it| it.get_mut(&started.div_euclid(DAY)))
-        {
+        let days = self.0.get_mut(traffic.route).and_then(|route| match traffic.agent {
+            None => Some(&mut route.all),
+            Some(agent) => route.agents.get_mut(agent),
+        });
+        if let Some(day) = days.and_then(|days| days.get_mut(&started.div_euclid(DAY))) {
             day.sums.remove(before);
             day.sums.add(after);
         }
@@ -56,13 +86,28 @@ impl Views {
     /// The jobs that called `route` on its latest day with any and in the week before, each as a
     /// unit, and the times between which they began.
     pub fn recent_jobs(&self, route: &str) -> (ArmSums, Option<Range<Micros>>) {
+        self.recent_jobs_of(route, None)
+    }
+
+    /// The same for the jobs in which one of `agents` called it. A job counts once for each of them.
+    pub fn recent_jobs_of(
+        &self,
+        route: &str,
+        agents: Option<&[String]>,
+    ) -> (ArmSums, Option<Range<Micros>>) {
         let (mut sums, mut began) = (ArmSums::default(), None::<Range<Micros>>);
-        let Some(days) = self.state.route_history.0.get(route) else { return (sums, began) };
+        let Some(route) = self.state.route_history.0.get(route) else { return (sums, began) };
         // A day that has not come yet is a wrong clock's.
-        let latest = days.range(..=crate::now() / DAY).next_back().map_or(0, |(day, _)| *day);
-        for (_, day) in days.range(latest - DAYS as Micros + 1..=latest) {
+        let latest = route.all.range(..=crate::now() / DAY).next_back().map_or(0, |(day, _)| *day);
+        let histories: Vec<_> = match agents {
+            None => vec![&route.all],
+            Some(agents) => agents.iter().filter_map(|it| route.agents.get(it.as_str())).collect(),
+        };
+        let week = latest - DAYS as Micros + 1..=latest;
+        for (_, day) in histories.into_iter().flat_map(|days| days.range(week.clone())) {
             sums.merge(&day.sums);
-            began.get_or_insert(day.began.clone()).end = day.began.end;
+            let known = began.get_or_insert(day.began.clone());
+            *known = known.start.min(day.began.start)..known.end.max(day.began.end);
         }
         (sums, began)
     }

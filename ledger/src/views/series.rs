@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use utoipa::ToSchema;
 
+use super::route_history::RouteTraffic;
 use crate::{Call, Cost, Series};
 
 /// Agents and models come from clients, so their combinations have a limit.
@@ -77,14 +78,20 @@ impl SeriesTable {
         })
     }
 
-    /// The routes of these series, each once.
-    pub(super) fn routes<'a>(&'a self, ids: &'a [u32]) -> impl Iterator<Item = &'a str> {
-        let route = |id: &u32| self.all[*id as usize].route.as_deref();
-        let firsts = ids
-            .iter()
-            .enumerate()
-            .filter(move |(nth, id)| ids[..*nth].iter().all(|earlier| route(earlier) != route(id)));
-        firsts.filter_map(move |(_, id)| route(id))
+    /// The routes, and the agents on them, that first appear in `ids[from..]`.
+    pub(super) fn route_traffic<'a>(
+        &'a self,
+        ids: &'a [u32],
+        from: usize,
+    ) -> impl Iterator<Item = RouteTraffic<'a>> {
+        let series = |id: &u32| &self.all[*id as usize];
+        ids.iter().map(series).enumerate().skip(from).flat_map(move |(nth, own)| {
+            let mut earlier = ids[..nth].iter().map(series).filter(|it| it.route == own.route);
+            let whole = earlier.clone().next().is_none().then_some(None);
+            let agent = own.agent.as_deref().filter(|_| earlier.all(|it| it.agent != own.agent));
+            let agents = whole.into_iter().chain(agent.map(Some));
+            agents.filter_map(|agent| Some(RouteTraffic { route: own.route.as_deref()?, agent }))
+        })
     }
 
     /// The call's series, and a bit for each grouping in which it is its job's first. So a job

@@ -131,6 +131,26 @@ impl Views {
         Ok(total.totals(GroupBy::Day))
     }
 
+    /// What the calls on `route` cost: all of them, or those of `agents`.
+    pub fn route_spend(
+        &self,
+        route: &str,
+        agents: Option<&[String]>,
+        times: Range<Micros>,
+    ) -> Result<Totals> {
+        let mut total = Sums::default();
+        for ((_, series), sums) in self.cells(times, false)? {
+            let Some(series) = self.state.series.get(series) else { continue };
+            let is_named = |agent: &String| series.agent.as_deref() == Some(agent);
+            if series.group(GroupBy::Route) == Some(route)
+                && agents.is_none_or(|agents| agents.iter().any(is_named))
+            {
+                total.add(&sums);
+            }
+        }
+        Ok(total.totals(GroupBy::Route))
+    }
+
     pub fn spend(&self, times: Range<Micros>, by: Option<GroupBy>) -> Result<Spend> {
         let cells = self.cells(times, by == Some(GroupBy::Day))?;
         let (mut total, mut groups) = (Sums::default(), BTreeMap::<_, Sums>::new());

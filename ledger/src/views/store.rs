@@ -15,7 +15,7 @@ use crate::data_dir::{delete_all_but, fresh_folder, replace_file};
 use crate::error::Result;
 
 /// Of everything under `views/`. A mismatch rebuilds them, so this is no released format.
-pub(super) const VERSION: u32 = 7;
+pub(super) const VERSION: u32 = 8;
 const STATE_FILE: &str = "state";
 /// A large state, as with millions of users, is saved only as often as this pays for.
 const STATE_BYTES_PER_EVENT: u64 = 128;

@@ -20,7 +20,7 @@ use super::job::{Enrolment, Job};
 use super::left_out::LeftOut;
 use super::milestones::Milestones;
 use super::periods::Periods;
-use crate::{Event, JobKey, Micros, Trial, TrialKind};
+use crate::{Event, Grading, GradingCounts, JobKey, Micros, Trial, TrialKind};
 
 const BUCKETS_PER_WINDOW: Micros = 1024;
 const MOST_SPENT_OUT: usize = 100_000;
@@ -45,6 +45,7 @@ pub struct Look {
     /// Served while it was open, on any route: each may have been part of one of its jobs.
     pub unrecorded_calls: u64,
     pub harm: Option<Harm>,
+    pub gradings: GradingCounts,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -74,10 +75,11 @@ pub(super) struct TrialView {
     unmatched: u64,
     unrecorded_calls: u64,
     health: Health,
+    gradings: GradingCounts,
     monitor: Monitor,
     /// Millionths of a success that the monitor has yet to be told of, for control and the winner.
     score_carry: [u64; 2],
-    /// The monitor was restored with the jobs that began before this.
+    /// The monitor has already seen the jobs that began before this.
     watched_until: Micros,
     harm: Option<Harm>,
     /// Jobs at or over `max_job_cost`, which stay refused after a restart.
@@ -111,6 +113,7 @@ impl TrialView {
             unmatched: 0,
             unrecorded_calls: 0,
             health: Health::new(arms),
+            gradings: GradingCounts::default(),
             monitor: Monitor::default(),
             score_carry: [0; 2],
             watched_until: Micros::MIN,
@@ -156,6 +159,12 @@ impl TrialView {
         }
     }
 
+    pub(super) fn count_grading(&mut self, grading: &Grading) {
+        if self.trial.plan.judged_by.as_ref().is_some_and(|judge| judge.name == grading.judge) {
+            self.gradings.count(grading.result);
+        }
+    }
+
     /// Whether this trial caps the job's spend.
     pub(super) fn follow_spend(&mut self, key: JobKey, job: &Job) -> bool {
         let splits =
@@ -174,19 +183,23 @@ impl TrialView {
         &self.spent_out
     }
 
-    /// `before` is the job's row until now; `None` when it has just been enrolled.
+    /// `before` is the job's enrolment and row until now; `None` when it has just been enrolled.
     pub(super) fn update(
         &mut self,
         job: &Job,
         enrolment: &Enrolment,
-        before: Option<&UnitRow>,
+        before: Option<&(Enrolment, UnitRow)>,
         was_unserved: bool,
     ) {
+        if let Some(exclusion) = before.and_then(|(was, _)| was.exclusion) {
+            let jobs = self.left_out.jobs_mut(exclusion);
+            *jobs = jobs.saturating_sub(1);
+        }
         let Some(arm) = enrolment.arm.filter(|arm| usize::from(*arm) < self.sums.len()) else {
-            let exclusion = enrolment.exclusion.filter(|_| before.is_none());
-            exclusion.into_iter().for_each(|exclusion| self.left_out.count(exclusion));
+            enrolment.exclusion.into_iter().for_each(|it| *self.left_out.jobs_mut(it) += 1);
             return;
         };
+        let before = before.filter(|(was, _)| was.arm.is_some()).map(|(_, row)| row);
         let (after, place, user) =
             (job.row(enrolment, &self.trial), usize::from(arm), (arm, enrolment.user));
         let by_user = self.trial.has_user_units();
@@ -312,6 +325,7 @@ impl TrialView {
             unmatched_outcomes: self.unmatched,
             unrecorded_calls: self.unrecorded_calls,
             harm: self.harm.clone(),
+            gradings: self.gradings,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A job matures by its own age, whatever a wrong clock has said.
 
 use holdgate_holdout::ArmSums;
-use holdgate_ledger::{Call, Event, Look, Micros, now};
+use holdgate_ledger::{Call, Event, Look, Micros, Trial, TrialKind, now};
 use serde_json::json;
 
 use crate::events::{DAY, HOUR, MINUTE, START, call, call_in_arm, outcome, trial};
@@ -49,6 +49,28 @@ fn jobs_that_a_wrong_clock_matured_wait_again_once_it_is_right() {
         assert_eq!(counts(&look), (4, 3, 0), "{unit}");
         assert_matches_its_evidence(&ledger, &look);
     }
+}
+
+#[test]
+fn a_clock_that_goes_back_shows_the_harm_monitor_no_job_twice() {
+    let folder = Folder::new();
+    let ledger = folder.open();
+    let plan = json!({"outcome_window": "1s", "retain": 0.5});
+    let watch = Trial { kind: TrialKind::Watch { winner: 1 }, ..trial(1, START, plan) };
+    ledger.store(&[Event::TrialOpened(watch)]);
+    // The winner is unlucky in these jobs, though not beyond chance.
+    for number in 0..200 {
+        let (task, arm) = (format!("job-{number}"), (number % 2) as u8);
+        let at = START + HOUR + number as Micros * 100_000;
+        let succeeds = number / 2 % 10 < if arm == 0 { 9 } else { 7 };
+        let call = Event::Call(call_in_arm(arm, number, &task, at));
+        ledger.store(&[call, Event::Outcome(outcome(&task, succeeds, at))]);
+    }
+    let now = START + HOUR + MINUTE;
+    for at in [now, now - 2 * MINUTE].repeat(10) {
+        assert!(ledger.look(1, at).harm.is_none());
+    }
+    assert_eq!(ledger.look(1, now).sums[1].units, 100);
 }
 
 #[test]

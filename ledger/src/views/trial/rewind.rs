@@ -27,6 +27,9 @@ impl TrialView {
                 jobs.push((job.started, (arm, enrolment.user), job.row(enrolment, &self.trial)));
             }
         })?;
+        // The monitor may have seen these jobs, and must see none twice.
+        let after_the_last = jobs.iter().map(|(started, ..)| started.saturating_add(1)).max();
+        self.watched_until = self.watched_until.max(after_the_last.unwrap_or(Micros::MIN));
         for (started, user @ (arm, _), row) in jobs {
             let sums = &mut self.sums[usize::from(arm)];
             match self.users.get_mut(&user) {
@@ -42,8 +45,6 @@ impl TrialView {
             self.update_pending(started, user, None, &row);
         }
         (self.mature_before, self.has_stale_max) = (too_young.start, true);
-        // The monitor may have seen some of these jobs, and must see none twice.
-        self.watched_until = now;
         self.milestones.forget_after(now);
         Ok(())
     }
