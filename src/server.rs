@@ -8,10 +8,10 @@ use std::time::Duration;
 use anyhow::anyhow;
 use holdgate_config::Settings;
 use holdgate_control::{Control, Label};
-use holdgate_gateway::{Gateway, Listener, Running, Traces, fetch};
+use holdgate_gateway::{Gateway, Reserve, Running, Traces, TracesRead, fetch};
 use holdgate_import::otlp;
 use holdgate_judge::Judging;
-use holdgate_ledger::CallReport;
+use holdgate_listener::Listener;
 use http::{Request, StatusCode};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -40,7 +40,7 @@ impl Server {
         let (admin_socket, admin_url) = bind(server.admin, "admin", server.admin_tls.is_some())?;
         let control = Control::open(settings, ledger.clone(), label).await;
         let control = control.map_err(Failure::from_control)?;
-        let gateway = Gateway::new(Arc::clone(control.routing()), ledger, read_traces).await?;
+        let gateway = Gateway::open(Arc::clone(control.routing()), ledger, read_traces).await?;
         let mut chores = JoinSet::new();
         chores.spawn(control.clone().keep_following());
         chores.spawn(control.clone().keep_reading_budgets());
@@ -86,7 +86,7 @@ impl Server {
 }
 
 fn bind(address: SocketAddr, key: &str, is_tls: bool) -> Result<(TcpListener, String), Failure> {
-    let socket = holdgate_gateway::bind(address).map_err(|error| {
+    let socket = holdgate_listener::bind(address).map_err(|error| {
         let problem = match error.kind() {
             ErrorKind::AddrInUse => "the port is in use; stop what uses it, or".into(),
             _ => format!("{error};"),
@@ -99,9 +99,10 @@ fn bind(address: SocketAddr, key: &str, is_tls: bool) -> Result<(TcpListener, St
     Ok((socket, url))
 }
 
-fn read_traces(traces: Traces<'_>) -> Result<(Vec<CallReport>, Vec<u8>), String> {
+fn read_traces(traces: Traces<'_>, reserve: Reserve<'_>) -> TracesRead {
     let Traces { body, is_json, is_gzip, agent } = traces;
-    otlp::read_export(body, otlp::Encoding { is_json, is_gzip }, agent, holdgate_ledger::now())
+    let encoding = otlp::Encoding { is_json, is_gzip };
+    otlp::read_export_within(body, encoding, agent, holdgate_ledger::now(), reserve)
 }
 
 async fn send_webhook(request: Request<String>) -> Result<StatusCode, String> {

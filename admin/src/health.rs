@@ -28,5 +28,5 @@ pub(crate) async fn ready(State(admin): State<Admin>) -> Result<&'static str, Ap
 #[utoipa::path(get, path = "/metrics", responses((status = 200, body = String)))]
 pub(crate) async fn metrics(State(admin): State<Admin>) -> impl IntoResponse {
     let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    ([(CONTENT_TYPE, format)], admin.gateway.metrics().await)
+    ([(CONTENT_TYPE, format)], admin.gateway.scrape().await)
 }

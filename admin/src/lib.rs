@@ -27,7 +27,7 @@ use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
 use axum::{Extension, Json, Router, middleware};
 use holdgate_control::{Control, TimeStep};
-use holdgate_gateway::{Gateway, Listener};
+use holdgate_listener::{Listener, MetricsSource};
 use hyper_util::service::TowerToHyperService;
 use tokio::runtime::Handle;
 use tower::Layer;
@@ -47,7 +47,7 @@ const MAX_BODY_BYTES: usize = 256 << 10;
 #[derive(Clone)]
 struct Admin {
     control: Control,
-    gateway: Arc<Gateway>,
+    gateway: Arc<dyn MetricsSource>,
     /// Ends in `/v1`.
     gateway_url: Arc<str>,
     /// Counted apart, so that guesses at the form cannot lock the command line out.
@@ -68,7 +68,7 @@ struct Document;
 pub fn start(
     socket: std::net::TcpListener,
     control: Control,
-    gateway: Arc<Gateway>,
+    gateway: Arc<impl MetricsSource>,
     gateway_url: &str,
 ) -> Listener {
     let listener = Listener::new(Arc::clone(control.routing()), |server| server.admin_tls.clone());

@@ -26,7 +26,7 @@ pub fn names_another_machine(request: &Parts) -> bool {
     host_of(request).is_some_and(|host| !names_this_machine(host))
 }
 
-/// With its port.
+/// The host that the request is addressed to, with its port.
 pub fn host_of(request: &Parts) -> Option<&str> {
     header(request, HOST).or(request.uri.authority().map(|authority| authority.as_str()))
 }
@@ -37,7 +37,7 @@ fn header(request: &Parts, name: HeaderName) -> Option<&str> {
 
 fn names_this_machine(authority: &str) -> bool {
     let is_a_port = |port: &str| port.bytes().all(|byte| byte.is_ascii_digit());
-    // The usual one, without parsing.
+    // Nearly every request names this address, so it is recognised without parsing.
     if authority.strip_prefix("127.0.0.1:").is_some_and(is_a_port) {
         return true;
     }

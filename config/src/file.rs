@@ -1,26 +1,23 @@
 //! The file as written: well-formed, but not yet checked against the environment.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use holdgate_economics::Contract;
 use holdgate_holdout::plan::PlanSpec;
 use holdgate_pricing::{Catalog, Price, PriceBook};
-use secrecy::SecretString;
 use serde::Deserialize;
 
 use crate::judge::RawJudge;
 use crate::key::RawKey;
 use crate::provider::RawProvider;
 use crate::route::RouteSettings;
-use crate::server::RawServer;
+use crate::server::{AdminAccess, RawServer};
 use crate::source::{ConfigError, Env, Source};
+use crate::text::read_text;
 use crate::webhook::RawWebhook;
-
-const MAX_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -42,24 +39,6 @@ pub struct ConfigFile {
     pub(crate) tables: Tables,
 }
 
-/// What a command needs to reach the server that runs on this file.
-#[derive(Debug)]
-pub struct AdminAccess {
-    pub url: String,
-    pub token: Option<SecretString>,
-    /// The listener's own certificate, which the command trusts beside the system's roots.
-    pub certificate: Option<PathBuf>,
-}
-
-pub(crate) fn read_text(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other("it is larger than 16 MiB"));
-    }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
-}
-
 impl ConfigFile {
     pub const DEFAULT_PATH: &str = "holdgate.toml";
 
@@ -74,7 +53,7 @@ impl ConfigFile {
         Self::parse(path, &text)
     }
 
-    /// `path` is where relative paths start from, and what errors name.
+    /// Parses `text` as if it were the file at `path`, which errors name and relative paths start from.
     pub fn parse(path: &Path, text: &str) -> Result<Self, ConfigError> {
         let source = Source { path: path.into(), text: text.into() };
         let tables = toml::from_str(text).map_err(|error| source.syntax_error(&error))?;
@@ -110,12 +89,12 @@ impl ConfigFile {
         &self.tables.prices
     }
 
-    /// Not yet checked against the providers.
+    /// The `[routes]` tables, which are not yet checked against the providers.
     pub fn routes(&self) -> &BTreeMap<String, RouteSettings> {
         &self.tables.routes
     }
 
-    /// By agent. They need nothing from the environment.
+    /// The checked contracts by agent. Checking them needs nothing from the environment.
     pub fn contracts(&self) -> Result<&BTreeMap<String, Contract>, ConfigError> {
         for (agent, contract) in &self.tables.contracts {
             contract.check(agent).map_err(|error| {

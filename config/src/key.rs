@@ -20,12 +20,12 @@ impl KeyDigest {
         Self(Sha256::digest(key).into())
     }
 
-    /// As secret as the key, wherever it signs something.
+    /// Returns the digest. Wherever it signs something, it is as secret as the key.
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0
     }
 
-    /// Of a header's value, less any `Bearer` in front.
+    /// The digest of a header's value, less any `Bearer` in front.
     pub fn presented(header: &[u8]) -> Self {
         match header.split_at_checked(7) {
             Some((scheme, key)) if scheme.eq_ignore_ascii_case(b"bearer ") => {
@@ -43,7 +43,7 @@ pub struct RateLimit {
     pub period: Span,
 }
 
-/// Over the trailing `period`.
+/// The most that may be spent over the trailing `period`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SpendLimit {
@@ -73,7 +73,7 @@ pub(crate) struct RawKey {
 pub struct ClientKey {
     pub name: String,
     pub agent: Option<String>,
-    /// `None` allows every route, model and path.
+    /// The routes that the key may use. `None` allows every route, model and path.
     pub routes: Option<Vec<String>>,
     pub rate_limit: Option<RateLimit>,
     pub spend_limit: Option<SpendLimit>,

@@ -1,4 +1,8 @@
-//! TOML in, validated settings out; and the types of the routing snapshot that the gateway reads.
+//! Reads the configuration file into checked settings, and defines the routing snapshot that the
+//! gateway reads.
+//!
+//! Each TOML table has a module of its own. `file` gathers them as written, and `settings` checks
+//! them against each other and the environment.
 //!
 //! ```
 //! use holdgate_config::ConfigFile;
@@ -9,6 +13,7 @@
 //! # Ok::<(), holdgate_config::ConfigError>(())
 //! ```
 
+mod auth;
 mod browser;
 mod file;
 mod judge;
@@ -20,18 +25,23 @@ mod routing;
 mod server;
 mod settings;
 mod source;
+mod text;
 mod tls;
+mod upstream;
+mod value;
 mod webhook;
 
+pub use auth::Auth;
 pub use browser::{SESSION_COOKIE, comes_from_a_web_page, host_of, names_another_machine};
-pub use file::{AdminAccess, ConfigFile};
+pub use file::ConfigFile;
 pub use judge::Judge;
 pub use key::{ClientKey, KeyDigest, RateLimit, SpendLimit};
-pub use provider::{Auth, Provider};
+pub use provider::Provider;
 pub use route::{FallbackCause, RouteSettings, TaskFrom};
-pub use routing::{Route, Routing, Split, SplitArm, Upstream};
-pub use server::{Durability, LogFormat, Server, WhenLedgerFull};
+pub use routing::{Route, Routing, Split, SplitArm};
+pub use server::{AdminAccess, Durability, LogFormat, Server, WhenLedgerFull};
 pub use settings::Settings;
 pub use source::{ConfigError, Env, did_you_mean};
 pub use tls::client_tls;
+pub use upstream::Upstream;
 pub use webhook::{Topic, Webhook};

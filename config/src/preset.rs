@@ -1,13 +1,17 @@
 //! What is known of well-known providers.
 
-use crate::provider::Auth;
+use holdgate_protocol::Api;
+
+use crate::auth::Auth;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Preset {
     pub(crate) name: &'static str,
-    /// `None` where each customer has their own.
+    /// The base URL, or `None` where each customer has their own.
     pub(crate) base_url: Option<&'static str>,
     pub(crate) auth: Auth,
+    /// The API for holdgate's own calls. It is `None` for a provider that is not well known.
+    pub(crate) api: Option<Api>,
     /// Whether chat streams accept `stream_options.include_usage`.
     pub(crate) include_usage: bool,
     /// The provider's id in the price catalog.
@@ -19,17 +23,30 @@ const fn hosted(name: &'static str, base_url: &'static str, catalog: &'static st
 }
 
 const fn local(name: &'static str, base_url: &'static str) -> Preset {
-    Preset { name, base_url: Some(base_url), ..CUSTOM }
+    Preset { name, base_url: Some(base_url), api: Some(Api::Chat), ..CUSTOM }
 }
 
-pub(crate) const CUSTOM: Preset =
-    Preset { name: "", base_url: None, auth: Auth::Bearer, include_usage: true, catalog: None };
+pub(crate) const CUSTOM: Preset = Preset {
+    name: "",
+    base_url: None,
+    auth: Auth::Bearer,
+    api: None,
+    include_usage: true,
+    catalog: None,
+};
 
 pub(crate) const PRESETS: [Preset; 13] = [
     hosted("openai", "https://api.openai.com/v1", "openai"),
-    Preset { name: "azure", auth: Auth::ApiKey, catalog: Some("azure"), ..CUSTOM },
+    Preset {
+        name: "azure",
+        auth: Auth::ApiKey,
+        api: Some(Api::Chat),
+        catalog: Some("azure"),
+        ..CUSTOM
+    },
     Preset {
         auth: Auth::XApiKey,
+        api: Some(Api::Messages),
         ..hosted("anthropic", "https://api.anthropic.com/v1", "anthropic")
     },
     hosted("gemini", "https://generativelanguage.googleapis.com/v1beta/openai", "google"),

@@ -8,28 +8,21 @@ use std::time::Duration;
 use holdgate_holdout::Span;
 use holdgate_holdout::plan::{NAME_RULE, is_name};
 use holdgate_pricing::Catalog;
-use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use holdgate_protocol::Api;
+use http::header::{HeaderName, HeaderValue};
 use http::{Uri, uri};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
+use crate::auth::Auth;
 use crate::preset::{CUSTOM, PRESETS, Preset};
-use crate::server::timeout;
 use crate::source::{ConfigError, Env, Source, did_you_mean};
 use crate::tls::client_tls;
+use crate::value::{timeout, web_url};
 
 const MAX_RETRIES: u8 = 5;
 /// Shorter secrets are placeholders, and too common as text to blank out of an error.
 const SHORTEST_SECRET: usize = 8;
-
-/// The header that carries a provider's key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Auth {
-    Bearer,
-    XApiKey,
-    ApiKey,
-}
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -38,6 +31,7 @@ pub(crate) struct RawProvider {
     base_url: Option<String>,
     api_key_env: Option<String>,
     auth: Option<Auth>,
+    api: Option<Api>,
     ca_file: Option<PathBuf>,
     include_usage: Option<bool>,
     connect_timeout: Option<Span>,
@@ -48,17 +42,17 @@ pub(crate) struct RawProvider {
 
 pub struct Provider {
     pub name: String,
-    /// Scheme, host and port.
+    /// The scheme, host and port of the base URL.
     pub origin: Uri,
     pub host: HeaderValue,
-    /// With no `/` at its end.
+    /// The path of the base URL, with no `/` at its end.
     pub base_path: String,
     pub query: Option<String>,
-    /// `None` forwards the client's own key.
+    /// The header that carries the provider's key. Without one, the client's own key is forwarded.
     pub credential: Option<(HeaderName, HeaderValue)>,
     /// What must never be shown to a client, even where the provider echoes it.
     pub secrets: Vec<SecretString>,
-    /// `None` for plain HTTP.
+    /// The TLS settings, or `None` for plain HTTP.
     pub tls: Option<Arc<rustls::ClientConfig>>,
     pub include_usage: bool,
     pub catalog_id: Option<String>,
@@ -75,46 +69,21 @@ impl fmt::Debug for Provider {
 }
 
 impl Provider {
-    /// Without its query, which may hold a key.
+    /// The base URL without its query, which may hold a key.
     pub fn base_url(&self) -> String {
         format!("{}{}", self.origin.to_string().trim_end_matches('/'), self.base_path)
     }
 }
 
-/// An `http` or `https` URL with a host, and no password or fragment.
-pub(crate) fn web_url(text: &str) -> Option<Uri> {
-    let url: Uri = text.trim().parse().ok()?;
-    let authority = url.authority()?;
-    let has_valid_port = authority.as_str() == authority.host() || authority.port_u16().is_some();
-    let is_usable = matches!(url.scheme_str()?, "http" | "https")
-        && !authority.host().is_empty()
-        && has_valid_port
-        && !authority.as_str().contains('@')
-        && !text.contains('#');
-    is_usable.then_some(url)
-}
-
-impl Auth {
-    fn header(self, key: &str) -> Option<(HeaderName, HeaderValue)> {
-        let (name, value) = match self {
-            Self::Bearer => (AUTHORIZATION, format!("Bearer {key}")),
-            Self::XApiKey => (HeaderName::from_static("x-api-key"), key.into()),
-            Self::ApiKey => (HeaderName::from_static("api-key"), key.into()),
-        };
-        let mut value = HeaderValue::try_from(value).ok()?;
-        value.set_sensitive(true);
-        Some((name, value))
-    }
-}
-
 impl RawProvider {
+    /// Returns the provider, and the API in which holdgate makes its own calls to it.
     pub(crate) fn check(
         &self,
         name: &str,
         source: &Source,
         env: Env<'_>,
         catalog: &Catalog,
-    ) -> Result<Provider, ConfigError> {
+    ) -> Result<(Provider, Api), ConfigError> {
         let at = |key| ["providers", name, key];
         let presets = || PRESETS.iter().map(|preset| preset.name);
         if !is_name(name) {
@@ -149,8 +118,14 @@ impl RawProvider {
             return Err(source.error(&at("retries"), "`retries` must be from 0 to 5"));
         };
         let auth = self.auth.unwrap_or(preset.auth);
+        // A provider that has no preset and takes Anthropic's header is usually a proxy for Anthropic.
+        let usual_api = if auth == Auth::XApiKey { Api::Messages } else { Api::Chat };
+        let api = self.api.or(preset.api).unwrap_or(usual_api);
+        if !api.takes_prompts() {
+            return Err(source.error(&at("api"), "`api` must be `chat` or `messages`"));
+        }
         let wait = |key, given, default| timeout(source, &at(key), given, default);
-        Ok(Provider {
+        let provider = Provider {
             name: name.into(),
             origin,
             host,
@@ -169,7 +144,8 @@ impl RawProvider {
             first_byte_timeout: wait("first_byte_timeout", self.first_byte_timeout, 600)?,
             idle_timeout: wait("idle_timeout", self.idle_timeout, 600)?,
             retries,
-        })
+        };
+        Ok((provider, api))
     }
 }
 

@@ -8,9 +8,11 @@ use holdgate_holdout::plan::Plan;
 use holdgate_holdout::{Assigner, Target};
 use holdgate_pricing::Usd;
 use http::HeaderValue;
-use serde_json::Value;
 
-use crate::{FallbackCause, Judge, Provider, Settings, TaskFrom};
+use crate::judge::Judge;
+use crate::route::{FallbackCause, TaskFrom};
+use crate::settings::Settings;
+use crate::upstream::Upstream;
 
 #[derive(Debug)]
 pub struct Routing {
@@ -18,7 +20,7 @@ pub struct Routing {
     pub routes: HashMap<String, Route>,
     /// Each [`Split::max_job_cost`] in force, by trial.
     pub job_caps: HashMap<u32, Usd>,
-    /// The enforced ones, by agent.
+    /// The budgets that are enforced, by agent.
     pub budgets: HashMap<String, Budget>,
 }
 
@@ -66,9 +68,11 @@ pub struct Split {
     /// The ledger's name for this phase.
     pub trial: u32,
     pub plan: Arc<Plan>,
-    /// `None` after a promotion that retains nothing: jobs are only counted, in the first arm.
+    /// This is `None` after a promotion that retains nothing. Jobs are then only counted, in the
+    /// first arm.
     pub assigner: Option<Assigner>,
-    /// By draw. The first is the route's target; a candidate that lost its traffic is `None`.
+    /// The arms, indexed by the assigner's draw. The first is the route's target, and a candidate
+    /// that lost its traffic is `None`.
     pub arms: Vec<Option<SplitArm>>,
     /// Whether control answers a request that a candidate refuses.
     pub sends_refusals_to_control: bool,
@@ -92,23 +96,4 @@ pub struct SplitArm {
     pub index: u8,
     pub name: HeaderValue,
     pub upstream: Arc<Upstream>,
-}
-
-/// A target joined to its provider.
-#[derive(Debug)]
-pub struct Upstream {
-    pub provider: Arc<Provider>,
-    pub target: Target,
-    /// The model's name as a JSON string.
-    pub model_json: String,
-    pub header: HeaderValue,
-}
-
-impl Upstream {
-    pub fn new(provider: Arc<Provider>, target: Target) -> Self {
-        let model_json = Value::from(target.split().1).to_string();
-        let header = HeaderValue::from_bytes(target.model.as_bytes())
-            .unwrap_or(HeaderValue::from_static("unknown"));
-        Self { provider, target, model_json, header }
-    }
 }

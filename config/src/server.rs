@@ -10,11 +10,10 @@ use holdgate_holdout::Span;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use crate::file::AdminAccess;
 use crate::key::KeyDigest;
-use crate::provider::web_url;
 use crate::source::{ConfigError, Env, Source};
 use crate::tls::TlsFiles;
+use crate::value::{timeout, web_url};
 
 const SHORTEST_RETENTION: Duration = Duration::from_hours(24);
 
@@ -94,7 +93,7 @@ pub struct Server {
     pub when_ledger_full: WhenLedgerFull,
     pub ledger_buffer_bytes: usize,
     pub admin_token: Option<KeyDigest>,
-    /// Reads all that the admin token reads, and changes nothing.
+    /// This token reads all that the admin token reads, and changes nothing.
     pub viewer_token: Option<KeyDigest>,
     pub allow_anonymous: bool,
     pub tls: Option<Arc<rustls::ServerConfig>>,
@@ -103,28 +102,24 @@ pub struct Server {
     pub task_url: Option<String>,
     pub log_format: LogFormat,
     pub max_body_bytes: usize,
-    /// For the bodies of all open requests together.
+    /// The memory budget for all that the gateway holds, unpacks or parses for open requests.
     pub request_buffer_bytes: usize,
     pub max_nesting: usize,
     pub max_connections: usize,
-    /// For an idle connection, a request's headers, and each pause in its body.
+    /// The longest wait on an idle connection, for a request's headers, and for more of its body.
     pub header_timeout: Duration,
-    /// For a client that takes none of its reply.
+    /// How long a client may take none of its reply.
     pub send_timeout: Duration,
     pub drain_timeout: Duration,
 }
 
-/// A timeout's value, which must be above zero.
-pub(crate) fn timeout(
-    source: &Source,
-    keys: &[&str],
-    given: Option<Span>,
-    default_seconds: u32,
-) -> Result<Duration, ConfigError> {
-    match given.unwrap_or(Span::from_secs(default_seconds)).duration() {
-        Duration::ZERO => Err(source.error(keys, "a timeout must be longer than 0s")),
-        duration => Ok(duration),
-    }
+/// What a command needs to reach the server that runs on this file.
+#[derive(Debug)]
+pub struct AdminAccess {
+    pub url: String,
+    pub token: Option<SecretString>,
+    /// The listener's own certificate, which the command trusts beside the system's roots.
+    pub certificate: Option<PathBuf>,
 }
 
 fn address(source: &Source, key: &str, text: &str) -> Result<SocketAddr, ConfigError> {

@@ -1,5 +1,7 @@
 //! A file that has passed every check that needs no ledger. Only this can be served.
 
+mod judges;
+
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
@@ -9,13 +11,18 @@ use holdgate_economics::Contract;
 use holdgate_holdout::plan::{Plan, PlanSpec};
 use holdgate_holdout::{PlanError, Target};
 use holdgate_pricing::{Price, PriceBook};
+use holdgate_protocol::Api;
 use jiff::Timestamp;
 
-use crate::provider::RawProvider;
+use crate::file::ConfigFile;
+use crate::judge::Judge;
+use crate::key::{ClientKey, KeyDigest};
+use crate::provider::{Provider, RawProvider};
+use crate::route::RouteSettings;
+use crate::server::Server;
 use crate::source::{ConfigError, Env, Source, did_you_mean};
-use crate::{
-    ClientKey, ConfigFile, Judge, KeyDigest, Provider, RouteSettings, Server, Upstream, Webhook,
-};
+use crate::upstream::Upstream;
+use crate::webhook::Webhook;
 
 const MAX_FALLBACKS: usize = 8;
 
@@ -33,6 +40,8 @@ pub struct Settings {
     pub webhooks: BTreeMap<String, Webhook>,
     /// What is allowed, but probably not meant.
     pub warnings: Vec<String>,
+    /// The API in which holdgate makes its own calls to each provider, by the provider's name.
+    apis: BTreeMap<String, Api>,
     pub(crate) source: Source,
 }
 
@@ -56,11 +65,14 @@ impl ConfigFile {
             judges: BTreeMap::new(),
             webhooks: BTreeMap::new(),
             warnings: Vec::new(),
+            apis: BTreeMap::new(),
             source,
         };
         for (name, raw) in &tables.providers {
-            let provider = raw.check(name, &settings.source, env, settings.prices.catalog())?;
+            let (provider, api) =
+                raw.check(name, &settings.source, env, settings.prices.catalog())?;
             settings.prices.add_provider(name, provider.catalog_id.as_deref());
+            settings.apis.insert(name.clone(), api);
             settings.providers.insert(name.clone(), Arc::new(provider));
         }
         settings.default_provider = match &tables.server.default_provider {
@@ -82,7 +94,7 @@ impl ConfigFile {
         settings.check_prices(&tables.prices)?;
         settings.check_routes()?;
         for (name, raw) in tables.judges {
-            let judge = raw.check(&name, &settings)?;
+            let judge = judges::check(raw, &name, &settings)?;
             settings.judges.insert(name, judge.into());
         }
         settings.check_experiments()?;
@@ -134,7 +146,7 @@ impl Settings {
         })
     }
 
-    /// Whether every arm can be reached and has a price.
+    /// Checks that every arm can be reached and has a price.
     pub fn check_arms(&self, spec: &PlanSpec, plan: &Plan) -> Result<(), PlanError> {
         let candidates_key = spec.arms()?.0;
         for (index, (_, target)) in plan.arms().enumerate() {
@@ -175,7 +187,7 @@ impl Settings {
         }
     }
 
-    /// The key that is wrong, and why.
+    /// Checks a route against the providers. An error gives the key that is wrong, and why.
     pub fn check_route(&self, name: &str, route: &RouteSettings) -> Result<(), (&str, String)> {
         if !(1..=Target::MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
             return Err(("", "a route's name is 1 to 256 bytes of printable text".into()));

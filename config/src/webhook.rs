@@ -8,8 +8,8 @@ use http::Uri;
 use secrecy::{ExposeSecret, SecretSlice};
 use serde::{Deserialize, Serialize};
 
-use crate::provider::web_url;
 use crate::source::{ConfigError, Env, Source};
+use crate::value::web_url;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -33,7 +33,7 @@ pub(crate) struct RawWebhook {
 }
 
 pub struct Webhook {
-    /// A secret too: Slack's URLs are their own credential.
+    /// The URL is a secret too, because Slack's URLs are their own credential.
     pub url: Uri,
     pub signing_key: SecretSlice<u8>,
     pub topics: Vec<Topic>,

@@ -5,7 +5,7 @@ use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONNECTION};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use smallvec::SmallVec;
 
-use crate::relay::shows_a_secret;
+use crate::redact::shows_a_secret;
 
 pub(crate) const OWN: &str = "x-holdgate-";
 pub(crate) const TASK: HeaderName = HeaderName::from_static("x-holdgate-task");
@@ -16,7 +16,7 @@ pub(crate) const COST: HeaderName = HeaderName::from_static("x-holdgate-cost");
 pub(crate) const CREDENTIALS: [HeaderName; 3] =
     [AUTHORIZATION, HeaderName::from_static("x-api-key"), HeaderName::from_static("api-key")];
 
-/// Tells the names that concern only one hop, by RFC 9110 section 7.6.1, or only holdgate.
+/// Returns a test for the headers that concern only one hop (RFC 9110, section 7.6.1) or only holdgate.
 fn stops_here(all: &HeaderMap) -> impl Fn(&str) -> bool {
     let values = all.get_all(CONNECTION).into_iter();
     let listed: SmallVec<[&[u8]; 2]> =
@@ -34,9 +34,9 @@ fn stops_here(all: &HeaderMap) -> impl Fn(&str) -> bool {
 /// What of a client's identity a provider may see.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Trust<'a> {
-    /// The client was set up for this provider.
+    /// Whether the client was set up for this provider.
     pub(crate) is_home: bool,
-    /// The client's key is holdgate's own.
+    /// Whether the client's key is one of holdgate's own.
     pub(crate) has_gateway_key: bool,
     pub(crate) settings: &'a Settings,
 }
@@ -62,11 +62,15 @@ fn names_a_secret(name: &str) -> bool {
     ["key", "token", "secret", "auth", "cookie"].iter().any(|word| name.contains(word))
 }
 
-pub(crate) fn for_provider(asked: &HeaderMap, provider: &Provider, trust: Trust<'_>) -> HeaderMap {
+pub(crate) fn for_provider(
+    received: &HeaderMap,
+    provider: &Provider,
+    trust: Trust<'_>,
+) -> HeaderMap {
     let keeps_key = provider.credential.is_none() && !trust.has_gateway_key;
-    let mut headers = HeaderMap::with_capacity(asked.len() + 2);
-    let stops_here = stops_here(asked);
-    for (name, value) in asked {
+    let mut headers = HeaderMap::with_capacity(received.len() + 2);
+    let stops_here = stops_here(received);
+    for (name, value) in received {
         let text = name.as_str();
         let is_dropped = stops_here(text)
             || matches!(text, "host" | "content-length" | "expect" | "accept-encoding")
@@ -94,7 +98,7 @@ pub(crate) fn for_client(headers: &mut HeaderMap, provider: &Provider) {
     dropped.into_iter().for_each(|name| _ = headers.remove(name));
 }
 
-/// Text that no header can carry is left out.
+/// Sets a header, unless `text` is something that no header can carry.
 pub(crate) fn set(headers: &mut HeaderMap, name: HeaderName, text: &str) {
     if let Ok(value) = HeaderValue::from_bytes(text.as_bytes()) {
         headers.insert(name, value);

@@ -2,30 +2,28 @@
 
 use compact_str::CompactString;
 use holdgate_config::{ClientKey, TaskFrom};
-use holdgate_ledger::{Call, MAX_ID_BYTES};
+use holdgate_ledger::MAX_ID_BYTES;
+use holdgate_protocol::RequestBody;
+use holdgate_tap::Labels;
 use http::HeaderMap;
 use serde_json::Value;
 
 use crate::headers::OWN;
 use crate::refusal::Refusal;
-use crate::request::JsonBody;
 
 fn id(bytes: &[u8]) -> Option<CompactString> {
     str::from_utf8(bytes).ok().filter(|id| (1..=MAX_ID_BYTES).contains(&id.len())).map(Into::into)
 }
 
-/// Gives `call` its labels. A key's agent wins, as a client could claim any.
-pub(crate) fn label(
-    call: &mut Call,
-    headers: &HeaderMap,
-    key: Option<&ClientKey>,
-) -> Result<(), Refusal> {
+/// Reads a call's labels. A key's agent wins, as a client could claim any.
+pub(crate) fn read(headers: &HeaderMap, key: Option<&ClientKey>) -> Result<Labels, Refusal> {
+    let mut labels = Labels::default();
     for (name, value) in headers.iter().filter(|(_, value)| !value.is_empty()) {
         let label = match name.as_str().strip_prefix(OWN) {
-            Some("task") => &mut call.task,
-            Some("agent") => &mut call.agent,
-            Some("user") => &mut call.user,
-            Some("stratum") => &mut call.stratum,
+            Some("task") => &mut labels.task,
+            Some("agent") => &mut labels.agent,
+            Some("user") => &mut labels.user,
+            Some("stratum") => &mut labels.stratum,
             _ => continue,
         };
         if label.is_none() {
@@ -35,17 +33,18 @@ pub(crate) fn label(
         }
     }
     if let Some(key) = key {
-        call.key = Some(key.name.as_str().into());
-        call.agent = key.agent.as_deref().map(Into::into).or(call.agent.take());
+        labels.key = Some(key.name.as_str().into());
+        labels.agent = key.agent.as_deref().map(Into::into).or(labels.agent.take());
     }
-    Ok(())
+    Ok(labels)
 }
 
-/// The value was not written for us, so one that cannot be an id leaves the call untagged.
+/// Reads a job's id from the place that a route's `task_from` names. The value was not written for
+/// holdgate, so one that cannot be an id leaves the call untagged and is no error.
 pub(crate) fn task_from(
     place: &TaskFrom,
     headers: &HeaderMap,
-    body: &JsonBody,
+    body: &RequestBody,
 ) -> Option<CompactString> {
     match place {
         TaskFrom::Header(name) => id(headers.get(name)?.as_bytes()),

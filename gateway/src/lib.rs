@@ -1,39 +1,45 @@
-//! The proxy: admit, route, forward, meter.
+//! The proxy between clients and providers, which meters every call.
 //!
-//! A request passes through those phases in [`handler`], on one thread from start to end. The
-//! gateway reads a routing snapshot and writes events; it decides nothing about experiments.
+//! `handler` receives each request and sends it down the stack of tower layers in `layers`:
+//! authenticate, route, admit, retry, meter and send. A request stays on one thread from start to
+//! end. The reply comes back through `relay`, and `meter` records the call when it ends.
+//!
+//! The gateway reads a routing snapshot and writes events. It decides nothing about experiments,
+//! and leaves what is particular to an API to `holdgate_protocol`.
 
-mod admit;
-mod forward;
-mod gather;
+mod admission;
+mod affinity;
+mod call;
+mod compat;
+mod context;
 mod handler;
 mod headers;
-mod holders;
+mod host;
 mod intake;
-mod json;
+mod itinerary;
 mod labels;
-mod listener;
+mod layers;
+mod memory;
 mod meter;
 mod metrics;
 mod models;
+mod outgoing;
 mod path;
-mod recording;
+mod rate_limit;
+mod redact;
 mod refusal;
-mod refused;
 mod relay;
-mod request;
-mod request_buffer;
-mod route;
 mod server;
-mod tap;
+mod state;
+mod traces;
 mod upstream;
 
-pub use intake::{TraceReader, Traces};
-pub use listener::{Listener, bind};
-pub use server::{Gateway, Running};
-pub use tap::{JudgeCaller, Tap, Tapped};
+#[expect(deprecated, reason = "programs written for earlier releases use these names")]
+pub use compat::{JudgeCaller, Listener, Tap, Tapped, TraceReader, bind};
+pub use host::GatewayCaller;
+pub use server::Running;
+pub use state::Gateway;
+pub use traces::{Reserve, Traces, TracesRead};
 pub use upstream::{FetchError, fetch};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
-type Reply =
-    http::Response<http_body_util::Either<http_body_util::Full<bytes::Bytes>, relay::Relay>>;

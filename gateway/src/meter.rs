@@ -1,60 +1,83 @@
-//! Records a call exactly once, when its reply ends or it is dropped, with what it cost.
+//! Records a call exactly once, with what it cost, when its reply ends or it is dropped.
 
-mod reading;
-mod usage;
+mod settle;
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use holdgate_config::{Durability, Provider, Settings};
-use holdgate_ledger::{Call, Cost, Ending, Endpoint, ErrorCode, Event, LedgerError, timestamp};
-use holdgate_pricing::{Price, Unpriced, Usd};
+use holdgate_config::{Durability, Provider, Settings, Upstream};
+use holdgate_ledger::{Call, Cost, Ending, ErrorCode, Event, LedgerError, timestamp};
+use holdgate_pricing::Usd;
+use holdgate_protocol::{Api, ReplyReader};
+use holdgate_tap::Watcher;
+use smallvec::SmallVec;
 
-pub(crate) use self::reading::{EventKind, Progress, Reading};
-use crate::handler::Asked;
-use crate::relay::shows_a_secret;
-use crate::server::Worker;
-use crate::tap::Tapped;
+pub(crate) use self::settle::{Measured, Settlement, settle};
+use crate::call::PendingCall;
+use crate::memory::Reservation;
+use crate::redact::shows_a_secret;
+use crate::state::Worker;
+
+/// The watchers of the taps that asked to follow a call.
+pub(crate) type Watchers = SmallVec<[Box<dyn Watcher>; 1]>;
 
 pub(crate) struct Meter {
-    pub(crate) call: Call,
-    pub(crate) reading: Reading,
-    pub(crate) was_sent: bool,
-    pub(crate) provider: Arc<Provider>,
+    pub(crate) measured: Measured,
+    pub(crate) reader: ReplyReader,
+    pub(crate) upstream: Arc<Upstream>,
     pub(crate) worker: Arc<Worker>,
-    pub(crate) tapped: Option<Box<dyn Tapped>>,
+    call: PendingCall,
+    watchers: Watchers,
     settings: Arc<Settings>,
-    capped_by: Option<u32>,
-    must_note_holder: bool,
+    must_note_affinity: bool,
     began: Instant,
     recorded: Option<Cost>,
 }
 
 impl Meter {
     pub(crate) fn new(
-        asked: &Asked<'_>,
-        call: Call,
-        provider: Arc<Provider>,
-        capped_by: Option<u32>,
+        worker: Arc<Worker>,
+        settings: Arc<Settings>,
+        call: PendingCall,
+        upstream: Arc<Upstream>,
+        watchers: Watchers,
     ) -> Box<Self> {
         Box::new(Self {
-            reading: Reading::new(call.endpoint),
-            must_note_holder: call.endpoint == Endpoint::Responses
-                && asked.routing.settings.providers.len() > 1,
+            measured: Measured::default(),
+            reader: ReplyReader::new(call.api),
+            must_note_affinity: call.api.is_some_and(Api::stores_replies)
+                && settings.providers.len() > 1,
+            upstream,
+            worker,
             call,
-            was_sent: false,
-            tapped: None,
-            provider,
-            worker: Arc::clone(asked.worker),
-            settings: Arc::clone(&asked.routing.settings),
-            capped_by,
+            watchers,
+            settings,
             began: Instant::now(),
             recorded: None,
         })
     }
 
+    pub(crate) fn provider(&self) -> &Provider {
+        &self.upstream.provider
+    }
+
+    pub(crate) fn is_metered(&self) -> bool {
+        self.reader.api().is_some()
+    }
+
+    /// The call's cost, once the call has been recorded.
     pub(crate) fn recorded(&self) -> Option<Cost> {
         self.recorded
+    }
+
+    /// Starts an empty reservation, for the part of the reply that is held to be read.
+    pub(crate) fn reservation(&self) -> Reservation {
+        self.worker.gateway.memory.reservation(self.settings.server.request_buffer_bytes)
+    }
+
+    /// Shows the watchers the bytes that go to the client next.
+    pub(crate) fn show_watchers(&mut self, bytes: &[u8]) {
+        self.watchers.iter_mut().for_each(|watcher| watcher.reply(bytes));
     }
 
     /// Notes that content has begun. A client may act on a reply's id before the reply ends.
@@ -62,16 +85,16 @@ impl Meter {
         if self.recorded.is_some() {
             return;
         }
-        self.call.first_byte.get_or_insert_with(|| self.began.elapsed().as_micros() as u64);
-        if self.must_note_holder
-            && let Some(id) = &self.reading.id
+        self.measured.first_byte.get_or_insert_with(|| self.began.elapsed().as_micros() as u64);
+        if self.must_note_affinity
+            && let Some(id) = self.reader.id()
         {
-            self.worker.gateway.holders.note(id, &self.call.target);
-            self.must_note_holder = false;
+            self.worker.gateway.affinity.note(id, &self.upstream.target.model);
+            self.must_note_affinity = false;
         }
     }
 
-    /// Resolves once the record is on disk, where the settings promise that.
+    /// Returns a future that resolves once the record is on disk, if the settings promise that.
     pub(crate) fn confirmation(
         &self,
     ) -> Option<impl Future<Output = Result<(), LedgerError>> + use<>> {
@@ -79,34 +102,65 @@ impl Meter {
         is_promised.then(|| self.worker.gateway.ledger.commit(&[]))
     }
 
-    /// `transfer` is how the bytes ended. Only queues, and does nothing the second time.
+    /// Records the call, given how the transfer of its bytes ended. This only queues, and does
+    /// nothing the second time.
     pub(crate) fn record(&mut self, transfer: Ending) {
         if self.recorded.is_some() {
             return;
         }
-        let (mut call, reading) = (std::mem::take(&mut self.call), &mut self.reading);
-        call.duration = self.began.elapsed().as_micros() as u64;
-        (call.reply_model, call.response_id) = (reading.model.take(), reading.id.take());
-        let price = (call.endpoint != Endpoint::Other)
-            .then(|| {
-                self.settings.price(
-                    &call.target,
-                    call.reply_model.as_deref(),
-                    timestamp(call.started),
-                )
-            })
-            .flatten();
-        settle(&mut call, reading, transfer, self.was_sent, price);
-        let tally = self.worker.gateway.ledger.tally();
-        if let Some(calibration) =
-            call.cost.lacks_an_estimate().then(|| tally.calibration(&call.target)).flatten()
+        let capped_by = self.call.capped_by;
+        let call = self.build_record(transfer);
+        self.count_towards_limits(&call, capped_by);
+        self.watchers.drain(..).for_each(|watcher| watcher.end(&call));
+        self.recorded = Some(call.cost);
+        let ended = call.ended();
+        let code = self.reader.error_code();
+        let code = code.filter(|code| !shows_a_secret(code.as_bytes(), self.provider()));
+        if let Some((code, assignment)) = code.zip(call.candidate_assignment()) {
+            let error = Event::ErrorCode(ErrorCode::new(&call, assignment, code.clone()));
+            self.worker.record(&self.settings.server, &error, ended);
+        }
+        self.worker.record(&self.settings.server, &Event::Call(call), ended);
+    }
+
+    fn build_record(&mut self, transfer: Ending) -> Call {
+        let pending = std::mem::take(&mut self.call);
+        let (target, measured, model) =
+            (&self.upstream.target.model, &self.measured, self.reader.model());
+        let started = timestamp(pending.started);
+        let price = pending
+            .api
+            .and_then(|_| self.settings.price(target, model.map(|it| it.as_str()), started));
+        let Settlement { ending, cost, usage } = settle(measured, &self.reader, transfer, price);
+        let mut call = Call {
+            target: target.as_str().into(),
+            first_byte: measured.first_byte,
+            duration: self.began.elapsed().as_micros() as u64,
+            streamed: measured.streamed,
+            status: measured.status,
+            request_bytes: measured.request_bytes,
+            reply_bytes: measured.reply_bytes,
+            reply_model: model.cloned(),
+            response_id: self.reader.id().cloned(),
+            ending,
+            usage,
+            cost,
+            ..pending.into_record()
+        };
+        if cost.lacks_an_estimate()
+            && let Some(calibration) = self.worker.gateway.ledger.tally().calibration(&call.target)
         {
             call.cost = calibration.estimated(&call, price);
         }
-        // Before the event, so that the fold never gets ahead of these sums.
+        call
+    }
+
+    /// This runs before the event is queued, so that the fold never gets ahead of these sums.
+    fn count_towards_limits(&self, call: &Call, capped_by: Option<u32>) {
+        let tally = self.worker.gateway.ledger.tally();
         let amount = call.cost.for_limits();
-        if self.capped_by.is_some() {
-            tally.change_job_spend(call.job_key(), self.capped_by, |spent| spent + amount);
+        if capped_by.is_some() {
+            tally.change_job_spend(call.job_key(), capped_by, |spent| spent + amount);
         }
         if let Some(key) = call.key.as_ref().filter(|_| amount > Usd::ZERO) {
             tally.add_key_spend(key, call.ended(), amount);
@@ -114,16 +168,6 @@ impl Meter {
         if let Some((agent, spent)) = call.agent.as_ref().zip(call.cost.known_or_estimate()) {
             tally.add_agent_spend(agent, spent);
         }
-        self.tapped.take().into_iter().for_each(|tapped| tapped.end(&call));
-        self.recorded = Some(call.cost);
-        let ended = call.ended();
-        let code = self.reading.error_code.take();
-        let code = code.filter(|code| !shows_a_secret(code.as_bytes(), &self.provider));
-        if let Some((code, assignment)) = code.zip(call.candidate_assignment()) {
-            let error = Event::ErrorCode(ErrorCode::new(&call, assignment, code));
-            self.worker.record(&self.settings.server, &error, ended);
-        }
-        self.worker.record(&self.settings.server, &Event::Call(call), ended);
     }
 }
 
@@ -134,45 +178,4 @@ impl Drop for Meter {
             self.record(if is_stopping { Ending::Interrupted } else { Ending::ClientLeft });
         }
     }
-}
-
-/// Gives `call` its usage, ending and cost, by the first rule that applies.
-pub(crate) fn settle(
-    call: &mut Call,
-    reading: &Reading,
-    transfer: Ending,
-    was_sent: bool,
-    price: Option<&Price>,
-) {
-    let counted = reading.counted();
-    let is_metered = call.endpoint != Endpoint::Other;
-    let is_error = call.status.is_some_and(|status| status >= if is_metered { 300 } else { 400 });
-    call.ending = match reading.progress {
-        _ if is_error => Ending::Failed,
-        _ if !is_metered => transfer,
-        Progress::Failed | Progress::FailedWithUsage => Ending::Failed,
-        Progress::Complete if counted.is_some() => Ending::Complete,
-        Progress::Open if transfer == Ending::Complete => Ending::Interrupted,
-        Progress::Open | Progress::Complete => transfer,
-    };
-    let is_refused = matches!(call.status, Some(300..=407 | 409..=498 | 503 | 529));
-    let unknown = |why| Cost::Unknown { why, estimate: None };
-    call.cost = match (call.ending, &counted) {
-        _ if !is_metered => Cost::Unmetered,
-        _ if !was_sent || (is_refused && !reading.is_filtered) => Cost::Unbilled,
-        (Ending::Failed, _) if reading.progress != Progress::FailedWithUsage => {
-            unknown(Unpriced::ProviderError)
-        }
-        (Ending::Interrupted | Ending::Unreachable, _) => unknown(Unpriced::Interrupted),
-        (Ending::ClientLeft, _) => unknown(Unpriced::ClientLeft),
-        (Ending::Timeout, _) => unknown(Unpriced::Timeout),
-        (_, None) => unknown(Unpriced::NoUsage),
-        (_, Some(counted)) => match counted.reported {
-            Some(cost) => Cost::Reported(cost),
-            None if counted.is_malformed => unknown(Unpriced::BadUsage),
-            None if reading.is_free_refusal && counted.usage.output == 0 => Cost::Unbilled,
-            None => Cost::of(&counted.usage, price),
-        },
-    };
-    call.usage = counted.map(|counted| counted.usage).unwrap_or_default();
 }

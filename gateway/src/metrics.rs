@@ -165,7 +165,7 @@ impl Metrics {
         metrics
     }
 
-    /// Runs on the ledger's thread, so the request path pays nothing for it.
+    /// Returns a counter of events. It runs on the ledger's thread, so the request path pays nothing for it.
     pub(crate) fn observer(
         &self,
         routing: Arc<ArcSwap<Routing>>,

@@ -1,67 +1,65 @@
 //! `GET /v1/models`: the routes, then the default provider's own models.
 
+use holdgate_protocol::models::{entry, is_later_page, list_with_routes};
 use http::StatusCode;
-use http_body_util::{BodyExt, Limited};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use serde_json::{Value, json};
 
-use crate::Reply;
-use crate::admit::may_use;
-use crate::handler::Asked;
-use crate::refusal::{Refusal, json_reply};
+use crate::admission::may_use;
+use crate::context::RequestContext;
+use crate::layers::pass_through;
+use crate::memory::Reservation;
+use crate::refusal::Refusal;
+use crate::relay::{Reply, json_reply};
 
 const LARGEST_LIST: usize = 16 << 20;
+/// A list of models takes about this many times its length once it is parsed into a tree.
+const PARSED_SIZE_FACTOR: usize = 16;
 
-/// Has the fields that OpenAI's and Anthropic's SDKs each expect.
-fn entry(route: &str) -> Value {
-    json!({
-        "id": route, "object": "model", "created": 0, "owned_by": "holdgate",
-        "type": "model", "display_name": route, "created_at": "1970-01-01T00:00:00Z",
-    })
+fn visible_routes<'a>(context: &'a RequestContext<'_>) -> Vec<&'a str> {
+    let routes = context.settings().routes.keys().map(String::as_str);
+    routes.filter(|name| may_use(context.key, Some(name))).collect()
 }
 
-impl Asked<'_> {
-    fn visible_routes(&self) -> impl Iterator<Item = &str> {
-        self.routing
-            .settings
-            .routes
-            .keys()
-            .map(String::as_str)
-            .filter(|name| may_use(self.key, Some(name)))
+pub(crate) async fn describe(
+    context: RequestContext<'_>,
+    name: &str,
+    body: Incoming,
+) -> Result<Reply, Refusal> {
+    if visible_routes(&context).contains(&name) {
+        return Ok(json_reply(&entry(name)));
     }
+    pass_through(context, None, body).await
+}
 
-    pub(crate) async fn describe_model(
-        &self,
-        name: &str,
-        body: Incoming,
-    ) -> Result<Reply, Refusal> {
-        if self.visible_routes().any(|route| route == name) {
-            return Ok(json_reply(StatusCode::OK, &entry(name)));
-        }
-        self.pass_through(None, body).await
+pub(crate) async fn list(context: RequestContext<'_>, body: Incoming) -> Result<Reply, Refusal> {
+    let routes = visible_routes(&context);
+    let from_provider = pass_through(context.clone(), None, body).await;
+    if routes.is_empty() || context.head.uri.query().is_some_and(is_later_page) {
+        return from_provider;
     }
+    let mut reservation = context.reservation();
+    let listed = match from_provider {
+        // Clients list models to test their key.
+        Ok(reply) if reply.status() == StatusCode::UNAUTHORIZED => return Ok(reply),
+        Ok(reply) if reply.status().is_success() => read_list(reply, &mut reservation).await?,
+        _ => Vec::new(),
+    };
+    Ok(json_reply(&list_with_routes(&listed, &routes)))
+}
 
-    pub(crate) async fn list_models(&self, body: Incoming) -> Result<Reply, Refusal> {
-        let is_later_page = self.head.uri.query().is_some_and(|query| query.contains("after"));
-        if is_later_page || self.visible_routes().next().is_none() {
-            return self.pass_through(None, body).await;
-        }
-        let listed = match self.pass_through(None, body).await {
-            // Clients list models to test their key.
-            Ok(reply) if reply.status() == StatusCode::UNAUTHORIZED => return Ok(reply),
-            Ok(reply) if reply.status().is_success() => {
-                let bytes = Limited::new(reply.into_body(), LARGEST_LIST).collect().await.ok();
-                bytes.and_then(|bytes| serde_json::from_slice::<Value>(&bytes.to_bytes()).ok())
+/// Reads the provider's list, and reserves room to parse it. One that breaks off or is too large
+/// reads as empty, so that the routes are still listed.
+async fn read_list(mut reply: Reply, reservation: &mut Reservation) -> Result<Vec<u8>, Refusal> {
+    let mut list = Vec::new();
+    while let Some(frame) = reply.frame().await {
+        match frame.map(|frame| frame.into_data().unwrap_or_default()) {
+            Ok(data) if list.len() + data.len() <= LARGEST_LIST => {
+                reservation.grow_or_fill(data.len() * PARSED_SIZE_FACTOR)?;
+                list.extend_from_slice(&data);
             }
-            _ => None,
-        };
-        let listed = listed.filter(|list| list["data"].is_array());
-        let mut list =
-            listed.unwrap_or_else(|| json!({"object": "list", "data": [], "has_more": false}));
-        if let Some(models) = list["data"].as_array_mut() {
-            models.retain(|model| self.visible_routes().all(|route| model["id"] != route));
-            models.splice(..0, self.visible_routes().map(entry));
+            _ => return Ok(Vec::new()),
         }
-        Ok(json_reply(StatusCode::OK, &list))
     }
+    Ok(list)
 }

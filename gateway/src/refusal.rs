@@ -1,16 +1,12 @@
-//! holdgate's own errors, and the one place that gives each its status and shape.
+//! holdgate's own errors, and the one place that gives each its status, code and headers.
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use holdgate_pricing::Usd;
-use http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderValue, StatusCode};
-use http_body_util::{Either, Full};
-use serde_json::{Value, json};
-
-use crate::Reply;
-use crate::path::Dialect;
+use holdgate_protocol::InvalidRequest;
+use holdgate_protocol::error::ErrorShape;
+use http::header::{CONNECTION, RETRY_AFTER};
+use http::{HeaderValue, Response, StatusCode};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Refusal {
@@ -49,6 +45,12 @@ pub(crate) enum Refusal {
     SlowBody,
     #[error("the request's body is larger than {} MiB", .0 >> 20)]
     TooLarge(usize),
+    #[error(
+        "once unpacked and parsed, this request needs more than all {} MiB of \
+         `server.request_buffer_mib`; send smaller batches",
+        .0 >> 20
+    )]
+    LargerThanBudget(usize),
     #[error("holdgate reads the request's JSON, so send it with no `Content-Encoding`")]
     Compressed,
     #[error("holdgate takes OpenTelemetry traces only; send logs and metrics elsewhere")]
@@ -61,17 +63,14 @@ pub(crate) enum Refusal {
     Timeout { provider: String, limit: &'static str },
     #[error("holdgate cannot write its ledger, so it cannot record this; see its log")]
     Unrecorded,
-    #[error("holdgate has `server.max_connections` open; try again shortly")]
-    TooManyConnections,
     #[error("open requests fill holdgate's `server.request_buffer_mib`; try again shortly")]
     RequestBufferFull,
 }
 
-pub(crate) fn json_reply(status: StatusCode, body: &Value) -> Reply {
-    let mut reply = Reply::new(Either::Left(Full::new(Bytes::from(body.to_string()))));
-    *reply.status_mut() = status;
-    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    reply
+impl From<InvalidRequest> for Refusal {
+    fn from(invalid: InvalidRequest) -> Self {
+        Self::Invalid(invalid.to_string())
+    }
 }
 
 impl Refusal {
@@ -89,47 +88,28 @@ impl Refusal {
             Self::NoDestination(_) => (404, "model_not_found"),
             Self::PostOnly => (405, "method_not_allowed"),
             Self::SlowBody => (408, "request_timeout"),
-            Self::TooLarge(_) => (413, "request_too_large"),
+            Self::TooLarge(_) | Self::LargerThanBudget(_) => (413, "request_too_large"),
             Self::Compressed => (415, "compressed_request"),
             Self::BadValue(_) => (422, "bad_value"),
             Self::RateLimited { .. } => (429, "rate_limit_exceeded"),
             Self::Upgrade => (501, "not_implemented"),
             Self::Provider { .. } => (502, "provider_failed"),
             Self::Unrecorded => (503, "ledger_unavailable"),
-            Self::TooManyConnections => (503, "too_many_connections"),
             Self::RequestBufferFull => (503, "request_buffer_full"),
             Self::Timeout { .. } => (504, "provider_timeout"),
         }
     }
 
-    pub(crate) fn reply(&self, dialect: Dialect) -> Reply {
+    pub(crate) fn response(&self, shape: ErrorShape) -> Response<String> {
         let (status, code) = self.status_and_code();
-        let kind = match status {
-            401 => "authentication_error",
-            402 => "billing_error",
-            403 => "permission_error",
-            404 => "not_found_error",
-            413 => "request_too_large",
-            429 => "rate_limit_error",
-            500.. => "api_error",
-            _ => "invalid_request_error",
-        };
-        let message = format!("holdgate: {self}");
-        let body = match dialect {
-            Dialect::OpenAi => {
-                json!({"error": {"message": message, "type": kind, "param": null, "code": code}})
-            }
-            Dialect::Anthropic => {
-                json!({"type": "error", "error": {"type": kind, "message": message, "code": code}})
-            }
-        };
-        let mut reply = json_reply(StatusCode::from_u16(status).unwrap_or_default(), &body);
+        let status_code = StatusCode::from_u16(status).unwrap_or_default();
+        let mut reply = shape.response(status_code, code, &self.to_string());
         let headers = reply.headers_mut();
         if let Self::RateLimited { wait, .. } = self {
             let millis = wait.as_millis() as u64 + 1;
             headers.insert(RETRY_AFTER, millis.div_ceil(1000).into());
             headers.insert("retry-after-ms", millis.into());
-        } else if matches!(self, Self::TooManyConnections | Self::RequestBufferFull) {
+        } else if matches!(self, Self::RequestBufferFull) {
             headers.insert(RETRY_AFTER, 1.into());
             // The body may be unread, so the connection is not fit for another request.
             headers.insert(CONNECTION, HeaderValue::from_static("close"));

@@ -1,10 +1,9 @@
 //! Carries a provider's reply to the client, metering it on the way.
+//!
+//! `transfer` pulls the bytes, and `format` decides when they may go on: a document once it is
+//! whole, and a stream event by event.
 
-mod document;
-mod events;
-mod redact;
-#[cfg(test)]
-mod tests;
+mod format;
 mod transfer;
 
 use std::future::poll_fn;
@@ -12,62 +11,38 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use compact_str::ToCompactString;
-use holdgate_config::Provider;
-use holdgate_ledger::{Ending, Endpoint};
+use holdgate_ledger::Ending;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
-use http::{Request, Response, Version};
+use http::{HeaderValue, Request, Response, Version};
 use http_body::{Body, Frame};
-use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Full};
+use serde_json::Value;
 use tower::ServiceExt;
 use tower_http::decompression::Decompression;
 
-use self::document::Document;
-use self::events::Events;
-pub(crate) use self::redact::shows_a_secret;
-use self::transfer::{Break, Transfer};
-use crate::meter::{Meter, Reading};
+use self::format::Format;
+use self::transfer::{Break, Source, Transfer};
+use crate::headers;
+use crate::meter::Meter;
 use crate::refusal::Refusal;
-use crate::upstream::UpstreamBody;
-use crate::{BoxError, Reply, headers};
+use crate::upstream::{SendError, UpstreamBody};
 
 /// How long to wait for usage after a client left with its whole answer.
 const USAGE_GRACE: Duration = Duration::from_secs(2);
 
-type Source = UnsyncBoxBody<Bytes, BoxError>;
+/// What a client gets: a body that is whole, or one that is still coming from the provider.
+pub(crate) type Reply = Response<Either<Full<Bytes>, Relay>>;
 
-/// How a reply's bytes are read, and when they are let through.
-enum Format {
-    Events(Events),
-    Document(Document),
-    Opaque,
+pub(crate) fn whole_reply(response: Response<impl Into<Bytes>>) -> Reply {
+    response.map(|body| Either::Left(Full::new(body.into())))
 }
 
-/// What a format lets through.
-#[derive(Default)]
-struct Released {
-    bytes: Bytes,
-    /// The client will take these bytes as the end of the reply.
-    is_last: bool,
-}
-
-impl Format {
-    /// Takes from `buffer` what may go to the client; with `is_end`, all of it.
-    fn release(
-        &mut self,
-        buffer: &mut BytesMut,
-        is_end: bool,
-        reading: &mut Reading,
-        provider: &Provider,
-    ) -> Released {
-        match self {
-            Self::Events(events) => events.release(buffer, is_end, reading, provider),
-            Self::Document(document) => document.release(buffer, is_end, reading, provider),
-            Self::Opaque => Released { bytes: buffer.split().freeze(), is_last: false },
-        }
-    }
+pub(crate) fn json_reply(body: &Value) -> Reply {
+    let mut reply = whole_reply(Response::new(body.to_string()));
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    reply
 }
 
 async fn decompressed(reply: Response<UpstreamBody>) -> Response<Source> {
@@ -77,12 +52,23 @@ async fn decompressed(reply: Response<UpstreamBody>) -> Response<Source> {
     decoded.map(|reply| reply.map(BodyExt::boxed_unsync)).unwrap_or_default()
 }
 
-/// Waits for the whole of a reply that is no stream, so that its cost can go in a header.
+/// Makes the client's reply from the provider's. It waits for the whole of a reply that is not a
+/// stream, so that the cost can go in a header.
 pub(crate) async fn start(
-    reply: Response<UpstreamBody>,
+    sent: Result<Response<UpstreamBody>, SendError>,
     mut meter: Box<Meter>,
     hides_usage: bool,
 ) -> Result<Reply, Refusal> {
+    let reply = match sent {
+        Ok(reply) => reply,
+        Err(error) => {
+            if let Some(confirmation) = meter.confirmation() {
+                // The provider's failure is what the client must hear, whatever the disk says.
+                _ = confirmation.await;
+            }
+            return Err(error.refusal(meter.provider()));
+        }
+    };
     let has_length =
         [CONTENT_LENGTH, TRANSFER_ENCODING].iter().any(|it| reply.headers().contains_key(it));
     let is_framed = has_length || reply.version() == Version::HTTP_2;
@@ -91,7 +77,7 @@ pub(crate) async fn start(
         true => Box::pin(decompressed(reply)).await.into_parts(),
         false => reply.map(|body| body.boxed_unsync()).into_parts(),
     };
-    headers::for_client(&mut head.headers, &meter.provider);
+    headers::for_client(&mut head.headers, meter.provider());
     head.version = Version::default();
     let media_type = head
         .headers
@@ -102,15 +88,17 @@ pub(crate) async fn start(
     let is_readable =
         head.headers.get(CONTENT_ENCODING).is_none_or(|encoding| encoding == "identity");
     let is_error = head.status.as_u16() >= 300;
-    let format = match meter.call.endpoint {
-        _ if is_error => Format::Document(Document::new(true)),
-        _ if !is_readable => Format::Opaque,
-        Endpoint::Other => Format::Opaque,
-        _ if is_stream => Format::Events(Events::new(hides_usage)),
-        _ => Format::Document(Document::new(false)),
+    let format = if is_error {
+        Format::document(true)
+    } else if !is_readable || !meter.is_metered() {
+        Format::Opaque
+    } else if is_stream {
+        Format::events(hides_usage)
+    } else {
+        Format::document(false)
     };
     if !is_error {
-        meter.call.streamed = is_stream;
+        meter.measured.streamed = is_stream;
     }
     if !matches!(format, Format::Opaque) {
         head.headers.remove(CONTENT_LENGTH);
@@ -120,7 +108,7 @@ pub(crate) async fn start(
     let mut transfer = Transfer::new(source, format, meter, is_framed);
     if is_awaited {
         poll_fn(|cx| transfer.poll_ready(cx)).await;
-        let provider = || transfer.meter.provider.name.clone();
+        let provider = || transfer.meter.provider().name.clone();
         match transfer.outcome() {
             None => {}
             Some(Ok(())) => {
@@ -144,8 +132,9 @@ pub(crate) async fn start(
     ))
 }
 
+/// A body that is passed on as it comes from the provider.
 pub(crate) struct Relay {
-    /// `None` only while it is dropped.
+    /// This is `None` only while the relay is being dropped.
     transfer: Option<Box<Transfer>>,
     has_flushed: bool,
 }
@@ -195,6 +184,6 @@ impl Drop for Relay {
             _ = tokio::time::timeout(USAGE_GRACE, reading).await;
             transfer.meter.record(Ending::ClientLeft);
         };
-        gateway.listener.tasks().spawn_on(finishing, &runtime);
+        gateway.listener.spawn_on(finishing, &runtime);
     }
 }

@@ -2,80 +2,18 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
-use holdgate_config::Routing;
-use holdgate_ledger::{Ledger, LedgerError, Recorder};
 use hyper::service::service_fn;
 use tokio::runtime::Builder;
-use tokio_util::sync::CancellationToken;
 
-use crate::admit::RateLimiters;
-use crate::holders::Holders;
-use crate::intake::TraceReader;
-use crate::listener::Listener;
-use crate::metrics::Metrics;
-use crate::request_buffer::RequestBuffer;
-use crate::tap::Tap;
-use crate::upstream::Pool;
-
-/// What all threads share.
-pub struct Gateway {
-    pub(crate) routing: Arc<ArcSwap<Routing>>,
-    pub(crate) ledger: Ledger,
-    pub(crate) listener: Listener,
-    pub(crate) rate_limiters: RateLimiters,
-    pub(crate) request_buffer: RequestBuffer,
-    pub(crate) holders: Holders,
-    pub(crate) read_traces: TraceReader,
-    pub(crate) tap: OnceLock<Arc<dyn Tap>>,
-    pub(crate) metrics: Metrics,
-    pub(crate) stopped: CancellationToken,
-}
-
-pub(crate) struct Worker {
-    pub(crate) gateway: Arc<Gateway>,
-    pub(crate) recorder: Recorder,
-    pub(crate) pool: Arc<Pool>,
-}
+use crate::handler::handle;
+use crate::state::{Gateway, Worker};
 
 impl Gateway {
-    pub async fn new(
-        routing: Arc<ArcSwap<Routing>>,
-        ledger: Ledger,
-        read_traces: TraceReader,
-    ) -> Result<Arc<Self>, LedgerError> {
-        let metrics = Metrics::new();
-        let observer = metrics.observer(Arc::clone(&routing));
-        ledger
-            .read(|views| {
-                views.observe(observer);
-                Ok(())
-            })
-            .await?;
-        Ok(Arc::new(Self {
-            listener: Listener::new(Arc::clone(&routing), |server| server.tls.clone()),
-            routing,
-            ledger,
-            rate_limiters: RateLimiters::default(),
-            request_buffer: RequestBuffer::default(),
-            holders: Holders::new(),
-            read_traces,
-            tap: OnceLock::new(),
-            metrics,
-            stopped: CancellationToken::new(),
-        }))
-    }
-
-    /// Prometheus text that counts every call which has ended.
-    pub async fn metrics(&self) -> String {
-        _ = self.ledger.read(|_| Ok(())).await;
-        self.metrics.text(self.listener.tasks().len(), &self.ledger)
-    }
-
+    /// Starts `server.threads` threads, which take turns at the connections that `socket` accepts.
     pub fn start(self: &Arc<Self>, socket: std::net::TcpListener) -> io::Result<Running> {
         // Each call holds two sockets, and the usual soft limit is 1,024.
         _ = rlimit::increase_nofile_limit(u64::MAX);
@@ -83,9 +21,8 @@ impl Gateway {
         let mut places = Vec::new();
         for _ in 0..self.routing.load().settings.server.threads.max(1) {
             let runtime = Builder::new_current_thread().enable_all().build()?;
-            let (pool, stopped) = (Arc::new(Pool::default()), self.stopped.clone());
-            let (gateway, recorder) = (Arc::clone(self), self.ledger.recorder());
-            let worker = Arc::new(Worker { gateway, recorder, pool: Arc::clone(&pool) });
+            let worker = Worker::new(Arc::clone(self));
+            let (pool, stopped) = (Arc::clone(&worker.pool), self.stopped.clone());
             places.push((runtime.handle().clone(), worker));
             running.threads.push(thread::Builder::new().name("gateway".into()).spawn(
                 move || {
@@ -100,7 +37,7 @@ impl Gateway {
             let (runtime, worker) = places[turn].clone();
             let service = service_fn(move |request| {
                 let worker = Arc::clone(&worker);
-                async move { Ok::<_, Infallible>(worker.handle(request).await) }
+                async move { Ok::<_, Infallible>(handle(&worker, request).await) }
             });
             (runtime, service)
         }));
@@ -108,7 +45,8 @@ impl Gateway {
     }
 }
 
-/// Dropping it cuts off the calls still open, and returns once each is recorded.
+/// The gateway's running threads. Dropping this cuts off the calls that are still open, and returns
+/// once each is recorded.
 pub struct Running {
     gateway: Arc<Gateway>,
     threads: Vec<JoinHandle<()>>,

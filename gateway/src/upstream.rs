@@ -3,6 +3,7 @@
 mod connection;
 mod fetch;
 mod http1;
+mod pieces;
 mod pool;
 
 use std::error::Error;
@@ -11,18 +12,23 @@ use holdgate_config::Provider;
 use holdgate_ledger::Ending;
 use http_body_util::Either;
 use hyper::body::Incoming;
+use tokio::net::TcpStream;
+use tokio_rustls::client::TlsStream;
 
 pub use self::fetch::{FetchError, fetch};
+use self::pieces::Pieces;
 pub(crate) use self::pool::{Pool, UpstreamBody};
 use crate::BoxError;
 use crate::refusal::Refusal;
-use crate::request::Pieces;
 
-pub(crate) type Outgoing = Either<Pieces, Incoming>;
+/// A body that the gateway holds, or a client's upload that it streams.
+pub(crate) type OutgoingBody = Either<Pieces, Incoming>;
+
+type Stream = tokio_util::either::Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
 /// How sending on one connection went wrong.
 enum SendFailure {
-    /// None of it left, so it may go on another connection.
+    /// No byte of the request left, so it may go on another connection.
     Unsent(BoxError),
     /// The provider says that it did not process it.
     Declined(BoxError),
@@ -62,7 +68,7 @@ impl SendError {
     }
 }
 
-/// The innermost error says the most, and none of them holds a URL.
+/// Describes the innermost error, which says the most. No error in the chain holds a URL.
 pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| (*error).source())
         .last()

@@ -1,5 +1,7 @@
-//! OpenTelemetry traces, from an exporter or a file.
+//! Reads the model and tool calls in OpenTelemetry traces, from an exporter or a file.
 
+#[cfg(test)]
+mod fuzz;
 mod spans;
 mod wire;
 
@@ -15,9 +17,13 @@ use self::wire::{Answer, Export, PartialSuccess};
 use crate::files::Sink;
 use crate::{Report, json};
 
-const MOST_BYTES: u64 = 64 << 20;
+const MOST_BYTES: usize = 64 << 20;
+/// A compressed body is unpacked this much at a time, with room reserved for each step.
+const UNPACKING_STEP: usize = 64 << 10;
 /// An empty message takes two bytes to send and far more to hold, so their number has a limit too.
 const MOST_MESSAGES: usize = 500_000;
+/// This is twice the largest decoded message, a span, as a growing list has spare room.
+const BYTES_PER_MESSAGE: usize = 2 * size_of::<wire::Span>();
 
 /// How an export is encoded.
 #[derive(Clone, Copy, Debug)]
@@ -26,22 +32,44 @@ pub struct Encoding {
     pub is_gzip: bool,
 }
 
-/// The calls in one OTLP/HTTP request, and the body to answer it with. That names any span which
-/// was refused, as an exporter never sends one again.
+/// Reads an export as [`read_export_within`] does, with no limit on its memory but that of its size.
 pub fn read_export(
+    body: &[u8],
+    encoding: Encoding,
+    agent: Option<&str>,
+    now: Micros,
+) -> Result<(Vec<CallReport>, Vec<u8>), String> {
+    read_export_within(body, encoding, agent, now, &mut |_| true)
+}
+
+/// Returns the calls in one OTLP/HTTP request, and the body to answer it with. That body names any
+/// span which was refused, as an exporter never sends one again.
+///
+/// `reserve` is asked for more bytes before they are used. If it says no, reading stops with an error.
+pub fn read_export_within(
     body: &[u8],
     Encoding { is_json, is_gzip }: Encoding,
     agent: Option<&str>,
     now: Micros,
+    reserve: &mut dyn FnMut(usize) -> bool,
 ) -> Result<(Vec<CallReport>, Vec<u8>), String> {
-    let body = if is_gzip { Cow::Owned(gunzip(body)?) } else { Cow::Borrowed(body) };
-    let messages = match is_json {
-        true => body.iter().filter(|byte| b"{[".contains(byte)).count() / 2,
-        false => count_messages(&body, &[1, 2, 2, 9]),
+    let mut reserve = |bytes| match reserve(bytes) {
+        true => Ok(()),
+        false => Err("there is not enough memory to read the export".to_owned()),
     };
-    if messages > MOST_MESSAGES {
+    let body = if is_gzip { Cow::Owned(gunzip(body, &mut reserve)?) } else { Cow::Borrowed(body) };
+    // In JSON a message is an object, and about as many lists lie between them.
+    let (messages, most_messages) = match is_json {
+        true => {
+            (body.iter().filter(|byte| matches!(byte, b'{' | b'[')).count(), 2 * MOST_MESSAGES + 1)
+        }
+        false => (count_messages(&body, &[1, 2, 2, 9]), MOST_MESSAGES),
+    };
+    if messages > most_messages {
         return Err("the export has too many spans and attributes; send smaller batches".into());
     }
+    // Decoding copies the strings out of the body.
+    reserve(body.len() + messages * BYTES_PER_MESSAGE)?;
     let export = match is_json {
         true => serde_json::from_slice(&body)
             .map_err(|it| format!("the body is not OTLP JSON: {it}"))?,
@@ -49,17 +77,22 @@ pub fn read_export(
             format!("the body is not OTLP protobuf ({it}); send JSON as `application/json`")
         })?,
     };
+    let exports = [export];
+    reserve(spans::index_bytes(&exports))?;
     let (mut calls, mut refused) = (Vec::new(), None::<PartialSuccess>);
-    for call in spans::calls(&[export], agent, now) {
+    spans::for_each_call(&exports, agent, now, |call| {
         match call {
-            Ok(call) => calls.push(call),
+            Ok(call) => {
+                reserve(bytes_held_by(&call))?;
+                calls.push(call);
+            }
             Err(error_message) => {
-                refused
-                    .get_or_insert(PartialSuccess { rejected_spans: 0, error_message })
-                    .rejected_spans += 1;
+                let first = PartialSuccess { rejected_spans: 0, error_message };
+                refused.get_or_insert(first).rejected_spans += 1;
             }
         }
-    }
+        Ok(())
+    })?;
     let answer = match (is_json, refused) {
         (false, partial_success) => Answer { partial_success }.encode_to_vec(),
         (true, None) => b"{}".into(),
@@ -71,7 +104,7 @@ pub fn read_export(
     Ok((calls, answer))
 }
 
-/// The length-delimited fields of a message, and of those within it along a path of tags.
+/// Counts the length-delimited fields of a message, and of those within it along a path of tags.
 fn count_messages(mut message: &[u8], path: &[u32]) -> usize {
     use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
     let mut count = 0;
@@ -84,7 +117,7 @@ fn count_messages(mut message: &[u8], path: &[u32]) -> usize {
         if kind == WireType::LengthDelimited && decode_varint(&mut field).is_ok() {
             count += 1 + match path {
                 [next, rest @ ..] if *next == tag => count_messages(field, rest),
-                // A resource's attributes.
+                // This is a resource, whose attributes count too.
                 [2, 2, _] if tag == 1 => count_messages(field, &[]),
                 _ => 0,
             };
@@ -93,18 +126,34 @@ fn count_messages(mut message: &[u8], path: &[u32]) -> usize {
     count
 }
 
-fn gunzip(body: &[u8]) -> Result<Vec<u8>, String> {
-    let mut plain = Vec::new();
-    match MultiGzDecoder::new(body).take(MOST_BYTES + 1).read_to_end(&mut plain) {
-        Ok(length) if length as u64 > MOST_BYTES => {
-            Err("the body unpacks to more than 64 MiB".into())
+/// Estimates a call's memory. It is doubled for the spare room in a growing list, and for the copy
+/// of its text that the ledger encodes.
+fn bytes_held_by(call: &CallReport) -> usize {
+    let labels = [&call.task, &call.agent, &call.user, &call.stratum];
+    // Every span can inherit these from one resource, so the length of the body does not bound them.
+    let inherited: usize = labels.into_iter().flatten().map(|label| label.len()).sum();
+    2 * (size_of::<CallReport>() + inherited)
+}
+
+fn gunzip(
+    body: &[u8],
+    mut reserve: impl FnMut(usize) -> Result<(), String>,
+) -> Result<Vec<u8>, String> {
+    let (mut decoder, mut plain) = (MultiGzDecoder::new(body), Vec::new());
+    loop {
+        reserve(UNPACKING_STEP)?;
+        let step = decoder.by_ref().take(UNPACKING_STEP as u64).read_to_end(&mut plain);
+        let length = step.map_err(|error| format!("the body is not gzip: {error}"))?;
+        if plain.len() > MOST_BYTES {
+            return Err("the body unpacks to more than 64 MiB".into());
         }
-        Ok(_) => Ok(plain),
-        Err(error) => Err(format!("the body is not gzip: {error}")),
+        if length < UNPACKING_STEP {
+            return Ok(plain);
+        }
     }
 }
 
-/// One export, or one on each line, as a collector writes them.
+/// Reads a file with one export, or one on each line, as a collector writes them.
 pub(crate) fn read_file(
     text: &[u8],
     agent: Option<&str>,
@@ -113,6 +162,7 @@ pub(crate) fn read_file(
 ) -> Result<(), String> {
     let mut exports = Vec::new();
     json::each(text, |value| json::object(value).map(|export| exports.push(export)))?;
-    let calls = spans::calls(&exports, agent, now);
-    calls.into_iter().try_for_each(|call| call.map(|call| sink(Report::Call(call.into()))))
+    spans::for_each_call(&exports, agent, now, |call| {
+        call.map(|call| sink(Report::Call(call.into())))
+    })
 }

@@ -7,37 +7,39 @@ use std::time::{Duration, Instant};
 use compact_str::CompactString;
 use dashmap::DashMap;
 use foldhash::HashMap;
-use holdgate_gateway::{Gateway, JudgeCaller};
-use holdgate_ledger::{Call, Ending, Endpoint, Event, Grading, GradingResult, Ledger, now};
+use holdgate_ledger::{Ending, Event, Grading, GradingResult, Ledger, now};
+use holdgate_protocol::transcript::{self, StoredReply};
+use holdgate_tap::{Caller, Host, OwnCall};
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::queue::{Exchange, Queue};
-use crate::{prompt, transcript};
+use crate::prompt;
+use crate::queue::{CapturedCall, Queue};
 
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const POLL_EVERY: Duration = Duration::from_millis(100);
 const WARN_EVERY: Duration = Duration::from_secs(60);
 
 /// Why a job got no label, as metrics name it.
 type Miss = &'static str;
 
-/// Dropping it abandons the jobs that still wait, and returns once open calls are recorded.
+/// The running judges. Dropping this abandons the jobs that still wait, and returns once the
+/// open calls are recorded.
 pub struct Judging {
     stop: Option<oneshot::Sender<()>>,
     thread: Option<JoinHandle<()>>,
 }
 
-struct Grader {
-    gateway: Arc<Gateway>,
+struct Grader<H: Host> {
+    host: Arc<H>,
     ledger: Ledger,
-    caller: OnceLock<JudgeCaller>,
+    caller: OnceLock<H::Caller>,
     warned: DashMap<(String, Miss), Instant>,
 }
 
-pub fn start(gateway: Arc<Gateway>, ledger: Ledger) -> std::io::Result<Judging> {
+/// Taps the calls of `host`, which is the gateway, and starts the thread that grades them.
+pub fn start(host: Arc<impl Host>, ledger: Ledger) -> std::io::Result<Judging> {
     let (queue, (stop, stopped)) = (Queue::default(), oneshot::channel());
-    gateway.set_tap(Arc::new(queue.clone()));
-    let grader =
-        Arc::new(Grader { gateway, ledger, caller: OnceLock::new(), warned: DashMap::new() });
+    host.add_tap(Arc::new(queue.clone()));
+    let grader = Arc::new(Grader { host, ledger, caller: OnceLock::new(), warned: DashMap::new() });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let thread = thread::Builder::new().name("judge".into()).spawn(move || {
         runtime.spawn(grader.run(queue));
@@ -54,28 +56,29 @@ impl Drop for Judging {
     }
 }
 
-impl Grader {
+impl<H: Host> Grader<H> {
     async fn run(self: Arc<Self>, queue: Queue) {
-        let mut turns = HashMap::<_, Arc<Semaphore>>::default();
+        let mut permits = HashMap::<_, Arc<Semaphore>>::default();
         loop {
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(POLL_EVERY).await;
             for (judge, overflows) in queue.take_overflows() {
                 (0..overflows).for_each(|_| self.note_miss(&judge, "queue_full"));
             }
             for (task, exchange) in queue.take_due(Instant::now()) {
                 let (name, at_once) = (exchange.judge.name.clone(), exchange.judge.concurrency);
-                let turns =
-                    turns.entry((name, at_once)).or_insert_with(|| Semaphore::new(at_once).into());
-                let (grader, turns) = (Arc::clone(&self), Arc::clone(turns));
+                let permits = permits
+                    .entry((name, at_once))
+                    .or_insert_with(|| Semaphore::new(at_once).into());
+                let (grader, permits) = (Arc::clone(&self), Arc::clone(permits));
                 tokio::spawn(async move {
-                    let _turn = turns.acquire().await;
+                    let _permit = permits.acquire().await;
                     grader.grade(task, &exchange).await;
                 });
             }
         }
     }
 
-    async fn grade(&self, task: CompactString, exchange: &Exchange) {
+    async fn grade(&self, task: CompactString, exchange: &CapturedCall) {
         let result = match exchange.ending {
             Ending::Complete => self.ask(exchange).await.unwrap_or_else(|miss| miss),
             // Leaving a failed call unlabelled would hide an arm's failures.
@@ -85,27 +88,25 @@ impl Grader {
         let grading = Grading::new(task, judge, result, exchange.ended, now());
         let is_stored = self.ledger.commit(&[Event::Graded(grading)]).await.is_ok();
         match result.label().filter(|_| is_stored) {
-            Some(_) => self.gateway.count_judgement(judge, metric_name(result)),
+            Some(_) => self.host.count_judgement(judge, metric_name(result)),
             None => {
                 self.note_miss(judge, if is_stored { metric_name(result) } else { "unrecorded" })
             }
         }
     }
 
-    /// The error is why the job gets no label.
-    async fn ask(&self, exchange: &Exchange) -> Result<GradingResult, GradingResult> {
+    /// Asks the judge for a label. An error says why the job gets none.
+    async fn ask(&self, exchange: &CapturedCall) -> Result<GradingResult, GradingResult> {
         let (judge, limit) = (&exchange.judge, exchange.judge.spend_limit);
         let data = data_to_grade(exchange)?;
-        let account = Call::account_of_judge(&judge.name);
-        if self.ledger.tally().key_spend(&account, now() - limit.period.micros()) >= limit.usd {
+        let body = prompt::request(judge.api, &judge.rubric, &data);
+        let body = body.ok_or(GradingResult::ProviderFailed)?;
+        let call = OwnCall::by_judge(judge, exchange.route.as_deref(), body);
+        let since = now() - limit.period.micros();
+        if self.ledger.tally().key_spend(&call.account, since) >= limit.usd {
             return Err(GradingResult::SpendLimit);
         }
-        let credential = judge.upstream.provider.credential.as_ref();
-        let is_anthropic = credential.is_some_and(|(header, _)| header == "x-api-key");
-        let endpoint = if is_anthropic { Endpoint::Messages } else { Endpoint::Chat };
-        let request = prompt::request(endpoint, &judge.rubric, &data).to_string().into();
-        let caller = self.caller.get_or_init(|| self.gateway.judge_caller());
-        let calling = caller.call_about(exchange.route.as_deref(), judge, endpoint, request);
+        let calling = self.caller.get_or_init(|| Arc::clone(&self.host).caller()).call(call);
         let reply = tokio::time::timeout(judge.timeout, calling).await;
         let reply = reply.or(Err(GradingResult::Timeout))?.ok_or(GradingResult::ProviderFailed)?;
         let passed = prompt::label(&transcript::answer(&reply)).ok_or(GradingResult::Unparsable)?;
@@ -113,7 +114,7 @@ impl Grader {
     }
 
     fn note_miss(&self, judge: &str, miss: Miss) {
-        self.gateway.count_judgement(judge, miss);
+        self.host.count_judgement(judge, miss);
         let key = (judge.to_owned(), miss);
         if self.warned.get(&key).is_none_or(|at| at.elapsed() >= WARN_EVERY) {
             self.warned.insert(key, Instant::now());
@@ -123,7 +124,7 @@ impl Grader {
 }
 
 /// A judge that is shown no answer, or no question, would still give a label.
-fn data_to_grade(exchange: &Exchange) -> Result<String, GradingResult> {
+fn data_to_grade(exchange: &CapturedCall) -> Result<String, GradingResult> {
     if transcript::is_unfinished(&exchange.reply) {
         return Err(GradingResult::Unfinished);
     }
@@ -131,7 +132,11 @@ fn data_to_grade(exchange: &Exchange) -> Result<String, GradingResult> {
     if answer.trim().is_empty() {
         return Err(GradingResult::EmptyReply);
     }
-    let question = transcript::question(exchange).ok_or(GradingResult::NoQuestion)?;
+    let earlier = exchange.earlier.iter().rev().filter_map(|it| {
+        Some(StoredReply::new(it.response_id.as_deref()?, &it.request, &it.reply))
+    });
+    let question =
+        transcript::question(&exchange.request, earlier).ok_or(GradingResult::NoQuestion)?;
     prompt::exchange(question, answer, &exchange.models).ok_or(GradingResult::TooLong)
 }
 

@@ -7,11 +7,11 @@ use std::time::Instant;
 use compact_str::CompactString;
 use dashmap::DashMap;
 use holdgate_config::Judge;
-use holdgate_gateway::{Tap, Tapped};
-use holdgate_ledger::{Call, Ending, Endpoint, Micros};
-use memchr::memmem;
+use holdgate_ledger::{Call, Ending, Micros};
+use holdgate_protocol::transcript::may_continue_a_reply;
+use holdgate_tap::{CallStart, Tap, Watcher};
 
-/// What an exchange costs to hold beside its text.
+/// An exchange takes about this much memory beside its text.
 const OVERHEAD: usize = 1024;
 
 #[derive(Clone, Default)]
@@ -21,44 +21,45 @@ pub(crate) struct Queue(Arc<Shared>);
 struct Shared {
     /// A job that calls the routes of two judges is graded by each.
     jobs: DashMap<JobOfJudge, Job>,
-    /// By the judge's name, so that a reload keeps it.
-    usage: DashMap<String, Arc<Usage>>,
+    /// Each judge's use of its queue. The key is the judge's name, so that a reload keeps the count.
+    usage: DashMap<String, Arc<QueueUsage>>,
 }
 
 /// A task id and a judge's name.
 type JobOfJudge = (CompactString, CompactString);
 
 #[derive(Default)]
-struct Usage {
+struct QueueUsage {
     bytes: AtomicUsize,
-    /// Calls that did not fit, since the grader last asked.
+    /// How many calls did not fit since the grader last asked.
     overflows: AtomicUsize,
 }
 
 #[derive(Default)]
 struct Job {
     open_calls: u32,
-    last: Option<(Instant, Exchange)>,
+    last: Option<(Instant, CapturedCall)>,
 }
 
-pub(crate) struct Exchange {
+/// A request and its reply, which count against the judge's `queue_mib` until they are dropped.
+pub(crate) struct CapturedCall {
     pub(crate) judge: Arc<Judge>,
     pub(crate) request: Vec<u8>,
     pub(crate) reply: Vec<u8>,
     pub(crate) response_id: Option<CompactString>,
     /// The job's earlier exchanges, oldest first, where the request may rely on stored ones.
-    pub(crate) earlier: Vec<Exchange>,
+    pub(crate) earlier: Vec<CapturedCall>,
     pub(crate) route: Option<CompactString>,
     pub(crate) ending: Ending,
     pub(crate) ended: Micros,
     /// The model's names, which the judge must not see.
     pub(crate) models: Vec<CompactString>,
-    usage: Arc<Usage>,
+    usage: Arc<QueueUsage>,
     held: usize,
 }
 
-impl Exchange {
-    /// Whether the judge's memory has room for more.
+impl CapturedCall {
+    /// Takes room for `bytes` more in the judge's queue, and says whether there was any.
     fn hold(&mut self, bytes: usize) -> bool {
         let fits = |used: usize| Some(used + bytes).filter(|it| *it <= self.judge.queue_bytes);
         let has_room =
@@ -71,7 +72,7 @@ impl Exchange {
     }
 }
 
-impl Drop for Exchange {
+impl Drop for CapturedCall {
     fn drop(&mut self) {
         self.usage.bytes.fetch_sub(self.held, Ordering::Relaxed);
     }
@@ -80,15 +81,15 @@ impl Drop for Exchange {
 struct OpenCall {
     queue: Queue,
     job: JobOfJudge,
-    /// `None` once it did not fit.
-    exchange: Option<Exchange>,
+    /// This becomes `None` when the queue has no room for the text.
+    exchange: Option<CapturedCall>,
 }
 
 impl Tap for Queue {
-    fn begin(&self, judge: &Arc<Judge>, call: &Call, request: &[u8]) -> Option<Box<dyn Tapped>> {
+    fn begin(&self, call: &CallStart<'_>) -> Option<Box<dyn Watcher>> {
+        let (judge, api, request) = (call.judge?, call.api?, call.request);
         let task = call.task_id();
-        if matches!(call.endpoint, Endpoint::Embeddings | Endpoint::Other) || !judge.samples(&task)
-        {
+        if !api.generates_text() || !judge.samples(&task) {
             return None;
         }
         let known = self.0.usage.get(&judge.name).map(|it| Arc::clone(&it));
@@ -100,20 +101,19 @@ impl Tap for Queue {
         // The job has gone on, so its earlier exchange is not the one to grade.
         let last = job.last.take();
         drop(job);
-        let continues = call.endpoint == Endpoint::Responses
-            && memmem::find(request, b"previous_response_id").is_some();
+        let continues = may_continue_a_reply(api, request);
         let earlier = last.filter(|_| continues).map_or_else(Vec::new, |(_, mut last)| {
             let mut earlier = std::mem::take(&mut last.earlier);
             earlier.push(last);
             earlier
         });
-        let mut exchange = Exchange {
+        let mut exchange = CapturedCall {
             judge: Arc::clone(judge),
             request: Vec::new(),
             reply: Vec::new(),
             response_id: None,
             earlier,
-            route: call.route.clone(),
+            route: call.route.map(Into::into),
             ending: Ending::Complete,
             ended: 0,
             models: Vec::new(),
@@ -128,7 +128,7 @@ impl Tap for Queue {
     }
 }
 
-impl Tapped for OpenCall {
+impl Watcher for OpenCall {
     fn reply(&mut self, bytes: &[u8]) {
         self.exchange.take_if(|exchange| !exchange.hold(bytes.len()));
         self.exchange.iter_mut().for_each(|exchange| exchange.reply.extend_from_slice(bytes));
@@ -154,8 +154,8 @@ impl Tapped for OpenCall {
 }
 
 impl Queue {
-    /// The jobs that have gone quiet. Each keeps its memory until it is dropped.
-    pub(crate) fn take_due(&self, now: Instant) -> Vec<(CompactString, Exchange)> {
+    /// Takes the jobs that have gone quiet. Each keeps its memory until it is dropped.
+    pub(crate) fn take_due(&self, now: Instant) -> Vec<(CompactString, CapturedCall)> {
         let mut due = Vec::new();
         self.0.jobs.retain(|(task, _), job| {
             let quiet = job.last.take_if(|(at, _)| job.open_calls == 0 && *at <= now);
@@ -165,7 +165,7 @@ impl Queue {
         due
     }
 
-    /// By judge, since the last time.
+    /// How many calls each judge had no room for since this was last asked.
     pub(crate) fn take_overflows(&self) -> Vec<(String, usize)> {
         self.0
             .usage

@@ -4,16 +4,26 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Bytes, BytesMut};
-use holdgate_ledger::{Ending, Endpoint, LedgerError};
+use holdgate_ledger::{Ending, LedgerError};
+use holdgate_protocol::Progress;
 use http_body::Body;
+use http_body_util::combinators::UnsyncBoxBody;
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::{Format, Source};
-use crate::meter::{Meter, Progress};
+use super::format::{Arrived, Format};
+use crate::BoxError;
+use crate::memory::Reservation;
+use crate::meter::Meter;
 
 /// Events that have already arrived go out together, up to this much.
 const BATCH_BYTES: usize = 32 << 10;
+/// Each reply may hold this much outside the memory budget, like its connection's other buffers.
+/// An ordinary reply or event is therefore read whole even while the budget is full.
+const UNCOUNTED_BYTES: usize = 64 << 10;
 
+pub(super) type Source = UnsyncBoxBody<Bytes, BoxError>;
+
+/// Why a reply did not reach its end.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub(crate) enum Break {
     #[error("its reply broke off")]
@@ -30,9 +40,10 @@ pub(super) struct Transfer {
     pub(super) meter: Box<Meter>,
     source: Source,
     format: Format,
-    /// Otherwise only a closed connection marks the end, and a break looks just the same.
+    /// Whether HTTP marks the end. Otherwise only a closed connection does, and a break looks the same.
     is_framed: bool,
     buffer: BytesMut,
+    reservation: Option<Reservation>,
     ready: Bytes,
     outcome: Option<Result<(), Break>>,
     confirmation: Option<Confirmation>,
@@ -48,6 +59,7 @@ impl Transfer {
             format,
             is_framed,
             buffer: BytesMut::new(),
+            reservation: None,
             ready: Bytes::new(),
             outcome: None,
             confirmation: None,
@@ -56,7 +68,7 @@ impl Transfer {
         }
     }
 
-    /// `None` while more may come.
+    /// How the transfer ended, or `None` while more may come.
     pub(super) fn outcome(&self) -> Option<Result<(), Break>> {
         self.outcome
     }
@@ -66,13 +78,13 @@ impl Transfer {
     }
 
     pub(super) fn lacks_only_usage(&self) -> bool {
-        let reading = &self.meter.reading;
+        let reader = &self.meter.reader;
         self.meter.recorded().is_none()
-            && reading.progress == Progress::Complete
-            && reading.counted().is_none()
+            && reader.progress() == Progress::Complete
+            && reader.counted().is_none()
     }
 
-    /// Ready once there are bytes for the client, or an outcome.
+    /// Resolves once there are bytes for the client, or an outcome.
     pub(super) fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         loop {
             if let Some(confirmation) = &mut self.confirmation {
@@ -113,13 +125,13 @@ impl Transfer {
             }
         };
         self.is_waiting = false;
-        self.meter.call.reply_bytes += (self.buffer.len() - before) as u64;
+        self.meter.measured.reply_bytes += (self.buffer.len() - before) as u64;
         Poll::Ready(outcome)
     }
 
     /// Counts only the time spent waiting for the provider, never for the client.
     fn poll_idle(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let deadline = || Instant::now() + self.meter.provider.idle_timeout;
+        let deadline = || Instant::now() + self.meter.provider().idle_timeout;
         let idle = self.idle.get_or_insert_with(|| Box::pin(sleep_until(deadline())));
         if !std::mem::replace(&mut self.is_waiting, true) {
             idle.as_mut().reset(deadline());
@@ -127,38 +139,55 @@ impl Transfer {
         idle.as_mut().poll(cx)
     }
 
-    fn release(&mut self) {
-        let meter = &mut *self.meter;
-        let released = self.format.release(
-            &mut self.buffer,
-            self.outcome.is_some(),
-            &mut meter.reading,
-            &meter.provider,
-        );
-        self.ready = released.bytes;
-        if self.buffer.is_empty() {
-            // Or it would keep the bytes that it has given away, for as long as a stream is quiet.
-            self.buffer = BytesMut::new();
+    /// Counts the buffer against the memory budget, and returns how much of it may be held.
+    fn reserve_buffer(&mut self) -> usize {
+        let counted = self.buffer.len().saturating_sub(UNCOUNTED_BYTES);
+        let has_room = counted == 0
+            || self
+                .reservation
+                .get_or_insert_with(|| self.meter.reservation())
+                .grow_to(counted)
+                .is_ok();
+        if has_room { usize::MAX } else { UNCOUNTED_BYTES }
+    }
+
+    /// Makes `bytes` the next to go out. They stay counted until the client has taken them.
+    fn set_ready(&mut self, bytes: Bytes) {
+        let still_counted = self.buffer.len().saturating_sub(UNCOUNTED_BYTES);
+        let freed = self.reservation.as_mut().and_then(|it| it.split_off(still_counted));
+        if freed.is_some() || self.buffer.is_empty() {
+            // The buffer shares its allocation with `bytes`, and would keep it while a stream is quiet.
+            self.buffer = BytesMut::from(&self.buffer[..]);
         }
-        meter.tapped.iter_mut().for_each(|tapped| tapped.reply(&self.ready));
+        self.ready = match freed {
+            Some(reservation) => reservation.attach_to(bytes),
+            None => bytes,
+        };
+    }
+
+    /// Lets through what the format allows, and records the call if that was its end.
+    fn release(&mut self) {
+        let (most_held, is_end) = (self.reserve_buffer(), self.outcome.is_some());
+        let arrived = Arrived { buffer: &mut self.buffer, is_end, most_held };
+        let meter = &mut *self.meter;
+        let released = self.format.release(arrived, &mut meter.reader, &meter.upstream.provider);
+        self.set_ready(released.bytes);
+        let meter = &mut *self.meter;
+        meter.show_watchers(&self.ready);
         let is_stream = matches!(self.format, Format::Events(_));
-        if meter.reading.events > 0 || (!is_stream && meter.call.reply_bytes > 0) {
+        if meter.reader.has_seen_an_event() || (!is_stream && meter.measured.reply_bytes > 0) {
             meter.saw_content();
         }
-        if meter.recorded().is_some() || (self.outcome.is_none() && !released.is_last) {
+        if meter.recorded().is_some() || (!is_end && !released.is_last) {
             return;
         }
-        if matches!(self.outcome, Some(Ok(()))) && meter.reading.progress == Progress::Open {
-            let is_judged_by_its_bytes =
-                meter.call.endpoint != Endpoint::Other && meter.call.status < Some(300);
-            match self.format {
-                Format::Events(_) | Format::Document(_)
-                    if !self.is_framed && is_judged_by_its_bytes =>
-                {
-                    self.outcome = Some(Err(Break::Cut));
-                }
-                Format::Events(_) => {}
-                Format::Document(_) | Format::Opaque => meter.reading.complete(),
+        if matches!(self.outcome, Some(Ok(()))) && meter.reader.progress() == Progress::Open {
+            let must_say_it_ended =
+                !self.is_framed && meter.is_metered() && meter.measured.status < Some(300);
+            if must_say_it_ended && self.format.would_show_the_end() {
+                self.outcome = Some(Err(Break::Cut));
+            } else if !is_stream {
+                meter.reader.complete();
             }
         }
         meter.record(match self.outcome {

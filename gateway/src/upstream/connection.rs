@@ -20,24 +20,21 @@ use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
-use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
 use tower::ServiceExt;
 
 use super::http1::Http1;
-use super::{Outgoing, SendFailure};
+use super::{OutgoingBody, SendFailure};
 use crate::BoxError;
 
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
 static PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
 
-pub(super) type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
-
 pub(super) enum Connection {
     Http1(Box<Http1>),
-    /// The count of the `Arc` is that of its open streams, and one for the pool.
-    Http2(http2::SendRequest<Outgoing>, Arc<()>),
+    /// The `Arc` counts the open streams: each holds a clone, and the pool holds one more.
+    Http2(http2::SendRequest<OutgoingBody>, Arc<()>),
 }
 
 async fn open_tcp(origin: &Uri, is_tls: bool) -> Result<TcpStream, BoxError> {
@@ -61,10 +58,10 @@ async fn open_tcp(origin: &Uri, is_tls: bool) -> Result<TcpStream, BoxError> {
 }
 
 /// An upload can be sent only once, so it leaves an empty body behind.
-fn copy_or_take(request: &mut Request<Outgoing>) -> Request<Outgoing> {
+fn copy_or_take(request: &mut Request<OutgoingBody>) -> Request<OutgoingBody> {
     let mut copy = Request::new(match request.body_mut() {
-        Outgoing::Left(pieces) => Outgoing::Left(pieces.clone()),
-        upload => std::mem::replace(upload, Outgoing::Left(Default::default())),
+        OutgoingBody::Left(pieces) => OutgoingBody::Left(pieces.clone()),
+        upload => std::mem::replace(upload, OutgoingBody::Left(Default::default())),
     });
     request.method().clone_into(copy.method_mut());
     request.uri().clone_into(copy.uri_mut());
@@ -122,7 +119,7 @@ impl Connection {
         self,
         origin: &Uri,
         host: &HeaderValue,
-        request: &mut Request<Outgoing>,
+        request: &mut Request<OutgoingBody>,
     ) -> Result<Response<Receiving>, SendFailure> {
         match self {
             Self::Http1(mut connection) => {

@@ -16,12 +16,13 @@ use crate::BoxError;
 
 const MOST_BYTES: usize = 2 << 30;
 
-/// Never holds the URL, which may be a secret.
+/// Why a request failed. The text never holds the URL, which may be a secret.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct FetchError(String);
 
-/// `request` has a full URL. `ca_file` is trusted beside the system's roots.
+/// Sends `request`, which has a full URL, and reads the whole reply within `patience`. `ca_file` is
+/// trusted beside the system's roots.
 pub async fn fetch(
     request: Request<Bytes>,
     ca_file: Option<&Path>,

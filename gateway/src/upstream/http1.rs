@@ -5,6 +5,8 @@
 //! one piece, and holds no buffer between reads.
 
 mod framing;
+#[cfg(test)]
+mod fuzz;
 mod head;
 
 use std::future::poll_fn;
@@ -14,6 +16,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes, BytesMut};
+use holdgate_listener::gather;
 use http::header::{CONNECTION, CONTENT_LENGTH};
 use http::{HeaderValue, Method, Request, Response, Version};
 use http_body::Body;
@@ -22,9 +25,7 @@ use smallvec::{SmallVec, smallvec};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use self::framing::Framing;
-use super::connection::Stream;
-use super::{Outgoing, SendFailure};
-use crate::gather;
+use super::{OutgoingBody, SendFailure, Stream};
 
 const READ_BYTES: usize = 32 << 10;
 const LONGEST_HEAD: usize = 256 << 10;
@@ -132,7 +133,7 @@ impl Http1 {
     pub(super) async fn send(
         &mut self,
         host: &HeaderValue,
-        request: &mut Request<Outgoing>,
+        request: &mut Request<OutgoingBody>,
     ) -> Result<Response<()>, SendFailure> {
         let (length, is_head) =
             (request.body().size_hint().exact(), request.method() == Method::HEAD);
@@ -170,11 +171,9 @@ impl Http1 {
             }
         });
         let begun = reply.await.and_then(|mut reply| {
-            let has_body = !is_head && !matches!(reply.status().as_u16(), 204 | 304);
-            self.framing = if has_body {
-                Framing::of(reply.headers_mut()).map_err(invalid)?
-            } else {
-                Framing::ENDED
+            self.framing = match is_head {
+                true => Framing::ENDED,
+                false => Framing::of_reply(&mut reply).map_err(invalid)?,
             };
             Ok(reply)
         });
@@ -205,18 +204,8 @@ impl Http1 {
 
     fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Response<()>>> {
         loop {
-            match (!self.unread.is_empty())
-                .then(|| head::parse(&mut self.unread))
-                .transpose()
-                .map_err(invalid)?
-                .flatten()
-            {
-                Some(reply) if reply.status() == 101 => {
-                    return Poll::Ready(Err(invalid("it switched protocols unasked")));
-                }
-                Some(reply) if reply.status().is_informational() => continue,
-                Some(reply) => return Poll::Ready(Ok(reply)),
-                None => {}
+            if let Some(reply) = head::parse_final(&mut self.unread).map_err(invalid)? {
+                return Poll::Ready(Ok(reply));
             }
             let unread = &mut self.unread;
             ready!(Self::poll_read(&mut self.stream, cx, |more| match unread.len() {
@@ -235,7 +224,7 @@ impl Http1 {
         if let Framing::Length(left) = self.framing { Some(left) } else { None }
     }
 
-    /// `None` at the body's end.
+    /// Yields the body's next bytes, or `None` at its end.
     pub(super) fn poll_body(&mut self, cx: &mut Context<'_>) -> Poll<Option<io::Result<Bytes>>> {
         if let Some(unsent) = &mut self.unsent
             && let Poll::Ready(sent) = unsent.poll(&mut self.stream, cx)

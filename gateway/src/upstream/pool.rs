@@ -13,27 +13,28 @@ use http_body::{Body, Frame, SizeHint};
 use tokio::time::{interval, timeout};
 
 use super::connection::{Connection, Receiving};
-use super::{Outgoing, SendError, SendFailure, root_cause};
+use super::{OutgoingBody, SendError, SendFailure, root_cause};
 use crate::BoxError;
 
 const LONGEST_IDLE: Duration = Duration::from_secs(55);
 const SWEEP: Duration = Duration::from_secs(5);
-/// Below the 100 that RFC 9113 asks servers to allow, so that no call queues behind others.
+/// This is below the 100 that RFC 9113 asks servers to allow, so that no call queues behind others.
 const MOST_STREAMS: usize = 64;
 const MOST_RESENDS: u8 = 2;
 
-/// A reload makes new providers. The first call to one closes the old one's connections.
-struct Kept {
+/// One provider's connections. A reload makes new providers, and the first call to one closes the
+/// old one's connections.
+struct ProviderConnections {
     provider: Arc<Provider>,
     /// Idle HTTP/1 connections and all HTTP/2 ones, with their last use.
     connections: Vec<(Connection, Instant)>,
 }
 
 #[derive(Default)]
-pub(crate) struct Pool(Mutex<Vec<Kept>>);
+pub(crate) struct Pool(Mutex<Vec<ProviderConnections>>);
 
 impl Pool {
-    fn kept(&self) -> MutexGuard<'_, Vec<Kept>> {
+    fn kept(&self) -> MutexGuard<'_, Vec<ProviderConnections>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -42,7 +43,10 @@ impl Pool {
         match all.iter_mut().find(|kept| kept.provider.name == provider.name) {
             Some(kept) if Arc::ptr_eq(&kept.provider, provider) => kept.connections.push(entry),
             Some(_) => {}
-            None => all.push(Kept { provider: Arc::clone(provider), connections: vec![entry] }),
+            None => all.push(ProviderConnections {
+                provider: Arc::clone(provider),
+                connections: vec![entry],
+            }),
         }
     }
 
@@ -50,7 +54,7 @@ impl Pool {
         let mut all = self.kept();
         let kept = all.iter_mut().find(|kept| kept.provider.name == provider.name)?;
         if !Arc::ptr_eq(&kept.provider, provider) {
-            *kept = Kept { provider: Arc::clone(provider), connections: Vec::new() };
+            *kept = ProviderConnections { provider: Arc::clone(provider), connections: Vec::new() };
         }
         let kept = &mut kept.connections;
         for place in (0..kept.len()).rev() {
@@ -87,11 +91,11 @@ impl Pool {
     pub(crate) async fn send(
         self: &Arc<Self>,
         provider: &Arc<Provider>,
-        request: &mut Request<Outgoing>,
+        request: &mut Request<OutgoingBody>,
         was_sent: &mut bool,
     ) -> Result<Response<UpstreamBody>, SendError> {
         let mut resends =
-            if matches!(request.body(), Outgoing::Left(_)) { MOST_RESENDS } else { 0 };
+            if matches!(request.body(), OutgoingBody::Left(_)) { MOST_RESENDS } else { 0 };
         loop {
             let pooled = poll_fn(|cx| Poll::Ready(self.take(provider, cx))).await;
             let is_reused = pooled.is_some();
@@ -135,9 +139,10 @@ impl Pool {
     }
 }
 
-/// Read to its end, it gives its connection back. Dropped sooner, it cancels the provider's call.
+/// A provider's reply. Reading it to its end gives the connection back to the pool, and dropping it
+/// sooner cancels the provider's call.
 pub(crate) struct UpstreamBody {
-    /// `None` once it has ended.
+    /// This is `None` once the body has ended.
     body: Option<Receiving>,
     pool: Arc<Pool>,
     provider: Arc<Provider>,

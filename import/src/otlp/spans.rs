@@ -4,15 +4,18 @@ use std::iter::successors;
 
 use compact_str::CompactString;
 use foldhash::HashMap;
-use holdgate_ledger::{CallId, CallReport, Micros};
+use holdgate_ledger::{CallId, CallReport, MAX_ID_BYTES, Micros};
 use holdgate_pricing::Usd;
 use jiff::Timestamp;
 
 use super::wire::{Attribute, Export, STATUS_ERROR, Span};
 
-/// Stops a cycle of parents too.
+/// This limit also stops a cycle of parents.
 const MOST_ANCESTORS: usize = 32;
-/// Each count's current name, then older ones.
+/// A longer label is cut to this length, at which it is still refused. Otherwise one huge label
+/// would be copied whole for every span that inherits it.
+const LONGEST_LABEL: usize = 4 * MAX_ID_BYTES;
+/// Each list has a count's current name, followed by its older ones.
 const INPUT: &[&str] = &["gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"];
 const OUTPUT: &[&str] = &["gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"];
 const CACHE_READ: &[&str] = &[
@@ -49,22 +52,34 @@ fn find(attributes: &[Attribute], names: &[&str]) -> Option<CompactString> {
 }
 
 fn labels(attributes: &[Attribute]) -> Labels {
-    INHERITED.map(|name| find(attributes, &[name]))
+    INHERITED.map(|name| {
+        let label = find(attributes, &[name])?;
+        Some(label[..label.ceil_char_boundary(LONGEST_LABEL)].into())
+    })
 }
 
-/// Each model or tool span of the exports, or why it cannot be one.
-pub(super) fn calls(
+fn all_spans(exports: &[Export]) -> impl Iterator<Item = &Span> {
+    let resources = exports.iter().flat_map(|export| &export.resources);
+    resources.flat_map(|it| &it.scopes).flat_map(|scope| &scope.spans)
+}
+
+/// Estimates the memory of the index that [`for_each_call`] builds to find each span's ancestors.
+pub(super) fn index_bytes(exports: &[Export]) -> usize {
+    // An entry is four pointers, and a growing table has up to three times its entries' room.
+    all_spans(exports).count() * (size_of::<Labels>() + 3 * 4 * size_of::<usize>())
+}
+
+/// Gives `visit` each model or tool span as a call, or why it cannot be one, until `visit` fails.
+pub(super) fn for_each_call(
     exports: &[Export],
     agent: Option<&str>,
     now: Micros,
-) -> Vec<Result<CallReport, String>> {
-    let resources = || exports.iter().flat_map(|export| &export.resources);
-    let all = resources().flat_map(|it| &it.scopes).flat_map(|scope| &scope.spans);
-    let by_id: HashMap<_, _> = all
+    mut visit: impl FnMut(Result<CallReport, String>) -> Result<(), String>,
+) -> Result<(), String> {
+    let by_id: HashMap<_, _> = all_spans(exports)
         .map(|span| ((&span.trace_id, &span.span_id), (span, Box::new(labels(&span.attributes)))))
         .collect();
-    let mut calls = Vec::new();
-    for resource in resources() {
+    for resource in exports.iter().flat_map(|export| &export.resources) {
         let shared = labels(resource.resource.as_ref().map_or(&[], |it| &it.attributes));
         for span in resource.scopes.iter().flat_map(|scope| &scope.spans) {
             let line = successors(by_id.get(&(&span.trace_id, &span.span_id)), |(span, _)| {
@@ -73,15 +88,14 @@ pub(super) fn calls(
             let line: Vec<_> =
                 line.take(MOST_ANCESTORS).map(|it| &*it.1).chain([&shared]).collect();
             let inherited = || std::array::from_fn(|at| line.iter().find_map(|it| it[at].clone()));
-            let call = call(span, inherited, agent).transpose();
-            calls.extend(call.map(|call| {
+            if let Some(call) = call(span, inherited, agent).transpose() {
                 let checked = call.and_then(|call| call.check(now).map(|_| call));
                 let id = &span.span_id[..span.span_id.len().min(16)];
-                checked.map_err(|problem| format!("span {}: {problem}", hex::encode(id)))
-            }));
+                visit(checked.map_err(|problem| format!("span {}: {problem}", hex::encode(id))))?;
+            }
         }
     }
-    calls
+    Ok(())
 }
 
 fn call(

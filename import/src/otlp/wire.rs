@@ -4,7 +4,7 @@
 //! JSON reader refuses enums written by name, as many exporters write them.
 
 use serde::{Deserialize, Deserializer, de};
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 #[derive(prost::Message, Deserialize)]
 pub(super) struct Export {
@@ -118,9 +118,15 @@ fn id<'de, D: Deserializer<'de>>(json: D) -> Result<Vec<u8>, D::Error> {
     hex::decode(text).map_err(|_| de::Error::custom("OTLP JSON writes trace and span ids in hex"))
 }
 
+/// Takes any value as its text. Parsing it into a tree would let a list in place of a number take
+/// dozens of times its length in memory.
+fn unparsed<'de, D: Deserializer<'de>>(json: D) -> Result<&'de str, D::Error> {
+    <&RawValue>::deserialize(json).map(RawValue::get)
+}
+
 /// JSON holds a 64-bit integer as a number or as a string.
 fn integer<'de, D: Deserializer<'de>, T: std::str::FromStr>(json: D) -> Result<T, D::Error> {
-    let text = Value::deserialize(json)?.to_string();
+    let text = unparsed(json)?;
     text.trim_matches('"').parse().map_err(|_| de::Error::custom("expected a whole number"))
 }
 
@@ -130,10 +136,10 @@ fn optional_integer<'de, D: Deserializer<'de>>(json: D) -> Result<Option<i64>, D
 
 /// `"NaN"` and the like are valid in any attribute, and mean nothing in ours.
 fn double<'de, D: Deserializer<'de>>(json: D) -> Result<Option<f64>, D::Error> {
-    Ok(Value::deserialize(json)?.as_f64())
+    Ok(unparsed(json)?.parse().ok())
 }
 
 fn status_code<'de, D: Deserializer<'de>>(json: D) -> Result<i32, D::Error> {
-    let code = Value::deserialize(json)?;
-    Ok(if code == STATUS_ERROR || code == "STATUS_CODE_ERROR" { STATUS_ERROR } else { 0 })
+    let code = unparsed(json)?;
+    Ok(if matches!(code, "2" | "\"STATUS_CODE_ERROR\"") { STATUS_ERROR } else { 0 })
 }

@@ -2,16 +2,16 @@
 
 use bytes::BytesMut;
 use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderName};
+use http::{HeaderMap, HeaderName, Response};
 
-/// For a chunk's size line, and for all trailers together.
+/// The most bytes in a chunk's size line, and in all trailers together.
 const MOST_OVERHEAD: usize = 16 << 10;
 
 pub(super) type Flaw = &'static str;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Framing {
-    /// With this much left; 0 for any body that has ended.
+    /// This many bytes are left. Any body that has ended is `Length(0)`.
     Length(u64),
     UntilClose,
     Chunked {
@@ -46,7 +46,15 @@ impl Framing {
     pub(super) const ENDED: Self = Self::Length(0);
     const CHUNKED: Self = Self::Chunked { step: Step::FirstDigit, size: 0, overhead: 0 };
 
-    pub(super) fn of(headers: &mut HeaderMap) -> Result<Self, Flaw> {
+    /// The framing of a reply to any request but HEAD.
+    pub(super) fn of_reply(reply: &mut Response<()>) -> Result<Self, Flaw> {
+        match reply.status().as_u16() {
+            204 | 304 => Ok(Self::ENDED),
+            _ => Self::of(reply.headers_mut()),
+        }
+    }
+
+    fn of(headers: &mut HeaderMap) -> Result<Self, Flaw> {
         if let Some(coding) = items(headers, TRANSFER_ENCODING).last() {
             let is_chunked = coding.eq_ignore_ascii_case(b"chunked");
             headers.remove(CONTENT_LENGTH);

@@ -39,8 +39,21 @@ pub(super) fn write<B>(
     head.into()
 }
 
-/// Takes a reply's head off the front of `bytes`; `None` while it is not whole.
-pub(super) fn parse(bytes: &mut Bytes) -> Result<Option<Response<()>>, Flaw> {
+/// Takes the head of the final reply off the front of `bytes`, along with any informational ones
+/// before it. Returns `None` while it is not whole.
+pub(super) fn parse_final(bytes: &mut Bytes) -> Result<Option<Response<()>>, Flaw> {
+    while !bytes.is_empty() {
+        match parse(bytes)? {
+            Some(reply) if reply.status() == 101 => return Err("it switched protocols unasked"),
+            Some(reply) if reply.status().is_informational() => {}
+            reply => return Ok(reply),
+        }
+    }
+    Ok(None)
+}
+
+/// Takes a reply's head off the front of `bytes`, or returns `None` while it is not whole.
+fn parse(bytes: &mut Bytes) -> Result<Option<Response<()>>, Flaw> {
     const INVALID: Flaw = "its reply is not HTTP/1";
     let mut room = [const { MaybeUninit::uninit() }; MOST_HEADERS];
     let mut head = httparse::Response::new(&mut []);
@@ -51,7 +64,7 @@ pub(super) fn parse(bytes: &mut Bytes) -> Result<Option<Response<()>>, Flaw> {
     *reply.status_mut() = StatusCode::from_u16(head.code.unwrap_or(0)).or(Err(INVALID))?;
     *reply.version_mut() =
         if head.version == Some(1) { Version::HTTP_11 } else { Version::HTTP_10 };
-    // With room for the gateway's own.
+    // The gateway adds up to five headers of its own.
     reply.headers_mut().reserve(head.headers.len() + 5);
     for header in head.headers {
         let name = HeaderName::from_bytes(header.name.as_bytes()).or(Err(INVALID))?;

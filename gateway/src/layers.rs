@@ -1,0 +1,173 @@
+//! The request path, as a stack of tower layers.
+//!
+//! | layer | takes | passes on |
+//! |---|---|---|
+//! | `authenticate` | [`ClientRequest`] | [`Authenticated`] |
+//! | `route` | [`ModelRequest`] | a [`CallRequest`] with its [`Forwarding`] |
+//! | `admit` | [`CallRequest`] | the same, if no limit stops it |
+//! | `retry` | [`CallRequest`] | an [`Attempt`] for each try at each upstream |
+//! | `meter` | [`Attempt`] | [`Outbound`] |
+//! | `send` | [`Outbound`] | the request itself, to the provider |
+//!
+//! This module defines what passes between the layers and puts them in order, so no layer imports
+//! another. Each layer is a function from the service below it to a service. The services hold no
+//! state and their futures are not boxed, so a stack costs nothing to build for each request.
+
+mod admit;
+mod authenticate;
+mod meter;
+mod retry;
+mod route;
+mod send;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use bytes::Bytes;
+use holdgate_config::{Judge, Provider, Routing, Settings, Upstream};
+use holdgate_protocol::Api;
+use http::request::Parts;
+use http::{Request, Response};
+use hyper::body::Incoming;
+use tower::{Service, ServiceBuilder, ServiceExt, service_fn};
+
+use crate::call::PendingCall;
+use crate::context::RequestContext;
+use crate::itinerary::Itinerary;
+use crate::meter::Meter;
+use crate::outgoing::Payload;
+use crate::refusal::Refusal;
+use crate::relay::Reply;
+use crate::state::Worker;
+use crate::upstream::{OutgoingBody, Pool, SendError, UpstreamBody};
+
+/// A service of the request path, which answers an `R` with a `T` or fails with an `E`.
+pub(crate) trait Stage<R, T = Reply, E = Refusal>:
+    Service<R, Response = T, Error = E, Future: Send> + Copy + Send
+{
+}
+
+impl<S, R, T, E> Stage<R, T, E> for S where
+    S: Service<R, Response = T, Error = E, Future: Send> + Copy + Send
+{
+}
+
+/// Calls `next` once it is ready. The return type states `Send`, which the compiler cannot work out
+/// for a borrowing request that is held across an `await`.
+pub(crate) fn pass_on<R: Send, T, E>(
+    next: impl Stage<R, T, E>,
+    request: R,
+) -> impl Future<Output = Result<T, E>> + Send {
+    next.oneshot(request)
+}
+
+/// Lets only the requests with a valid key through to `service`.
+pub(crate) fn authenticated<'a>(
+    service: impl Stage<Authenticated<'a>>,
+) -> impl Stage<ClientRequest<'a>> {
+    ServiceBuilder::new().layer_fn(authenticate::layer).service(service)
+}
+
+/// The stack for a request that names a model in its body.
+pub(crate) fn model_calls<'a>() -> impl Stage<ModelRequest<'a>> {
+    ServiceBuilder::new().layer_fn(route::by_model).layer_fn(admit::layer).service(forwarding())
+}
+
+/// The stack for holdgate's own calls, which already know their upstream.
+pub(crate) fn own_calls<'a>() -> impl Stage<CallRequest<'a, Forwarding>> {
+    ServiceBuilder::new().layer_fn(admit::layer).service(forwarding())
+}
+
+/// Forwards a request unread and unmetered. It is admitted before it is routed, because no limit
+/// depends on its provider and finding that may read the ledger.
+pub(crate) async fn pass_through(
+    context: RequestContext<'_>,
+    stored_reply: Option<String>,
+    body: Incoming,
+) -> Result<Reply, Refusal> {
+    let stack = ServiceBuilder::new().layer_fn(admit::layer).layer_fn(route::by_path);
+    let (call, plan) = (context.new_call(None)?, Upload { stored_reply, body });
+    pass_on(stack.service(forwarding()), CallRequest { context, call, plan }).await
+}
+
+fn forwarding<'a>() -> impl Stage<CallRequest<'a, Forwarding>> {
+    ServiceBuilder::new()
+        .layer_fn(retry::layer)
+        .layer_fn(meter::layer)
+        .service(service_fn(send::send))
+}
+
+/// A request as it comes off the connection.
+pub(crate) struct ClientRequest<'a> {
+    pub(crate) worker: &'a Arc<Worker>,
+    pub(crate) routing: &'a Arc<Routing>,
+    pub(crate) head: &'a Parts,
+    pub(crate) is_body_read: &'a AtomicBool,
+    pub(crate) body: Incoming,
+}
+
+pub(crate) struct Authenticated<'a> {
+    pub(crate) context: RequestContext<'a>,
+    pub(crate) body: Incoming,
+}
+
+/// A request whose body, which is still unread, names a model.
+pub(crate) struct ModelRequest<'a> {
+    pub(crate) context: RequestContext<'a>,
+    /// The API, or `None` for a request that costs nothing.
+    pub(crate) api: Option<Api>,
+    pub(crate) body: Incoming,
+}
+
+/// A call that has its labels and its arm. `plan` says what is to be sent, and where.
+pub(crate) struct CallRequest<'a, P> {
+    pub(crate) context: RequestContext<'a>,
+    pub(crate) call: PendingCall,
+    pub(crate) plan: P,
+}
+
+/// The plan of a request that passes through, before its provider is known.
+struct Upload {
+    /// The id of the stored reply that the path names, if it names one.
+    stored_reply: Option<String>,
+    body: Incoming,
+}
+
+/// The plan of a request that has been routed.
+pub(crate) struct Forwarding {
+    pub(crate) itinerary: Itinerary,
+    pub(crate) payload: Payload,
+    /// Whether taps may see it. They never see holdgate's own calls, or they would feed on them.
+    pub(crate) is_tapped: bool,
+}
+
+/// One try at one upstream, which the ledger records as a call of its own.
+struct Attempt<'a> {
+    worker: &'a Arc<Worker>,
+    settings: Arc<Settings>,
+    call: PendingCall,
+    upstream: Arc<Upstream>,
+    request: Request<OutgoingBody>,
+    asks_for_a_stream: bool,
+    /// The client's own body and the route's judge, if taps may see this call.
+    for_taps: Option<(Bytes, Option<Arc<Judge>>)>,
+}
+
+/// The head of a provider's reply, or why there is none.
+type Sent = Result<Response<UpstreamBody>, SendError>;
+
+/// An attempt that has been made. Dropping its meter records the call, whatever becomes of it.
+struct Attempted {
+    sent: Sent,
+    meter: Box<Meter>,
+}
+
+/// A request that is ready for the wire.
+struct Outbound<'a> {
+    pool: &'a Arc<Pool>,
+    provider: &'a Arc<Provider>,
+    request: &'a mut Request<OutgoingBody>,
+    /// This is kept true while the provider may have processed the request, so that a call which
+    /// is dropped midway is not recorded as free.
+    was_sent: &'a mut bool,
+}

@@ -1,0 +1,59 @@
+//! The layer that starts a meter for each attempt, and offers the attempt to the taps.
+
+use std::sync::Arc;
+
+use holdgate_config::Judge;
+use holdgate_tap::CallStart;
+use http::Response;
+use http_body::Body;
+use tower::service_fn;
+
+use super::{Attempt, Attempted, Outbound, Stage, pass_on};
+use crate::meter::{Meter, Watchers};
+use crate::upstream::{SendError, UpstreamBody};
+
+pub(super) fn layer<'a, S>(next: S) -> impl Stage<Attempt<'a>, Attempted>
+where
+    S: for<'b> Stage<Outbound<'b>, Response<UpstreamBody>, SendError>,
+{
+    service_fn(move |attempt: Attempt<'a>| {
+        let watchers = match &attempt.for_taps {
+            Some((body, judge)) => offer_to_taps(&attempt, body, judge.as_ref()),
+            None => Watchers::new(),
+        };
+        let Attempt { worker, settings, call, upstream, mut request, asks_for_a_stream, .. } =
+            attempt;
+        let id = call.id;
+        let mut meter = Meter::new(Arc::clone(worker), settings, call, upstream, watchers);
+        meter.measured.streamed = asks_for_a_stream;
+        meter.measured.request_bytes = request.body().size_hint().lower();
+        async move {
+            let (provider, was_sent) = (&meter.upstream.provider, &mut meter.measured.was_sent);
+            let outbound =
+                Outbound { pool: &worker.pool, provider, request: &mut request, was_sent };
+            let sent = pass_on(next, outbound).await;
+            match &sent {
+                Ok(reply) => meter.measured.status = Some(reply.status().as_u16()),
+                Err(error) => {
+                    tracing::warn!(provider = meter.provider().name, call = %id, "{error}");
+                    meter.record(error.ending());
+                }
+            }
+            Ok(Attempted { sent, meter })
+        }
+    })
+}
+
+fn offer_to_taps(attempt: &Attempt<'_>, body: &[u8], judge: Option<&Arc<Judge>>) -> Watchers {
+    let call = &attempt.call;
+    let mut start = CallStart::new(call.id, &call.labels, &attempt.upstream.target.model, body);
+    start.started = call.started;
+    start.api = call.api;
+    start.route = call.route.as_deref();
+    start.assignment = call.assignment;
+    start.is_fallback = call.is_fallback;
+    start.streamed = attempt.asks_for_a_stream;
+    start.judge = judge;
+    start.request_bytes = attempt.request.body().size_hint().lower();
+    attempt.worker.gateway.taps.load().iter().filter_map(|tap| tap.begin(&start)).collect()
+}

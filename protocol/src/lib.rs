@@ -1,0 +1,31 @@
+//! Everything that is particular to an LLM API: its paths, how it reports usage and errors, and
+//! where the text of a conversation lies. This crate does no I/O.
+//!
+//! Other crates hold an [`Api`] and ask it questions; they never match on it to decide what to do.
+//! To add an API, add a variant to [`Api`] and a file under `api/` that describes it.
+//!
+//! ```
+//! use holdgate_protocol::{Api, ReplyReader};
+//!
+//! let mut reader = ReplyReader::new(Some(Api::Chat));
+//! reader.document(br#"{"usage": {"prompt_tokens": 12, "completion_tokens": 3}}"#);
+//! assert_eq!(reader.counted().map(|counted| counted.usage.output), Some(3));
+//! ```
+
+mod api;
+pub mod error;
+mod json;
+pub mod models;
+pub mod path;
+mod reader;
+mod reply;
+mod request;
+pub mod transcript;
+mod usage;
+
+pub use api::{Api, Prompt};
+pub use json::array_items;
+pub use reader::ReplyReader;
+pub use reply::{EventKind, Progress};
+pub use request::{Edits, InvalidRequest, RequestBody, Slices};
+pub use usage::Counted;
