@@ -1,3 +1,5 @@
+//! Tests of an experiment's record, and of its verification.
+
 use holdgate_pricing::Usd;
 use serde_json::{Value, json};
 

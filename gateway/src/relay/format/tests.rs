@@ -30,7 +30,8 @@ fn is_stream(case: &Value) -> bool {
 pub(super) fn provider() -> &'static Provider {
     static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         let text = "providers.p = { base_url = 'http://p', api_key_env = 'KEY' }";
-        ConfigFile::parse("f".as_ref(), text).unwrap().settings(&|_| Some(KEY.into())).unwrap()
+        let env = |name: &str| (name == "KEY").then(|| KEY.into());
+        ConfigFile::parse("f".as_ref(), text).unwrap().settings(&env).unwrap()
     });
     &SETTINGS.providers["p"]
 }

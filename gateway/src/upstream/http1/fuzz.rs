@@ -106,6 +106,19 @@ fn read_by_hyper(wire: &[u8]) -> Result<(u16, Vec<u8>), String> {
     runtime.block_on(reading).map_err(|error: hyper::Error| format!("{error:?}"))
 }
 
+/// Whether this is one of the replies that holdgate reads on purpose although hyper does not.
+fn is_read_more_leniently(wire: &[u8], by_hyper: &Result<(u16, Vec<u8>), String>) -> bool {
+    let is_refused_for = |flaw| by_hyper.as_ref().is_err_and(|error| error.contains(flaw));
+    let reply = head::parse_final(&mut Bytes::copy_from_slice(wire)).ok().flatten();
+    let mut codings = reply.iter().flat_map(|it| it.headers().get_all("transfer-encoding"));
+    // Simple servers send chunks while they call themselves HTTP/1.0.
+    is_refused_for("TransferEncodingUnexpected")
+        // Trailers are skipped, so their syntax does not matter.
+        || is_refused_for("trailer")
+        // hyper misses a final `chunked` if the coding before it is not ASCII.
+        || codings.any(|coding| !coding.as_bytes().is_ascii())
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
@@ -115,6 +128,8 @@ proptest! {
     fn a_reply_has_the_same_content_as_with_hyper(wire in reply(), size in 1..40_usize) {
         let (ours, theirs) = (read_by_holdgate(&wire, size), read_by_hyper(&wire));
         prop_assert_eq!(&ours, &read_by_holdgate(&wire, usize::MAX));
-        prop_assert_eq!(ours.as_ref(), theirs.as_ref().ok(), "{} {:?}", wire.escape_ascii(), theirs);
+        if !is_read_more_leniently(&wire, &theirs) {
+            prop_assert_eq!(ours.as_ref(), theirs.as_ref().ok(), "{} {:?}", wire.escape_ascii(), theirs);
+        }
     }
 }
