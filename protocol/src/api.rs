@@ -122,19 +122,3 @@ impl Api {
         Some(request.body(()).ok()?.into_parts().0)
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::path::{Routed, routed};
-
-    #[test]
-    fn each_api_is_listed_in_its_place_and_found_by_its_own_path() {
-        for (place, &api) in Api::ALL.iter().enumerate() {
-            assert_eq!(api as usize, place);
-            let head = api.request_head().unwrap();
-            let segments: Vec<_> = head.uri.path().split('/').skip(2).collect();
-            assert_eq!(routed(&segments), Some(Routed::Metered(api)));
-        }
-    }
-}

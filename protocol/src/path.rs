@@ -50,3 +50,18 @@ pub fn stored_reply<'a>(segments: &[&'a str]) -> Option<&'a str> {
 pub fn is_under_a_deployment(path: &str) -> bool {
     UNDER_A_DEPLOYMENT.iter().any(|it| path.starts_with(it))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_api_is_listed_in_its_place_and_found_by_its_own_path() {
+        for (place, &api) in Api::ALL.iter().enumerate() {
+            assert_eq!(api as usize, place);
+            let head = api.request_head().unwrap();
+            let segments: Vec<_> = head.uri.path().split('/').skip(2).collect();
+            assert_eq!(routed(&segments), Some(Routed::Metered(api)));
+        }
+    }
+}

@@ -25,6 +25,7 @@ pub(super) enum Framing {
 pub(super) enum Step {
     FirstDigit,
     Size,
+    SpaceAfterSize,
     Extension,
     SizeEnd,
     Data,
@@ -111,8 +112,9 @@ impl Step {
             return Some(Size);
         }
         Some(match (self, byte) {
-            (Size | Extension, b'\r') => SizeEnd,
-            (Size, b';' | b' ' | b'\t') => Extension,
+            (Size | SpaceAfterSize | Extension, b'\r') => SizeEnd,
+            (Size | SpaceAfterSize, b' ' | b'\t') => SpaceAfterSize,
+            (Size | SpaceAfterSize, b';') => Extension,
             (SizeEnd, b'\n') if *size > 0 => Data,
             (SizeEnd | TrailerEnd, b'\n') => LineStart,
             (DataCr, b'\r') => DataLf,
@@ -159,6 +161,8 @@ mod tests {
             "1;\na",
             "1\r\nab",
             "0x1\r\n",
+            "1 1\r\n",
+            "1\tx\r\n",
             "10000000000000000\r\n",
             "0\r\n\rx",
             &endless,
