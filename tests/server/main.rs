@@ -18,6 +18,7 @@ mod contracts;
 mod crash;
 mod dashboard;
 mod data_folder;
+mod embedded;
 mod explanations;
 mod fallbacks;
 mod finance;

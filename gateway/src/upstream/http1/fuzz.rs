@@ -109,12 +109,13 @@ fn read_by_hyper(wire: &[u8]) -> Result<(u16, Vec<u8>), String> {
 /// Whether this is one of the replies that holdgate reads on purpose although hyper does not.
 fn is_read_more_leniently(wire: &[u8], by_hyper: &Result<(u16, Vec<u8>), String>) -> bool {
     let is_refused_for = |flaw| by_hyper.as_ref().is_err_and(|error| error.contains(flaw));
+    let is_refused_in_trailers = |flaw| is_refused_for("Error(Body") && is_refused_for(flaw);
     let reply = head::parse_final(&mut Bytes::copy_from_slice(wire)).ok().flatten();
     let mut codings = reply.iter().flat_map(|it| it.headers().get_all("transfer-encoding"));
     // Simple servers send chunks while they call themselves HTTP/1.0.
     is_refused_for("TransferEncodingUnexpected")
         // Trailers are skipped, so their syntax does not matter.
-        || is_refused_for("trailer")
+        || ["HeaderName", "HeaderValue"].into_iter().any(is_refused_in_trailers)
         // hyper misses a final `chunked` if the coding before it is not ASCII.
         || codings.any(|coding| !coding.as_bytes().is_ascii())
 }
