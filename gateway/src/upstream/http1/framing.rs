@@ -61,11 +61,13 @@ impl Framing {
             headers.remove(CONTENT_LENGTH);
             return Ok(if is_chunked { Self::CHUNKED } else { Self::UntilClose });
         }
-        let mut lengths = items(headers, CONTENT_LENGTH);
+        let mut lengths = items(headers, CONTENT_LENGTH).map(|digits| {
+            let digits = Some(digits).filter(|it| it.iter().all(u8::is_ascii_digit))?;
+            str::from_utf8(digits).ok()?.parse().ok()
+        });
         let Some(first) = lengths.next() else { return Ok(Self::UntilClose) };
-        let is_sound = first.iter().all(u8::is_ascii_digit) && lengths.all(|other| other == first);
-        let length = str::from_utf8(first).ok().and_then(|it| it.parse().ok());
-        length.filter(|_| is_sound).map(Self::Length).ok_or("its `Content-Length` is not valid")
+        let length = first.filter(|_| lengths.all(|other| other == first));
+        length.map(Self::Length).ok_or("its `Content-Length` is not valid")
     }
 
     /// Moves the content of `input` to `content`. Returns how many bytes lie past the body's end.
@@ -172,6 +174,7 @@ mod tests {
         for (headers, framing) in [
             (&[("content-length", "5, 5"), ("content-length", "5")][..], Some(Framing::Length(5))),
             (&[("content-length", "5"), ("content-length", "6")], None),
+            (&[("content-length", "05"), ("content-length", "5")], Some(Framing::Length(5))),
             (&[("content-length", "+5")], None),
             (
                 &[("content-length", "5"), ("transfer-encoding", "gzip, Chunked")],
