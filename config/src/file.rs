@@ -53,7 +53,8 @@ impl ConfigFile {
         Self::parse(path, &text)
     }
 
-    /// Parses `text` as if it were the file at `path`, which errors name and relative paths start from.
+    /// Parses `text` as if it were the file at `path`, which errors name and relative paths start
+    /// from.
     pub fn parse(path: &Path, text: &str) -> Result<Self, ConfigError> {
         let source = Source { path: path.into(), text: text.into() };
         let tables = toml::from_str(text).map_err(|error| source.syntax_error(&error))?;

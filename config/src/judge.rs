@@ -35,12 +35,12 @@ pub(crate) struct RawJudge {
 pub struct Judge {
     pub name: String,
     pub upstream: Arc<Upstream>,
-    /// The API in which its provider is asked.
+    /// The API in which the judge's provider is asked.
     pub api: Api,
     pub rubric: String,
     pub(crate) routes: Vec<String>,
     pub(crate) experiments: Vec<String>,
-    /// The part of its jobs that it grades.
+    /// The fraction of the covered jobs that the judge grades.
     pub share: f64,
     pub(crate) sampler: Assigner,
     pub spend_limit: SpendLimit,

@@ -118,7 +118,8 @@ impl RawProvider {
             return Err(source.error(&at("retries"), "`retries` must be from 0 to 5"));
         };
         let auth = self.auth.unwrap_or(preset.auth);
-        // A provider that has no preset and takes Anthropic's header is usually a proxy for Anthropic.
+        // A provider that has no preset and takes Anthropic's header is usually a proxy for
+        // Anthropic.
         let usual_api = if auth == Auth::XApiKey { Api::Messages } else { Api::Chat };
         let api = self.api.or(preset.api).unwrap_or(usual_api);
         if !api.takes_prompts() {

@@ -92,7 +92,7 @@ impl Split {
 
 #[derive(Clone, Debug)]
 pub struct SplitArm {
-    /// Its place among the plan's arms; 0 is control.
+    /// The arm's place among the plan's arms; 0 is control.
     pub index: u8,
     pub name: HeaderValue,
     pub upstream: Arc<Upstream>,

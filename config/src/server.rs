@@ -36,7 +36,7 @@ pub enum Durability {
 pub enum WhenLedgerFull {
     #[default]
     Refuse,
-    /// They go unrecorded, which makes spend and running tests incomplete.
+    /// The calls go unrecorded, which makes spend and running tests incomplete.
     Serve,
 }
 

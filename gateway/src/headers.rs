@@ -16,7 +16,8 @@ pub(crate) const COST: HeaderName = HeaderName::from_static("x-holdgate-cost");
 pub(crate) const CREDENTIALS: [HeaderName; 3] =
     [AUTHORIZATION, HeaderName::from_static("x-api-key"), HeaderName::from_static("api-key")];
 
-/// Returns a test for the headers that concern only one hop (RFC 9110, section 7.6.1) or only holdgate.
+/// Returns a test for the headers that concern only one hop (RFC 9110, section 7.6.1) or only
+/// holdgate.
 fn stops_here(all: &HeaderMap) -> impl Fn(&str) -> bool {
     let values = all.get_all(CONNECTION).into_iter();
     let listed: SmallVec<[&[u8]; 2]> =

@@ -1,4 +1,5 @@
-//! What the gateway offers to its neighbours: taps and calls for a judge, and metrics for the admin.
+//! What the gateway offers to its neighbours: taps and calls for a judge, and metrics for the
+//! admin.
 
 use std::pin::Pin;
 use std::sync::Arc;

@@ -69,7 +69,8 @@ pub(crate) async fn take(
     }
 }
 
-/// The agent that the client's key is tied to. It wins over a stated one, as a client could claim any.
+/// The agent that the client's key is tied to. It wins over a stated one, as a client could claim
+/// any.
 fn agent_of_key(context: &RequestContext<'_>) -> Option<CompactString> {
     context.key?.agent.as_deref().map(Into::into)
 }

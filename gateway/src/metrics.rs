@@ -165,7 +165,8 @@ impl Metrics {
         metrics
     }
 
-    /// Returns a counter of events. It runs on the ledger's thread, so the request path pays nothing for it.
+    /// Returns a counter of events. It runs on the ledger's thread, so the request path pays
+    /// nothing for it.
     pub(crate) fn observer(
         &self,
         routing: Arc<ArcSwap<Routing>>,

@@ -30,7 +30,7 @@ type Stream = tokio_util::either::Either<TcpStream, Box<TlsStream<TcpStream>>>;
 enum SendFailure {
     /// No byte of the request left, so it may go on another connection.
     Unsent(BoxError),
-    /// The provider says that it did not process it.
+    /// The provider says that it did not process the request.
     Declined(BoxError),
     UploadCut,
     Broken(BoxError),

@@ -32,7 +32,8 @@ pub struct Encoding {
     pub is_gzip: bool,
 }
 
-/// Reads an export as [`read_export_within`] does, with no limit on its memory but that of its size.
+/// Reads an export as [`read_export_within`] does, with no limit on its memory but that of its
+/// size.
 pub fn read_export(
     body: &[u8],
     encoding: Encoding,
@@ -45,7 +46,8 @@ pub fn read_export(
 /// Returns the calls in one OTLP/HTTP request, and the body to answer it with. That body names any
 /// span which was refused, as an exporter never sends one again.
 ///
-/// `reserve` is asked for more bytes before they are used. If it says no, reading stops with an error.
+/// `reserve` is asked for more bytes before they are used. If it says no, reading stops with an
+/// error.
 pub fn read_export_within(
     body: &[u8],
     Encoding { is_json, is_gzip }: Encoding,
@@ -130,7 +132,8 @@ fn count_messages(mut message: &[u8], path: &[u32]) -> usize {
 /// of its text that the ledger encodes.
 fn bytes_held_by(call: &CallReport) -> usize {
     let labels = [&call.task, &call.agent, &call.user, &call.stratum];
-    // Every span can inherit these from one resource, so the length of the body does not bound them.
+    // Every span can inherit these from one resource, so the length of the body does not bound
+    // them.
     let inherited: usize = labels.into_iter().flatten().map(|label| label.len()).sum();
     2 * (size_of::<CallReport>() + inherited)
 }

@@ -123,7 +123,8 @@ impl<H: Host> Grader<H> {
     }
 }
 
-/// A judge that is shown no answer, or no question, would still give a label.
+/// Writes what the judge is shown. An exchange with no answer or no question is an error here,
+/// because a judge would still give it a label.
 fn data_to_grade(exchange: &CapturedCall) -> Result<String, GradingResult> {
     if transcript::is_unfinished(&exchange.reply) {
         return Err(GradingResult::Unfinished);

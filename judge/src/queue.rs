@@ -21,7 +21,8 @@ pub(crate) struct Queue(Arc<Shared>);
 struct Shared {
     /// A job that calls the routes of two judges is graded by each.
     jobs: DashMap<JobOfJudge, Job>,
-    /// Each judge's use of its queue. The key is the judge's name, so that a reload keeps the count.
+    /// Each judge's use of its queue. The key is the judge's name, so that a reload keeps the
+    /// count.
     usage: DashMap<String, Arc<QueueUsage>>,
 }
 

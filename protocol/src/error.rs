@@ -1,4 +1,5 @@
-//! Errors on the wire: how to write one that a client's SDK understands, and what a provider's says.
+//! Errors on the wire: how to write one that a client's SDK understands, and what a provider's
+//! says.
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Response, StatusCode};

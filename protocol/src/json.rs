@@ -10,7 +10,8 @@ use std::collections::BTreeMap;
 use memchr::memmem::Finder;
 use smallvec::SmallVec;
 
-/// The text of each item of a valid JSON array, found one at a time so that a caller can stop early.
+/// The text of each item of a valid JSON array, found one at a time so that a caller can stop
+/// early.
 pub fn array_items(json: &str) -> impl Iterator<Item = &str> {
     skim::items(json.as_bytes()).filter_map(|place| json.get(place))
 }
@@ -91,7 +92,8 @@ impl<'a> Json<'a> {
         self.is_object().then(|| Object::parse(self.0)).flatten().unwrap_or_default()
     }
 
-    /// One field of this object. Each call reads the whole value, so use [`Self::object`] for several.
+    /// One field of this object. Each call reads the whole value, so use [`Self::object`] for
+    /// several.
     pub(crate) fn get(self, name: &str) -> Self {
         if self.is_object() { self.object().get(name) } else { Self::NULL }
     }

@@ -9,7 +9,8 @@ use crate::json::{Json, Object};
 
 /// The longest id or model name that is kept, which is also the longest that the ledger stores.
 const LONGEST_NAME: usize = 256;
-/// This is far above any real `usage` object. It stops a stream of ever new fields from growing one.
+/// This is far above any real `usage` object. It stops a stream of ever new fields from growing
+/// one.
 const MOST_USAGE_BYTES: usize = 64 << 10;
 
 /// How far a reply has come, by its own account.

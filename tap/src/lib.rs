@@ -1,4 +1,5 @@
-//! The interface between the gateway and the work that runs beside its request path, such as judges.
+//! The interface between the gateway and the work that runs beside its request path, such as
+//! judges.
 //!
 //! That work watches clients' calls through a [`Tap`] and makes its own through a [`Caller`]. It
 //! gets both from a [`Host`]. The gateway is the host, and the executable hands it over, so neither

@@ -1,4 +1,5 @@
-//! A program that runs the gateway as a library, by the names of the first release, with its own taps.
+//! A program that runs the gateway as a library, by the names of the first release, with its own
+//! taps.
 #![expect(
     deprecated,
     reason = "a program that was written for the first release must keep working"

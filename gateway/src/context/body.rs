@@ -20,7 +20,8 @@ use crate::refusal::Refusal;
 /// A declared length is only a claim, so no more than this is allocated for it in advance.
 const MOST_PREALLOCATED: usize = 1 << 20;
 
-/// hyper gives a frame that has arrived only on the poll after it is asked, so a timer is set no sooner.
+/// hyper gives a frame that has arrived only on the poll after it is asked, so a timer is set no
+/// sooner.
 async fn next_frame(
     body: &mut Incoming,
     patience: Duration,

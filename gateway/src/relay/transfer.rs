@@ -40,7 +40,8 @@ pub(super) struct Transfer {
     pub(super) meter: Box<Meter>,
     source: Source,
     format: Format,
-    /// Whether HTTP marks the end. Otherwise only a closed connection does, and a break looks the same.
+    /// Whether HTTP marks the end. Otherwise only a closed connection does, and a break looks the
+    /// same.
     is_framed: bool,
     buffer: BytesMut,
     reservation: Option<Reservation>,
@@ -156,7 +157,8 @@ impl Transfer {
         let still_counted = self.buffer.len().saturating_sub(UNCOUNTED_BYTES);
         let freed = self.reservation.as_mut().and_then(|it| it.split_off(still_counted));
         if freed.is_some() || self.buffer.is_empty() {
-            // The buffer shares its allocation with `bytes`, and would keep it while a stream is quiet.
+            // The buffer shares its allocation with `bytes`, and would keep it while a stream is
+            // quiet.
             self.buffer = BytesMut::from(&self.buffer[..]);
         }
         self.ready = match freed {

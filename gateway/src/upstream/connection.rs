@@ -106,7 +106,7 @@ impl Connection {
         Ok(Self::Http1(Box::new(Http1::new(stream))))
     }
 
-    /// Whether it is still open, and could take a request now.
+    /// Whether the connection is still open, and could take a request now.
     pub(super) fn is_ready(&mut self, cx: &mut Context<'_>) -> bool {
         match self {
             Self::Http1(connection) => connection.is_ready(cx),
@@ -114,7 +114,8 @@ impl Connection {
         }
     }
 
-    /// Only the path and query of `request` are used. An upload stays whole only if none of it left.
+    /// Only the path and query of `request` are used. An upload stays whole only if none of it
+    /// left.
     pub(super) async fn send(
         self,
         origin: &Uri,

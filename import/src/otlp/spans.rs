@@ -167,7 +167,7 @@ fn call(
     }))
 }
 
-/// The conventions' name for a provider, as ours.
+/// Turns the conventions' name for a provider into holdgate's.
 fn provider(name: CompactString) -> CompactString {
     let name = name.to_lowercase();
     match name.split(['.', '/']).next().unwrap_or_default() {

@@ -109,7 +109,8 @@ proptest! {
     #[test]
     fn syntax_nesting_and_values_read_as_with_serde_json(json in json(), max_nesting in 1..6_usize) {
         let is_accepted = Object::parse(&json).is_some();
-        // The skimmer leaves UTF-8 to its callers, so to it a bad sequence is like any other letter.
+        // The skimmer leaves UTF-8 to its callers, so to it a bad sequence is like any other
+        // letter.
         let text = String::from_utf8_lossy(&json);
         let is_valid = serde_json::from_str::<IgnoredAny>(&text).is_ok();
         prop_assert_eq!(is_accepted, is_valid && text.trim_start().starts_with('{'), "{}", text);

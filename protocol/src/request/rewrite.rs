@@ -63,7 +63,8 @@ impl RequestBody {
         rest
     }
 
-    /// Keeps the client's other stream options. If they are not an object, the provider may refuse them.
+    /// Keeps the client's other stream options. If they are not an object, the provider may refuse
+    /// them.
     fn usage_splice(&self) -> Option<(Range<usize>, Bytes)> {
         let Some(field) = self.field("stream_options") else {
             let end = self.fields.last()?.value.end;

@@ -1,4 +1,5 @@
-//! Where an HTTP/1 reply's body ends, and what of its bytes are content (RFC 9112, sections 6 and 7).
+//! Where an HTTP/1 reply's body ends, and what of its bytes are content (RFC 9112, sections 6 and
+//! 7).
 
 use bytes::BytesMut;
 use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};

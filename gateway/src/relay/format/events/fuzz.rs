@@ -49,9 +49,9 @@ fn stream() -> impl Strategy<Value = Vec<u8>> {
     prop::collection::vec(word, 0..40).prop_map(|words| words.concat())
 }
 
-/// The data of each event, by the WHATWG HTML standard's rules for lines and fields. It departs from
-/// them as the relay does: a last event that lacks its blank line still counts, and a `data` line
-/// without a colon, which could only add a line break, is ignored.
+/// The data of each event, by the WHATWG HTML standard's rules for lines and fields. It departs
+/// from them as the relay does: a last event that lacks its blank line still counts, and a `data`
+/// line without a colon, which could only add a line break, is ignored.
 fn standard_data(stream: &[u8]) -> Vec<Vec<u8>> {
     let mut plain = Vec::new();
     for (at, &byte) in stream.iter().enumerate() {
