@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
-use self::reports::{BYTES_PER_EVENT, json_text, read_all, read_object};
+use self::reports::{bytes_until_stored, json_text, read_all, read_object};
 use crate::admission::admit;
 use crate::context::RequestContext;
 use crate::itinerary::Itinerary;
@@ -122,15 +122,20 @@ async fn take_traces(
     let (agent, fixed) = (context.new_call(None)?.labels.agent, agent_of_key(context));
     let (gateway, settings) = (&context.worker.gateway, Arc::clone(&context.routing.settings));
     let read_traces = Arc::clone(&gateway.read_traces);
+    let permit = Arc::clone(&gateway.export_permits).acquire_owned().await;
     // A large export must not hold up this thread's calls. The reservation goes with the work,
     // which carries on even if the client hangs up.
     let reading = tokio::task::spawn_blocking(move || {
+        let _permit = permit;
         let traces = Traces { body: &body, is_json, is_gzip, agent: agent.as_deref() };
         let mut no_room = None;
         let reserve = &mut |bytes| reservation.grow(bytes).map_err(|it| no_room = Some(it)).is_ok();
         let read = read_traces(traces, reserve);
         let (mut calls, answer) = read.map_err(|it| no_room.unwrap_or(Refusal::Invalid(it)))?;
-        reservation.grow(calls.len() * BYTES_PER_EVENT)?;
+        // The reader has freed what it unpacked and parsed, so only its calls wait for the disk.
+        let still_held = body.len() + calls.iter().map(bytes_until_stored).sum::<usize>();
+        drop(reservation.split_off(still_held));
+        reservation.grow_to(still_held)?;
         calls.iter_mut().for_each(|call| call.agent = fixed.clone().or(call.agent.take()));
         let events = Reports { calls, outcomes: Vec::new() }.into_events(&settings.prices, now());
         Ok::<_, Refusal>((events.map_err(Refusal::Invalid)?, answer, reservation))

@@ -7,6 +7,7 @@ use holdgate_config::{Durability, Routing, Server, WhenLedgerFull};
 use holdgate_ledger::{Event, Ledger, LedgerError, Micros, Recorder};
 use holdgate_listener::Listener;
 use holdgate_tap::Tap;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::affinity::ResponseAffinity;
@@ -17,6 +18,10 @@ use crate::refusal::Refusal;
 use crate::traces::{ReadTraces, Reserve, Traces, TracesRead};
 use crate::upstream::Pool;
 
+/// Exports are read this many at a time. If all were read at once, each would take part of the
+/// memory budget and none would have room to finish.
+const EXPORTS_AT_ONCE: usize = 2;
+
 /// The proxy. It serves nothing until [`Gateway::start`] gives it a socket.
 pub struct Gateway {
     pub(crate) routing: Arc<ArcSwap<Routing>>,
@@ -26,6 +31,7 @@ pub struct Gateway {
     pub(crate) memory: Arc<MemoryBudget>,
     pub(crate) affinity: ResponseAffinity,
     pub(crate) read_traces: Arc<ReadTraces>,
+    pub(crate) export_permits: Arc<Semaphore>,
     pub(crate) taps: ArcSwap<Vec<Arc<dyn Tap>>>,
     pub(crate) metrics: Metrics,
     pub(crate) stopped: CancellationToken,
@@ -55,6 +61,7 @@ impl Gateway {
             rate_limiters: RateLimiters::default(),
             memory: Arc::default(),
             read_traces: Arc::new(read_traces),
+            export_permits: Arc::new(Semaphore::new(EXPORTS_AT_ONCE)),
             taps: ArcSwap::default(),
             metrics,
             stopped: CancellationToken::new(),

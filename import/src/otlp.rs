@@ -128,21 +128,25 @@ fn count_messages(mut message: &[u8], path: &[u32]) -> usize {
     count
 }
 
-/// Estimates a call's memory. It is doubled for the spare room in a growing list, and for the copy
-/// of its text that the ledger encodes.
+/// Estimates the memory of a call in the list that is returned.
 fn bytes_held_by(call: &CallReport) -> usize {
     let labels = [&call.task, &call.agent, &call.user, &call.stratum];
     // Every span can inherit these from one resource, so the length of the body does not bound
     // them.
     let inherited: usize = labels.into_iter().flatten().map(|label| label.len()).sum();
-    2 * (size_of::<CallReport>() + inherited)
+    // A growing list has spare room.
+    2 * size_of::<CallReport>() + inherited
 }
 
 fn gunzip(
     body: &[u8],
     mut reserve: impl FnMut(usize) -> Result<(), String>,
 ) -> Result<Vec<u8>, String> {
-    let (mut decoder, mut plain) = (MultiGzDecoder::new(body), Vec::new());
+    // gzip ends with its unpacked length. Allocating that at once avoids the copies that growing
+    // leaves behind, and a false length is harmless because untouched pages take no memory.
+    let stated = body.last_chunk().map_or(0, |length| u32::from_le_bytes(*length) as usize);
+    let mut plain = Vec::with_capacity(stated.min(MOST_BYTES) + UNPACKING_STEP);
+    let mut decoder = MultiGzDecoder::new(body);
     loop {
         reserve(UNPACKING_STEP)?;
         let step = decoder.by_ref().take(UNPACKING_STEP as u64).read_to_end(&mut plain);

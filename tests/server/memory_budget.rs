@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use futures_util::future::join_all;
 use holdgate_loadtest::{Answer, Received, Reply};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -76,6 +77,18 @@ async fn what_an_export_unpacks_and_parses_to_is_shed_until_there_is_room() {
     let bomb = send_gzipped(&stage, &padded(one_call, 5 * MIB)).await;
     assert_refused(&bomb, 413, "request_too_large");
     wait_until(&stage, 4 * MIB, true).await;
+}
+
+#[tokio::test]
+async fn exports_that_would_not_fit_together_are_read_in_turn() {
+    let stage =
+        Stage::start("server.max_body_mib = 4\nserver.request_buffer_mib = 24", healthy).await;
+    // Each takes a little over 4 MiB while it is read, so they fit in pairs but not all at once.
+    let exports: Vec<_> =
+        (1..=12).map(|trace| padded(export(&[span(trace, 1, chat(json!({})))]), 2 * MIB)).collect();
+    let answers = join_all(exports.iter().map(|export| send_gzipped(&stage, export))).await;
+    assert!(answers.iter().all(|answer| answer.status == 200));
+    assert_has(&stage.spend().await, json!({"calls": 12}));
 }
 
 #[tokio::test]

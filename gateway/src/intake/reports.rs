@@ -1,6 +1,6 @@
 //! Reads a body that holds one report or a list of them, and says which one is at fault.
 
-use holdgate_ledger::Event;
+use holdgate_ledger::{CallReport, Event};
 use holdgate_protocol::array_items;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -10,7 +10,16 @@ use crate::refusal::Refusal;
 
 const MOST_REPORTS: usize = 10_000;
 /// On its way to the disk an event is in two lists, and is then encoded.
-pub(super) const BYTES_PER_EVENT: usize = 3 * size_of::<Event>();
+const BYTES_PER_EVENT: usize = 3 * size_of::<Event>();
+
+/// Estimates the memory that a reported call takes until it is on disk.
+pub(super) fn bytes_until_stored(call: &CallReport) -> usize {
+    let labels = [&call.task, &call.agent, &call.user, &call.stratum];
+    let names = [&call.name, &call.provider, &call.model, &call.reply_model, &call.response_id];
+    let text: usize = labels.into_iter().chain(names).flatten().map(|it| it.len()).sum();
+    // The text is held once in the event and once in its encoding.
+    BYTES_PER_EVENT + 2 * text
+}
 
 /// Checks that the body is JSON, and returns it without the space around it.
 pub(super) fn json_text(body: &[u8]) -> Result<&str, Refusal> {
