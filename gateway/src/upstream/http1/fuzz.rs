@@ -106,14 +106,16 @@ fn read_by_hyper(wire: &[u8]) -> Result<(u16, Vec<u8>), String> {
     runtime.block_on(reading).map_err(|error: hyper::Error| format!("{error:?}"))
 }
 
-/// Whether this is one of the replies that holdgate reads on purpose although hyper does not.
-fn is_read_more_leniently(wire: &[u8], by_hyper: &Result<(u16, Vec<u8>), String>) -> bool {
+/// Whether this is one of the replies that holdgate is meant to read differently from hyper.
+fn differs_on_purpose(wire: &[u8], by_hyper: &Result<(u16, Vec<u8>), String>) -> bool {
     let is_refused_for = |flaw| by_hyper.as_ref().is_err_and(|error| error.contains(flaw));
     let is_refused_in_trailers = |flaw| is_refused_for("Error(Body") && is_refused_for(flaw);
     let reply = head::parse_final(&mut Bytes::copy_from_slice(wire)).ok().flatten();
     let mut codings = reply.iter().flat_map(|it| it.headers().get_all("transfer-encoding"));
     // Simple servers send chunks while they call themselves HTTP/1.0.
     is_refused_for("TransferEncodingUnexpected")
+        // holdgate never asks to switch protocols, so it refuses a 101.
+        || matches!(by_hyper, Ok((101, _)))
         // Trailers are skipped, so their syntax does not matter.
         || ["HeaderName", "HeaderValue"].into_iter().any(is_refused_in_trailers)
         // hyper misses a final `chunked` if the coding before it is not ASCII.
@@ -129,7 +131,7 @@ proptest! {
     fn a_reply_has_the_same_content_as_with_hyper(wire in reply(), size in 1..40_usize) {
         let (ours, theirs) = (read_by_holdgate(&wire, size), read_by_hyper(&wire));
         prop_assert_eq!(&ours, &read_by_holdgate(&wire, usize::MAX));
-        if !is_read_more_leniently(&wire, &theirs) {
+        if !differs_on_purpose(&wire, &theirs) {
             prop_assert_eq!(ours.as_ref(), theirs.as_ref().ok(), "{} {:?}", wire.escape_ascii(), theirs);
         }
     }
