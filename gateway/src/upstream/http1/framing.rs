@@ -1,17 +1,18 @@
-//! Where an HTTP/1 reply's body ends, and what of its bytes are content (RFC 9112, sections 6 and 7).
+//! Where an HTTP/1 reply's body ends, and what of its bytes are content (RFC 9112, sections 6 and
+//! 7).
 
 use bytes::BytesMut;
 use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderName};
+use http::{HeaderMap, HeaderName, Response};
 
-/// For a chunk's size line, and for all trailers together.
+/// The most bytes in a chunk's size line, and in all trailers together.
 const MOST_OVERHEAD: usize = 16 << 10;
 
 pub(super) type Flaw = &'static str;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Framing {
-    /// With this much left; 0 for any body that has ended.
+    /// This many bytes are left. Any body that has ended is `Length(0)`.
     Length(u64),
     UntilClose,
     Chunked {
@@ -25,6 +26,7 @@ pub(super) enum Framing {
 pub(super) enum Step {
     FirstDigit,
     Size,
+    SpaceAfterSize,
     Extension,
     SizeEnd,
     Data,
@@ -46,17 +48,27 @@ impl Framing {
     pub(super) const ENDED: Self = Self::Length(0);
     const CHUNKED: Self = Self::Chunked { step: Step::FirstDigit, size: 0, overhead: 0 };
 
-    pub(super) fn of(headers: &mut HeaderMap) -> Result<Self, Flaw> {
+    /// The framing of a reply to any request but HEAD.
+    pub(super) fn of_reply(reply: &mut Response<()>) -> Result<Self, Flaw> {
+        match reply.status().as_u16() {
+            204 | 304 => Ok(Self::ENDED),
+            _ => Self::of(reply.headers_mut()),
+        }
+    }
+
+    fn of(headers: &mut HeaderMap) -> Result<Self, Flaw> {
         if let Some(coding) = items(headers, TRANSFER_ENCODING).last() {
             let is_chunked = coding.eq_ignore_ascii_case(b"chunked");
             headers.remove(CONTENT_LENGTH);
             return Ok(if is_chunked { Self::CHUNKED } else { Self::UntilClose });
         }
-        let mut lengths = items(headers, CONTENT_LENGTH);
+        let mut lengths = items(headers, CONTENT_LENGTH).map(|digits| {
+            let digits = Some(digits).filter(|it| it.iter().all(u8::is_ascii_digit))?;
+            str::from_utf8(digits).ok()?.parse().ok()
+        });
         let Some(first) = lengths.next() else { return Ok(Self::UntilClose) };
-        let is_sound = first.iter().all(u8::is_ascii_digit) && lengths.all(|other| other == first);
-        let length = str::from_utf8(first).ok().and_then(|it| it.parse().ok());
-        length.filter(|_| is_sound).map(Self::Length).ok_or("its `Content-Length` is not valid")
+        let length = first.filter(|_| lengths.all(|other| other == first));
+        length.map(Self::Length).ok_or("its `Content-Length` is not valid")
     }
 
     /// Moves the content of `input` to `content`. Returns how many bytes lie past the body's end.
@@ -103,8 +115,9 @@ impl Step {
             return Some(Size);
         }
         Some(match (self, byte) {
-            (Size | Extension, b'\r') => SizeEnd,
-            (Size, b';' | b' ' | b'\t') => Extension,
+            (Size | SpaceAfterSize | Extension, b'\r') => SizeEnd,
+            (Size | SpaceAfterSize, b' ' | b'\t') => SpaceAfterSize,
+            (Size | SpaceAfterSize, b';') => Extension,
             (SizeEnd, b'\n') if *size > 0 => Data,
             (SizeEnd | TrailerEnd, b'\n') => LineStart,
             (DataCr, b'\r') => DataLf,
@@ -151,6 +164,8 @@ mod tests {
             "1;\na",
             "1\r\nab",
             "0x1\r\n",
+            "1 1\r\n",
+            "1\tx\r\n",
             "10000000000000000\r\n",
             "0\r\n\rx",
             &endless,
@@ -160,6 +175,7 @@ mod tests {
         for (headers, framing) in [
             (&[("content-length", "5, 5"), ("content-length", "5")][..], Some(Framing::Length(5))),
             (&[("content-length", "5"), ("content-length", "6")], None),
+            (&[("content-length", "05"), ("content-length", "5")], Some(Framing::Length(5))),
             (&[("content-length", "+5")], None),
             (
                 &[("content-length", "5"), ("transfer-encoding", "gzip, Chunked")],
