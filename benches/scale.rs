@@ -11,11 +11,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use holdgate_config::ConfigFile;
-use holdgate_control::{Control, Label};
+use holdgate_control::Control;
 use holdgate_ledger::{
-    Assignment, Call, Cost, DAY, Event, GroupBy, Judged, Ledger, Micros, Options, now,
+    Assignment, Call, Cost, DAY, Event, GroupBy, Ledger, Micros, Options, VerdictPositions, now,
 };
 use holdgate_pricing::{Usage, Usd};
+use holdgate_registry::Label;
 use rand::{RngExt, SeedableRng};
 
 #[global_allocator]
@@ -109,19 +110,26 @@ async fn measure(calls: u64) -> Result<[f64; 3]> {
     let (closed, per_call) = (resident_mib()?, began.elapsed() / calls as u32);
     let verdict = median(101, async || {
         let began = Instant::now();
-        let units: u64 =
-            control.verdict("trial").await?.arms.values().map(|it| it.figures.units).sum();
+        let units: u64 = control
+            .reviewed("trial")
+            .await?
+            .verdict("trial")
+            .await?
+            .arms
+            .values()
+            .map(|it| it.figures.units)
+            .sum();
         ensure!(units == calls, "the verdict has {units} units");
         Ok(began.elapsed())
     });
     let spend = median(101, async || {
         let (began, times) = (Instant::now(), now() - 30 * DAY..now());
-        let spend = control.ledger().read(|it| it.spend(times, Some(GroupBy::Day))).await?;
+        let spend = control.ledger().query(|it| it.spend(times, Some(GroupBy::Day))).await?;
         ensure!(spend.groups.len() == 30, "spend has {} days", spend.groups.len());
         Ok(began.elapsed())
     });
     let (verdict, spend) = (verdict.await?, spend.await?);
-    let all = control.ledger().read(|it| it.spend(0..Micros::MAX, None)).await?.totals.calls;
+    let all = control.ledger().query(|it| it.spend(0..Micros::MAX, None)).await?.totals.calls;
     ensure!(all == calls, "spend has {all} calls");
     control.ledger().close()?;
     drop(control);
@@ -160,14 +168,14 @@ async fn measure_retention(calls: u64) -> Result<()> {
     record(ledger, 0..calls, today - 100 * DAY..today, None).await?;
     let (storing, began) = (began.elapsed(), Instant::now());
     let (mut longest_read, mut most_mib) = (Duration::ZERO, 0.0_f64);
-    let judged = Judged { positions: BTreeSet::new(), whole_until: u64::MAX };
+    let judged = VerdictPositions { positions: BTreeSet::new(), whole_until: u64::MAX };
     let mut round = std::pin::pin!(ledger.drop_detail(today - 90 * DAY, judged));
     let dropped = loop {
         if let Ok(dropped) = tokio::time::timeout(Duration::from_millis(20), &mut round).await {
             break dropped?.context("nothing was dropped")?;
         }
         let asked = Instant::now();
-        let all = ledger.read(|it| it.spend(0..Micros::MAX, None)).await?.totals.calls;
+        let all = ledger.query(|it| it.spend(0..Micros::MAX, None)).await?.totals.calls;
         ensure!(all == calls, "spend has {all} calls");
         (longest_read, most_mib) =
             (longest_read.max(asked.elapsed()), most_mib.max(resident_mib()?));

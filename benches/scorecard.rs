@@ -5,10 +5,10 @@
 use std::error::Error;
 use std::time::Instant;
 
-use holdgate_control::{Window, grade};
 use holdgate_economics::{ContractVersion, Measure};
 use holdgate_ledger::{Call, Cost, Event, Ledger, Options, Outcome, Subject, now, timestamp};
 use holdgate_pricing::Usd;
+use holdgate_reports::{Window, grade};
 use serde_json::json;
 
 const JOBS: i64 = 1_000_000;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::process::ExitCode;
 
 use anyhow::anyhow;
-use holdgate_control::ControlError;
+use holdgate_registry::ControlError;
 
 #[derive(Debug)]
 pub(crate) struct Failure {

@@ -1,8 +1,8 @@
 //! Table cells for a verdict's arms, the same for a file and for an experiment.
 
-use holdgate_control::Label;
 use holdgate_holdout::describe::{count, dollars, points, rate};
 use holdgate_holdout::{ArmFigures, Comparison, Rules};
+use holdgate_registry::Label;
 
 use crate::output::table;
 

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use holdgate_config::Settings;
-use holdgate_control::{Control, Label};
+use holdgate_control::Control;
 use holdgate_gateway::{Gateway, Reserve, Running, Traces, TracesRead, fetch};
 use holdgate_import::otlp;
 use holdgate_judge::Judging;
 use holdgate_listener::Listener;
-use http::{Request, StatusCode};
+use holdgate_registry::Label;
+use http::{Request, Response};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
@@ -45,10 +46,10 @@ impl Server {
         chores.spawn(control.clone().keep_following());
         chores.spawn(control.clone().keep_reading_budgets());
         chores.spawn(control.clone().keep_dropping_detail());
-        chores.spawn(control.clone().while_acting(Control::keep_reviewing));
-        chores.spawn(control.clone().while_acting(Control::keep_estimating));
-        chores.spawn(control.clone().while_acting(Control::keep_grading));
-        chores.spawn(control.clone().while_acting(|it| it.keep_announcing(send_webhook)));
+        chores.spawn(control.clone().while_leading(Control::keep_reviewing));
+        chores.spawn(control.clone().while_leading(Control::keep_estimating));
+        chores.spawn(control.clone().while_leading(Control::keep_grading));
+        chores.spawn(control.clone().while_leading(|it| it.keep_announcing(send_webhook)));
         let gateway_url = format!("{origin}/v1");
         Ok(Self {
             judging: holdgate_judge::start(Arc::clone(&gateway), control.ledger().clone())?,
@@ -105,7 +106,7 @@ fn read_traces(traces: Traces<'_>, reserve: Reserve<'_>) -> TracesRead {
     otlp::read_export_within(body, encoding, agent, holdgate_ledger::now(), reserve)
 }
 
-async fn send_webhook(request: Request<String>) -> Result<StatusCode, String> {
+async fn send_webhook(request: Request<String>) -> Result<Response<Vec<u8>>, String> {
     let reply = fetch(request.map(Into::into), None, WEBHOOK_PATIENCE).await;
-    reply.map(|reply| reply.status()).map_err(|error| error.to_string())
+    reply.map_err(|error| error.to_string())
 }

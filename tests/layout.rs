@@ -9,7 +9,10 @@ use std::path::{Path, PathBuf};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// In these crates, sibling modules do not import each other in a circle.
-const WITHOUT_CIRCLES: &[&str] = &["config", "gateway", "judge", "listener", "protocol", "tap"];
+const WITHOUT_CIRCLES: &[&str] = &[
+    "config", "control", "gateway", "judge", "listener", "protocol", "registry", "reports",
+    "store", "tap",
+];
 
 /// The crates that do no I/O. Each may use those before it, and most other crates may use them all.
 const PURE: &[&str] = &["pricing", "holdout", "economics"];
@@ -21,14 +24,20 @@ const MAY_USE: &[(&str, &[&[&str]])] = &[
     ("economics", &[&["pricing", "holdout"]]),
     ("protocol", &[&["pricing"]]),
     ("config", &[PURE, &["protocol"]]),
+    ("store", &[]),
     ("ledger", &[PURE, &["store"]]),
     ("listener", &[&["config", "protocol"]]),
     ("tap", &[&["config", "ledger", "protocol"]]),
     ("gateway", &[PURE, &["config", "ledger", "protocol", "listener", "tap"]]),
     ("judge", &[PURE, &["config", "ledger", "protocol", "tap"]]),
-    ("control", &[PURE, &["config", "ledger"]]),
+    ("registry", &[PURE, &["config", "ledger"]]),
+    ("reports", &[PURE, &["config", "ledger", "registry"]]),
+    ("control", &[PURE, &["config", "ledger", "registry", "reports"]]),
     ("import", &[PURE, &["ledger", "protocol"]]),
-    ("admin", &[PURE, &["config", "ledger", "control", "reports", "import", "listener"]]),
+    (
+        "admin",
+        &[PURE, &["config", "ledger", "control", "registry", "reports", "import", "listener"]],
+    ),
     ("loadtest", &[]),
 ];
 

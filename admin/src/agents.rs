@@ -2,9 +2,10 @@
 
 use axum::Json;
 use axum::extract::State;
-use holdgate_control::{Agents, ContractHistory};
 use holdgate_economics::record::Record;
 use holdgate_economics::{Contract, Scorecard};
+use holdgate_registry::ContractHistory;
+use holdgate_reports::Agents;
 
 use crate::Admin;
 use crate::error::{Answer, ErrorBody};
@@ -14,7 +15,7 @@ use crate::input::{Body, Interval, IntervalQuery, Name};
 #[utoipa::path(get, path = "/api/agents", operation_id = "agents", params(IntervalQuery),
     responses((status = 200, body = Agents), (status = 422, body = ErrorBody)))]
 pub(crate) async fn list(State(admin): State<Admin>, interval: Interval) -> Answer<Agents> {
-    Ok(Json(admin.control.agents(interval.into()).await?))
+    Ok(Json(admin.control.reports().agents(interval.into()).await?))
 }
 
 /// The contract's window up to now, graded by the version in force at its end.
@@ -26,7 +27,7 @@ pub(crate) async fn scorecard(
     Name(name): Name,
     interval: Interval,
 ) -> Answer<Scorecard> {
-    Ok(Json(admin.control.scorecard(&name, interval.into()).await?))
+    Ok(Json(admin.control.reports().scorecard(&name, interval.into()).await?))
 }
 
 /// The scorecard's decision record, which `holdgate verify` replays.
@@ -38,7 +39,7 @@ pub(crate) async fn record(
     Name(name): Name,
     interval: Interval,
 ) -> Answer<Record> {
-    Ok(Json(admin.control.agent_record(&name, interval.into()).await?))
+    Ok(Json(admin.control.reports().agent_record(&name, interval.into()).await?))
 }
 
 /// Every version of the contract, and every change of decision.
@@ -48,7 +49,7 @@ pub(crate) async fn contracts(
     State(admin): State<Admin>,
     Name(name): Name,
 ) -> Answer<ContractHistory> {
-    Ok(Json(admin.control.contracts(&name).await?))
+    Ok(Json(admin.control.reports().contracts(&name).await?))
 }
 
 /// Makes these terms a new version, unless they are the ones in force.

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
-use holdgate_control::Concern;
+use holdgate_reports::Concern;
 
 use crate::Admin;
 use crate::error::Answer;
@@ -11,5 +11,5 @@ use crate::error::Answer;
 #[utoipa::path(get, path = "/api/attention", operation_id = "attention",
     responses((status = 200, body = Vec<Concern>)))]
 pub(crate) async fn list(State(admin): State<Admin>) -> Answer<Vec<Concern>> {
-    Ok(Json(admin.control.attention().await?))
+    Ok(Json(admin.control.all_reviewed().await?.attention().await?))
 }

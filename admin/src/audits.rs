@@ -2,8 +2,8 @@
 
 use axum::Json;
 use axum::extract::State;
-use holdgate_control::Audits;
 use holdgate_ledger::{Event, OutcomeReport, Source, now};
+use holdgate_reports::Audits;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::IntoParams;
@@ -27,7 +27,7 @@ pub(crate) async fn next(
     State(admin): State<Admin>,
     Params(query): Params<NextQuery>,
 ) -> Answer<Audits> {
-    Ok(Json(admin.control.audits(query.limit.unwrap_or(20)).await?))
+    Ok(Json(admin.control.reports().audits(query.limit.unwrap_or(20)).await?))
 }
 
 /// What `/v1/outcomes` takes, with `human` as the default `source`.

@@ -2,11 +2,12 @@
 
 use axum::Json;
 use axum::extract::State;
-use holdgate_control::{Control, Enrolment};
+use holdgate_control::Control;
 use holdgate_ledger::{
     Call, Cost, Ending, Endpoint, Grading, GradingResult, Outcome, Source, timestamp,
 };
 use holdgate_pricing::{Unpriced, Usd};
+use holdgate_reports::Enrolment;
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -155,7 +156,8 @@ pub(crate) struct OutcomeView {
 
 impl CallView {
     fn new(call: Call, control: &Control) -> Self {
-        let enrolment = call.assignment.and_then(|assignment| control.enrolment(assignment));
+        let enrolment =
+            call.assignment.and_then(|assignment| control.reports().enrolment(assignment));
         let usage = &call.usage;
         let has_usage = usage.input > 0
             || usage.output > 0
@@ -229,7 +231,8 @@ impl From<Outcome> for OutcomeView {
     responses((status = 200, body = CallView), (status = 404, body = ErrorBody)))]
 pub(crate) async fn call(State(admin): State<Admin>, Name(text): Name) -> Answer<CallView> {
     let id = text.parse();
-    let read = admin.control.ledger().read(move |views| id.map_or(Ok(None), |id| views.call(id)));
+    let read =
+        admin.control.ledger().query(move |snapshot| id.map_or(Ok(None), |id| snapshot.call(id)));
     match read.await? {
         Some(call) => Ok(Json(CallView::new(call, &admin.control))),
         None => Err(unknown(&admin.control, "call", &text).await),
@@ -237,7 +240,8 @@ pub(crate) async fn call(State(admin): State<Admin>, Name(text): Name) -> Answer
 }
 
 pub(crate) async fn unknown(control: &Control, kind: &str, id: &str) -> ApiError {
-    let dropped = control.ledger().read(|views| Ok(views.dropped_before())).await.ok().flatten();
+    let dropped =
+        control.ledger().query(|snapshot| Ok(snapshot.dropped_before())).await.ok().flatten();
     let why = dropped.map(|at| format!("; retention has dropped those before {}", timestamp(at)));
     ApiError::not_found(format!("there is no {kind} `{id}`{}", why.unwrap_or_default()))
 }
@@ -254,14 +258,14 @@ pub(crate) async fn job(State(admin): State<Admin>, Name(task): Name) -> Answer<
 }
 
 pub(crate) async fn find_job(control: &Control, task: String) -> Result<Option<JobView>, ApiError> {
-    let read = control.ledger().read(move |views| {
+    let read = control.ledger().query(move |snapshot| {
         // A pasted id often has spaces around it. Only format 1 stored ids that have their own.
-        let is_as_stored = task.trim() == task || views.job(&task)?.is_some();
+        let is_as_stored = task.trim() == task || snapshot.job(&task)?.is_some();
         let task = if is_as_stored { task } else { task.trim().into() };
-        Ok(views.job(&task)?.map(|job| (task, job)))
+        Ok(snapshot.job(&task)?.map(|job| (task, job)))
     });
     let Some((task, job)) = read.await? else { return Ok(None) };
-    let label_counts = control.where_a_label_counts(&task, &job);
+    let label_counts = control.reports().where_a_label_counts(&task, &job);
     let is_priced = job.cost > Usd::ZERO
         || job.calls.iter().any(|call| !call.is_charge() && call.cost.known().is_some());
     let (charges, calls): (Vec<_>, Vec<_>) = job.calls.into_iter().partition(Call::is_charge);
@@ -280,6 +284,10 @@ pub(crate) async fn find_job(control: &Control, task: String) -> Result<Option<J
         estimate_usd: job.estimate,
         outcome: job.outcome.map(Into::into),
         outcomes: job.outcomes.into_iter().map(Into::into).collect(),
-        arms: job.assignments.into_iter().filter_map(|it| control.enrolment(it)).collect(),
+        arms: job
+            .assignments
+            .into_iter()
+            .filter_map(|it| control.reports().enrolment(it))
+            .collect(),
     }))
 }

@@ -4,8 +4,8 @@ use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use holdgate_control::ControlError;
 use holdgate_ledger::LedgerError;
+use holdgate_registry::ControlError;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

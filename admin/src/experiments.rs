@@ -3,11 +3,10 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use holdgate_control::{
-    Expected, ExperimentView, Forecast, ForecastRequest, Progress, PromoteRequest, VerdictReport,
-};
+use holdgate_control::{Expected, PromoteRequest};
 use holdgate_holdout::plan::PlanSpec;
 use holdgate_holdout::record::Record;
+use holdgate_reports::{ExperimentView, Forecast, ForecastRequest, Progress, VerdictReport};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
@@ -34,14 +33,14 @@ pub(crate) async fn plan(
     State(admin): State<Admin>,
     Params(request): Params<ForecastRequest>,
 ) -> Answer<Forecast> {
-    Ok(Json(admin.control.forecast(request).await?))
+    Ok(Json(admin.control.reports().forecast(request).await?))
 }
 
 /// All experiments, ended ones too, oldest first.
 #[utoipa::path(get, path = "/api/experiments", operation_id = "experiments",
     responses((status = 200, body = Vec<ExperimentView>)))]
 pub(crate) async fn list(State(admin): State<Admin>) -> Answer<Vec<ExperimentView>> {
-    Ok(Json(admin.control.experiments().await?))
+    Ok(Json(admin.control.all_reviewed().await?.experiments().await?))
 }
 
 /// Freezes a plan and starts it.
@@ -67,21 +66,21 @@ pub(crate) async fn show(State(admin): State<Admin>, Name(name): Name) -> Answer
 #[utoipa::path(get, path = "/api/experiments/{name}/verdict", params(("name" = String, Path)),
     responses((status = 200, body = VerdictReport), (status = 404, body = ErrorBody)))]
 pub(crate) async fn verdict(State(admin): State<Admin>, Name(name): Name) -> Answer<VerdictReport> {
-    Ok(Json(admin.control.verdict(&name).await?))
+    Ok(Json(admin.control.reviewed(&name).await?.verdict(&name).await?))
 }
 
 /// Each candidate's units, time left, and gates at earlier sizes.
 #[utoipa::path(get, path = "/api/experiments/{name}/progress", params(("name" = String, Path)),
     responses((status = 200, body = Progress), (status = 404, body = ErrorBody)))]
 pub(crate) async fn progress(State(admin): State<Admin>, Name(name): Name) -> Answer<Progress> {
-    Ok(Json(admin.control.progress(&name).await?))
+    Ok(Json(admin.control.reviewed(&name).await?.progress(&name).await?))
 }
 
 /// The decision record, which `holdgate verify` replays.
 #[utoipa::path(get, path = "/api/experiments/{name}/record", params(("name" = String, Path)),
     responses((status = 200, body = Object), (status = 404, body = ErrorBody)))]
 pub(crate) async fn record(State(admin): State<Admin>, Name(name): Name) -> Answer<Record> {
-    Ok(Json(admin.control.record(&name).await?))
+    Ok(Json(admin.control.reviewed_exactly(&name).await?.record(&name).await?))
 }
 
 /// Makes the winner the target of the agents that the test saw.

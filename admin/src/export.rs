@@ -60,7 +60,7 @@ pub(crate) async fn spend(
     State(admin): State<Admin>,
     interval: Interval,
 ) -> Result<impl IntoResponse, ApiError> {
-    let lines = admin.control.ledger().read(move |it| it.spend_lines(interval.micros())).await?;
+    let lines = admin.control.ledger().query(move |it| it.spend_lines(interval.micros())).await?;
     let text = table(lines, admin.control.is_synthetic()).map_err(ApiError::bad_value)?;
     let headers = [
         (CONTENT_TYPE, "text/csv; charset=utf-8"),

@@ -78,7 +78,7 @@ async fn change_label(
     Ok(Json(LabelView {
         label: label_of(&job).cloned().map(Into::into),
         outcome_version: job.label.version,
-        counts: control.where_a_label_counts(&task, &job),
+        counts: control.reports().where_a_label_counts(&task, &job),
         task,
     }))
 }

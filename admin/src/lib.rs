@@ -16,6 +16,7 @@ mod import;
 mod input;
 mod labels;
 mod log;
+mod off_thread;
 mod replicas;
 mod routes;
 mod session;
@@ -26,8 +27,9 @@ use std::sync::Arc;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
 use axum::{Extension, Json, Router, middleware};
-use holdgate_control::{Control, TimeStep};
+use holdgate_control::Control;
 use holdgate_listener::{Listener, MetricsSource};
+use holdgate_reports::TimeStep;
 use hyper_util::service::TowerToHyperService;
 use tokio::runtime::Handle;
 use tower::Layer;
@@ -88,6 +90,9 @@ pub fn start(
 }
 
 fn router(admin: Admin) -> Router {
+    let threads = off_thread::ReportThreads::default();
+    let reads_off_thread = middleware::from_fn_with_state(threads.clone(), off_thread::reads);
+    let import = routes!(import::import).layer(DefaultBodyLimit::max(import::MAX_BODY_BYTES));
     let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(health::metrics))
         .routes(routes!(spend::spend))
@@ -96,7 +101,7 @@ fn router(admin: Admin) -> Router {
         .routes(routes!(attention::list))
         .routes(routes!(spend::reprice))
         .routes(routes!(export::spend))
-        .routes(routes!(import::import).layer(DefaultBodyLimit::max(import::MAX_BODY_BYTES)))
+        .routes(import.layer(middleware::from_fn_with_state(threads, off_thread::always)))
         .routes(routes!(agents::list))
         .routes(routes!(agents::scorecard))
         .routes(routes!(agents::record))
@@ -122,6 +127,7 @@ fn router(admin: Admin) -> Router {
         .routes(routes!(replicas::list))
         .routes(routes!(replicas::apply))
         .routes(routes!(log::page))
+        .layer(reads_off_thread.clone())
         .layer(middleware::from_fn_with_state(admin.clone(), guard::admit))
         .routes(routes!(health::alive))
         .routes(routes!(health::ready))
@@ -130,7 +136,7 @@ fn router(admin: Admin) -> Router {
     document.components.get_or_insert_default().add_security_scheme("token", token);
     router
         .route("/api/openapi.json", get(async move || Json(document)))
-        .merge(dashboard::router(&admin))
+        .merge(dashboard::router(&admin).layer(reads_off_thread))
         .fallback(dashboard::unknown_path)
         .method_not_allowed_fallback(error::wrong_method)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))

@@ -2,7 +2,8 @@
 
 use axum::Json;
 use axum::extract::State;
-use holdgate_control::{Rollback, RolledBack, RouteView, Savings, TotalSavings};
+use holdgate_control::{Rollback, RolledBack};
+use holdgate_reports::{RouteView, Savings, TotalSavings};
 
 use crate::Admin;
 use crate::error::{Answer, ErrorBody};
@@ -12,7 +13,7 @@ use crate::input::{Body, Interval, IntervalQuery, Name};
 #[utoipa::path(get, path = "/api/routes", operation_id = "routes",
     responses((status = 200, body = Vec<RouteView>)))]
 pub(crate) async fn list(State(admin): State<Admin>) -> Json<Vec<RouteView>> {
-    Json(admin.control.routes())
+    Json(admin.control.reports().routes())
 }
 
 /// A route's target and revisions.
@@ -20,7 +21,7 @@ pub(crate) async fn list(State(admin): State<Admin>) -> Json<Vec<RouteView>> {
     params(("name" = String, Path)),
     responses((status = 200, body = RouteView), (status = 404, body = ErrorBody)))]
 pub(crate) async fn show(State(admin): State<Admin>, Name(name): Name) -> Answer<RouteView> {
-    Ok(Json(admin.control.route(&name)?))
+    Ok(Json(admin.control.reports().route(&name)?))
 }
 
 /// Undoes the latest experiment, promotion or change from the file. Safe to retry.
@@ -44,7 +45,7 @@ pub(crate) async fn savings(
     Name(name): Name,
     interval: Interval,
 ) -> Answer<Savings> {
-    Ok(Json(admin.control.savings(&name, interval.micros()).await?))
+    Ok(Json(admin.control.reports().savings(&name, interval.micros()).await?))
 }
 
 /// The dollars that all routes' experiments saved.
@@ -54,5 +55,5 @@ pub(crate) async fn total_savings(
     State(admin): State<Admin>,
     interval: Interval,
 ) -> Answer<TotalSavings> {
-    Ok(Json(admin.control.total_savings(interval.micros()).await?))
+    Ok(Json(admin.control.reports().total_savings(interval.micros()).await?))
 }

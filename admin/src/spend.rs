@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 
 use axum::Json;
 use axum::extract::State;
-use holdgate_control::{CostliestJobs, Reprice, Repricing, SeriesQuery, SpendSeries};
+use holdgate_control::{Reprice, Repricing};
 use holdgate_ledger::{CostlyJob, Gap, GroupBy, Totals, timestamp};
+use holdgate_reports::{CostliestJobs, SeriesQuery, SpendSeries};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -81,7 +82,7 @@ pub(crate) async fn spend(
     let (ledger, times) = (admin.control.ledger(), interval.micros());
     let was_behind = ledger.behind().is_some();
     let read =
-        ledger.read(move |it| Ok((it.gaps(&times), it.spend(times, by)?, it.dropped_before())));
+        ledger.query(move |it| Ok((it.gaps(&times), it.spend(times, by)?, it.dropped_before())));
     let (gaps, spend, dropped_before) = read.await?;
     let mut groups: Vec<_> =
         spend.groups.into_iter().map(|(key, totals)| SpendGroup { key, totals }).collect();
@@ -109,7 +110,7 @@ pub(crate) async fn series(
     State(admin): State<Admin>,
     Params(query): Params<SeriesQuery>,
 ) -> Answer<SpendSeries> {
-    Ok(Json(admin.control.spend_series(query).await?))
+    Ok(Json(admin.control.reports().spend_series(query).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -127,7 +128,7 @@ pub(crate) async fn costliest_jobs(
     State(admin): State<Admin>,
     Params(CostliestQuery { days }): Params<CostliestQuery>,
 ) -> Answer<CostliestJobs> {
-    Ok(Json(admin.control.costliest_jobs(days.unwrap_or(CostlyJob::DAYS)).await?))
+    Ok(Json(admin.control.reports().costliest_jobs(days.unwrap_or(CostlyJob::DAYS)).await?))
 }
 
 /// Prices a target's recorded calls again, after a wrong price was corrected.

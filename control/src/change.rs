@@ -16,17 +16,17 @@ use std::sync::Arc;
 
 use holdgate_config::{Settings, Topic};
 use holdgate_ledger::{Event, now, timestamp};
+use holdgate_registry::{
+    Announcement, Cause, Decision, Experiment, Label, Registry, Result, Revision, State, Step,
+    Traffic,
+};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+pub use self::apply::{Applied, Apply};
 pub use self::expected::Expected;
 pub use self::promote::PromoteRequest;
 pub use self::rollback::Rollback;
-use crate::decision::{Announcement, Cause, Decision, Label, Revision, State, Step};
-use crate::error::Result;
-use crate::registry::{Experiment, Registry};
-use crate::traffic::Traffic;
-use crate::webhooks::slack_text;
 
 pub(crate) struct Change {
     pub(crate) registry: Arc<Registry>,
@@ -36,6 +36,9 @@ pub(crate) struct Change {
     pub(crate) news: Vec<String>,
     /// What an operator should know before the change is made.
     pub(crate) warnings: Vec<String>,
+    /// The action in it, if any, that a replica of format 1 would misread.
+    pub(crate) needs_format_2: Option<&'static str>,
+    pub(crate) has_older_replicas: bool,
     label: Label,
     pub(crate) at: Timestamp,
 }
@@ -48,17 +51,20 @@ impl Change {
             events: vec![],
             news: vec![],
             warnings: vec![],
+            needs_format_2: None,
+            has_older_replicas: false,
             label,
             at: timestamp(now()),
         }
     }
 
     pub(crate) fn decide(&mut self, decision: Decision) -> Result<()> {
-        self.events.push(Event::Decision(serde_json::to_string(&decision)?));
+        self.events.push(decision.to_event()?);
+        self.needs_format_2 = self.needs_format_2.or(decision.needs_format_2());
         Arc::make_mut(&mut self.registry).apply(decision)
     }
 
-    /// As it stands now; later decisions do not show in the copy.
+    /// The experiment as it stands now; later decisions do not show in the copy.
     fn experiment(&self, name: &str) -> Result<Experiment> {
         self.registry.experiment(name).cloned()
     }
@@ -87,7 +93,7 @@ impl Change {
         route: &str,
         cause: Cause,
         experiment: Option<&str>,
-        Traffic { target, agent_targets, home }: Traffic,
+        Traffic { target, agent_targets, home, .. }: Traffic,
     ) -> Result<()> {
         let earlier = self.registry.routes.get(route).map_or(0, |it| it.current.revision.revision);
         let (at, experiment) = (self.at, experiment.map(Into::into));
@@ -111,6 +117,21 @@ impl Change {
         }
         let (id, at) = (format!("msg_{:032x}", rand::random::<u128>()), self.at);
         let body = json!({"type": topic, "timestamp": at, "text": slack_text(text), "data": data});
-        self.decide(Decision::Announced(Announcement { id, at, body, webhooks }))
+        self.decide(Decision::Announced(Announcement::new(id, at, body, webhooks)))
+    }
+}
+
+/// Slack reads these three as markup, which a name could use to mention a whole channel.
+fn slack_text(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_mention_a_slack_channel() {
+        assert_eq!(slack_text("<!channel> & co"), "&lt;!channel&gt; &amp; co");
     }
 }

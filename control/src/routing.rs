@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use holdgate_config::{ConfigError, Route, RouteSettings, Routing, Settings, Split, SplitArm};
 use holdgate_ledger::TrialKind;
+use holdgate_registry::{Experiment, Phase, PlanArm, Registry, RouteRevision};
 use http::HeaderValue;
-
-use crate::registry::{Experiment, Phase, PlanArm, Registry, Stand};
 
 pub(crate) fn build(settings: &Arc<Settings>, registry: &Registry) -> Result<Routing, ConfigError> {
     let (routing, problems) = build_over(settings, registry, None);
@@ -30,7 +29,7 @@ pub(crate) fn build_over(
             .collect(),
     };
     for (name, state) in &registry.routes {
-        let Some(declared) = registry.served(settings, name) else { continue };
+        let Some(declared) = registry.served(name) else { continue };
         let route = route(settings, (name, declared), &state.current, registry);
         let route = route.or_else(|problem| {
             let message = format!("route `{name}` sends calls to a missing provider: {problem}");
@@ -48,18 +47,18 @@ pub(crate) fn build_over(
 fn route(
     settings: &Settings,
     (name, declared): (&str, &RouteSettings),
-    stand: &Stand,
+    stored: &RouteRevision,
     registry: &Registry,
 ) -> Result<Route, String> {
     let open = registry.open_on(name).into_iter();
     let mut splits = open.filter_map(|it| Some(split(settings, it, it.open_phase()?)));
-    let moved = stand.revision.agent_targets.iter();
+    let moved = stored.revision.agent_targets.iter();
     Ok(Route {
-        target: settings.upstream(&stand.revision.target)?,
+        target: settings.upstream(&stored.revision.target)?,
         agent_targets: moved
             .map(|(agent, target)| Ok((agent.clone(), settings.upstream(target)?)))
             .collect::<Result<_, String>>()?,
-        home: settings.upstream(&stand.home).or_else(|_| settings.upstream(&declared.model))?,
+        home: settings.upstream(&stored.home).or_else(|_| settings.upstream(&declared.model))?,
         fallbacks: (declared.fallbacks.iter().map(|target| settings.upstream(target)))
             .collect::<Result<_, _>>()?,
         fallback_on: declared.fallback_on.clone(),

@@ -1,29 +1,28 @@
 //! Sends announcements as Standard Webhooks, at least once each.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
-use holdgate_config::Webhook;
-use http::{Request, StatusCode, header};
+use holdgate_config::{Settings, Webhook};
+use holdgate_registry::{Announcement, Decision};
+use http::{Request, Response, StatusCode, header};
+use jiff::fmt::rfc2822;
 use jiff::{SignedDuration, Timestamp};
 use secrecy::ExposeSecret;
 use sha2::Sha256;
+use tokio::sync::Mutex;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
-use crate::Control;
-use crate::decision::{Announcement, Decision};
-use crate::replicas::until_first;
+use crate::writer::Writer;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 const GIVE_UP_AFTER: SignedDuration = SignedDuration::from_hours(72);
-
-/// Slack reads these three as markup, which a name could use to mention a whole channel.
-pub(crate) fn slack_text(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
-}
+const GONE: &str = "its receiver has answered 410 Gone; it gets no more until the file is reloaded";
 
 fn signature(key: &[u8], id: &str, seconds: i64, body: &str) -> Option<String> {
     let mac = Hmac::<Sha256>::new_from_slice(key).ok()?;
@@ -44,68 +43,150 @@ fn request(webhook: &Webhook, announcement: &Announcement) -> Option<Request<Str
         .ok()
 }
 
-impl Control {
-    /// `send` makes one request. Its error must not name the URL, which can be a secret.
-    pub async fn keep_announcing<F>(self, send: fn(Request<String>) -> F)
-    where
-        F: Future<Output = Result<StatusCode, String>> + Send + 'static,
-    {
-        let (mut registry, mut begun) = (self.published.subscribe(), BTreeSet::new());
-        let mut deliveries = JoinSet::new();
-        loop {
-            let outbox = registry.borrow_and_update().outbox.clone();
-            begun.retain(|(id, _)| outbox.contains_key(id));
-            for announcement in outbox.values() {
-                for webhook in &announcement.webhooks {
-                    if begun.insert((announcement.id.clone(), webhook.clone())) {
-                        let (announcement, webhook) = (announcement.clone(), webhook.clone());
-                        deliveries.spawn(self.clone().deliver(announcement, webhook, send));
-                    }
+/// How a receiver answered one request.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Receipt {
+    /// The status, or why there was no reply.
+    status: Result<StatusCode, String>,
+    retry_after: Option<Duration>,
+}
+
+impl From<Result<StatusCode, String>> for Receipt {
+    fn from(status: Result<StatusCode, String>) -> Self {
+        Self { status, retry_after: None }
+    }
+}
+
+impl<Body> From<Result<Response<Body>, String>> for Receipt {
+    fn from(reply: Result<Response<Body>, String>) -> Self {
+        let header = reply.as_ref().ok().and_then(|it| it.headers().get(header::RETRY_AFTER));
+        let retry_after = header.and_then(|value| wait_asked_for(value.to_str().ok()?));
+        Self { status: reply.map(|reply| reply.status()), retry_after }
+    }
+}
+
+/// Reads `retry-after`, which is a number of seconds or a date.
+fn wait_asked_for(value: &str) -> Option<Duration> {
+    let until_the_date = || {
+        let date = rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
+        date.duration_since(Timestamp::now()).try_into().ok()
+    };
+    let wait = value.parse().ok().map(Duration::from_secs).or_else(until_the_date)?;
+    Some(wait.min(GIVE_UP_AFTER.unsigned_abs()))
+}
+
+/// What a receiver has asked for. That holds for every message to it, until the file is reloaded.
+#[derive(Clone, Copy)]
+enum Throttle {
+    /// It answered 410 Gone.
+    NoMore,
+    NotBefore(Instant),
+}
+
+/// Each webhook's throttle by its name, with the settings under which it was asked for.
+type Throttles = BTreeMap<String, (Weak<Settings>, Throttle)>;
+
+#[derive(Clone)]
+struct Courier {
+    writer: Writer,
+    throttles: Arc<Mutex<Throttles>>,
+}
+
+pub(crate) async fn keep_announcing<F>(writer: Writer, send: fn(Request<String>) -> F)
+where
+    F: Future<Output: Into<Receipt>> + Send + 'static,
+{
+    let (mut registry, mut begun) = (writer.published.subscribe(), BTreeSet::new());
+    let (courier, mut deliveries) = (Courier { writer, throttles: Arc::default() }, JoinSet::new());
+    loop {
+        let outbox = registry.borrow_and_update().outbox.clone();
+        begun.retain(|(id, _)| outbox.contains_key(id));
+        for announcement in outbox.values() {
+            for webhook in &announcement.webhooks {
+                if begun.insert((announcement.id.clone(), webhook.clone())) {
+                    deliveries.spawn(courier.clone().deliver(
+                        announcement.clone(),
+                        webhook.clone(),
+                        send,
+                    ));
                 }
             }
-            while deliveries.try_join_next().is_some() {}
-            _ = registry.changed().await;
         }
+        while deliveries.try_join_next().is_some() {}
+        _ = registry.changed().await;
     }
+}
 
+impl Courier {
     async fn deliver<F>(
         self,
         announcement: Announcement,
         name: String,
         send: fn(Request<String>) -> F,
     ) where
-        F: Future<Output = Result<StatusCode, String>>,
+        F: Future<Output: Into<Receipt>>,
+    {
+        let sent = self.send_until_taken(&announcement, &name, send).await;
+        if let Err(why) = sent {
+            tracing::error!(webhook = name, "a message is dropped, as {why}");
+        }
+        let done =
+            Decision::Dispatched { id: announcement.id, webhook: name, is_delivered: sent.is_ok() };
+        // If this is not stored, the next start sends the message again under the same id.
+        _ = self.writer.write(|change| change.decide(done.clone())).await;
+    }
+
+    /// The error says why it gave up.
+    async fn send_until_taken<F>(
+        &self,
+        announcement: &Announcement,
+        name: &str,
+        send: fn(Request<String>) -> F,
+    ) -> Result<(), &'static str>
+    where
+        F: Future<Output: Into<Receipt>>,
     {
         let mut pause = FIRST_PAUSE;
-        let is_delivered = loop {
-            // Read each time, so that a reload can mend a wrong URL or secret.
-            let request =
-                self.settings().webhooks.get(&name).and_then(|it| request(it, &announcement));
-            let Some(request) = request else {
-                tracing::warn!(webhook = name, "a message is dropped, as its webhook is gone");
-                break false;
-            };
-            let problem = match send(request).await {
-                Ok(status) if status.is_success() => break true,
+        loop {
+            // The settings are read each time, so that a reload can mend a wrong URL or secret.
+            let settings = self.writer.settings();
+            let asked = self.throttles.lock().await.get(name).cloned();
+            match asked.filter(|(under, _)| under.ptr_eq(&Arc::downgrade(&settings))) {
+                Some((_, Throttle::NoMore)) => return Err(GONE),
+                Some((_, Throttle::NotBefore(at))) if at > Instant::now() => {
+                    tokio::time::sleep_until(at.min(Instant::now() + FIRST_PAUSE)).await;
+                    continue;
+                }
+                _ => {}
+            }
+            let request = settings.webhooks.get(name).and_then(|it| request(it, announcement));
+            let Receipt { status, retry_after } =
+                send(request.ok_or("its webhook has left the file")?).await.into();
+            let is_gone = status == Ok(StatusCode::GONE);
+            let problem = match status {
+                Ok(status) if status.is_success() => return Ok(()),
                 Ok(status) => format!("it answered {status}"),
                 Err(problem) => problem,
             };
-            if Timestamp::now().duration_since(announcement.at) > GIVE_UP_AFTER {
-                tracing::error!(webhook = name, problem, "gave up on a webhook after three days");
-                break false;
+            let throttle = is_gone
+                .then_some(Throttle::NoMore)
+                .or(retry_after.map(|wait| Throttle::NotBefore(Instant::now() + wait)));
+            self.throttles
+                .lock()
+                .await
+                .extend(throttle.map(|it| (name.into(), (Arc::downgrade(&settings), it))));
+            if is_gone {
+                return Err(GONE);
             }
-            tracing::warn!(webhook = name, problem, "a webhook failed; next try in {pause:?}");
+            if Timestamp::now().duration_since(announcement.at) > GIVE_UP_AFTER {
+                return Err("its receiver has not taken it for three days");
+            }
+            let wait = pause.max(retry_after.unwrap_or_default());
+            tracing::warn!(webhook = name, problem, "a webhook failed; next try in {wait:?}");
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
-        };
-        let done = Decision::Dispatched { id: announcement.id, webhook: name, is_delivered };
-        // If this is not stored, the next start sends the message again under the same id.
-        _ = until_first(|| async {
-            let (turn, mut change) = self.begin().await;
-            change.decide(done.clone())?;
-            self.commit(turn, change).await
-        })
-        .await;
+        }
     }
 }
 
@@ -124,7 +205,16 @@ mod tests {
     }
 
     #[test]
-    fn a_name_cannot_mention_a_slack_channel() {
-        assert_eq!(slack_text("<!channel> & co"), "&lt;!channel&gt; &amp; co");
+    fn retry_after_is_seconds_or_a_date_and_never_longer_than_a_message_is_kept() {
+        let (hour, longest) = (Duration::from_secs(3600), GIVE_UP_AFTER.unsigned_abs());
+        for (value, wanted) in [
+            ("3600", Some(hour)),
+            ("18446744073709551615", Some(longest)),
+            ("Fri, 31 Dec 2100 23:59:59 GMT", Some(longest)),
+            ("Sun, 06 Nov 1994 08:49:37 GMT", None),
+            ("soon", None),
+        ] {
+            assert_eq!(wait_asked_for(value), wanted, "{value}");
+        }
     }
 }

@@ -7,6 +7,11 @@ use crate::{Estimate, Figure, JudgeFigures, Label, Leaning, Measure, Scorecard, 
 impl Scorecard {
     /// Title, value and label of each figure that is worth a person's attention.
     pub fn rows(&self) -> impl Iterator<Item = (String, String, Label)> {
+        self.shown().map(|(measure, value, label)| (measure.title(&self.unit), value, label))
+    }
+
+    /// The same rows, each with its measure in place of its title.
+    pub fn shown(&self) -> impl Iterator<Item = (Measure, String, Label)> {
         use Measure::*;
         let has_few_jobs = self.figure(Jobs) < Some(Figure::Count(20));
         let is_shown = move |(measure, figure): &(&Measure, &Option<Figure>)| match measure {
@@ -19,7 +24,7 @@ impl Scorecard {
         };
         self.figures.iter().filter(is_shown).filter_map(|(measure, figure)| {
             let value = measure.describe_bound(*figure, self.figure(UnpricedCalls));
-            Some((measure.title(&self.unit), value, *self.labels.get(measure)?))
+            Some((*measure, value, *self.labels.get(measure)?))
         })
     }
 

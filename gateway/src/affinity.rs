@@ -43,7 +43,7 @@ impl ResponseAffinity {
 
     async fn recorded_target(&self, response_id: &str) -> Option<CompactString> {
         let id = response_id.to_owned();
-        let lookup = self.ledger.read(move |views| views.call_with_response(&id));
+        let lookup = self.ledger.query(move |snapshot| snapshot.call_with_response(&id));
         Some(timeout(LONGEST_LOOKUP, lookup).await.ok()?.ok()??.target)
     }
 }

@@ -207,7 +207,7 @@ impl Metrics {
         self.backlog.set(ledger.backlog() as i64);
         self.is_recording.set(ledger.fault().is_none().into());
         self.is_behind.set(ledger.behind().is_some().into());
-        self.is_acting.set((*ledger.acting().borrow()).into());
+        self.is_acting.set((*ledger.leadership().borrow()).into());
         self.spooled.set(ledger.replicas().map_or(0, |it| it.spooled_bytes as i64));
         let mut text = String::new();
         _ = encode(&mut text, &self.registry);

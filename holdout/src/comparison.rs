@@ -77,22 +77,22 @@ pub fn compare(
     candidate: &ArmSums,
     min_duration_passed: bool,
 ) -> Comparison {
-    let look = Look::new(rules, [control, candidate]);
+    let pair = ArmPair::new(rules, [control, candidate]);
     let comparison = if sample_ratio_is_off(rules, control.units, candidate.units) {
-        look.without_figures(Verdict::Incomplete, Reason::SampleRatioMismatch)
-    } else if let Some(too_few) = look.too_few_outcomes() {
+        pair.without_figures(Verdict::Incomplete, Reason::SampleRatioMismatch)
+    } else if let Some(too_few) = pair.too_few_outcomes() {
         too_few
     } else if let Some(audit_rate) = rules.audit_rate() {
-        look.correct(audit_rate)
+        pair.correct(audit_rate)
     } else {
         let arms = [Moments::of(control), Moments::of(candidate)];
-        look.judge(
+        pair.judge(
             &QualityEvidence::between(rules, &arms),
             &CostEvidence::between(rules, &arms, None),
             rules.missing_outcome == MissingOutcome::Exclude && reporting_differs(rules, &arms),
         )
     };
-    let comparison = Comparison { labels_needed: look.labels_needed(&comparison), ..comparison };
+    let comparison = Comparison { labels_needed: pair.labels_needed(&comparison), ..comparison };
     match comparison.verdict {
         Verdict::Adopt | Verdict::Inconclusive if !min_duration_passed => Comparison {
             verdict: Verdict::InsufficientEvidence,
@@ -117,7 +117,7 @@ fn sample_ratio_is_off(rules: &Rules, control: u64, candidate: u64) -> bool {
 }
 
 /// The steps of a verdict that randomised and paired designs share.
-pub(crate) struct Look<'a> {
+pub(crate) struct ArmPair<'a> {
     rules: &'a Rules,
     arms: [&'a ArmSums; 2],
     units: u64,
@@ -125,7 +125,7 @@ pub(crate) struct Look<'a> {
     max_units: u64,
 }
 
-impl<'a> Look<'a> {
+impl<'a> ArmPair<'a> {
     pub(crate) fn new(rules: &'a Rules, arms: [&'a ArmSums; 2]) -> Self {
         let units = arms[0].units.saturating_add(arms[1].units);
         let reported = arms[0].reported.saturating_add(arms[1].reported);

@@ -25,21 +25,28 @@ impl Verdict {
 impl QualityGate {
     /// Such as `-1.2 points [-17.9, +13.7]`.
     pub fn describe(&self, rules: &Rules) -> String {
+        self.value_and_interval(rules).join(" ")
+    }
+
+    pub fn value_and_interval(&self, rules: &Rules) -> [String; 2] {
         let [diff, lower, upper] =
             [(self.diff, -rules.margin), (self.lower, -rules.margin), (self.upper, 0.0)]
                 .map(|(value, threshold)| signed(percent_beside(value, threshold)));
-        format!("{diff} points [{lower}, {upper}]")
+        [format!("{diff} points"), format!("[{lower}, {upper}]")]
     }
 }
 
 impl CostGate {
     /// Such as `88.7% [63.8, 92.1]`.
     pub fn describe(&self, rules: &Rules) -> String {
-        let (Some(saving), Some(lower), Some(upper)) = (self.saving, self.lower, self.upper) else {
-            return "undefined".into();
-        };
+        self.value_and_interval(rules).map_or("undefined".into(), |parts| parts.join(" "))
+    }
+
+    /// Returns `None` where the saving is undefined.
+    pub fn value_and_interval(&self, rules: &Rules) -> Option<[String; 2]> {
+        let (saving, lower, upper) = (self.saving?, self.lower?, self.upper?);
         let [lower, upper] = [lower, upper].map(|bound| percent_beside(bound, rules.min_saving));
-        format!("{}% [{lower}, {upper}]", percent(saving, 1))
+        Some([format!("{}%", percent(saving, 1)), format!("[{lower}, {upper}]")])
     }
 }
 

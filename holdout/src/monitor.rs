@@ -40,7 +40,7 @@ pub struct Harm {
     pub upper: f64,
 }
 
-/// The ledger stores this type: see its format rules.
+/// Counts jobs in blocks, and tests the latest blocks for harm.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Monitor {
     open: Block,
@@ -50,6 +50,15 @@ pub struct Monitor {
 }
 
 impl Monitor {
+    /// The open block, the latest closed ones from the newest back, and how many have closed.
+    pub fn to_blocks(&self) -> (Block, Vec<Block>, u64) {
+        (self.open, self.recent.iter().copied().collect(), self.closed)
+    }
+
+    pub fn from_blocks(open: Block, recent: Vec<Block>, closed: u64) -> Self {
+        Self { open, recent: recent.into(), closed }
+    }
+
     /// Adds newly matured jobs to the open block. Once each arm has `min_outcomes` in it, the block
     /// closes and is tested.
     pub fn observe(&mut self, rules: &Rules, control: Counts, candidate: Counts) -> Option<Harm> {

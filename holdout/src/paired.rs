@@ -1,7 +1,7 @@
 //! The verdict when both routes ran the same tasks, so that a task's difficulty cancels out.
 
 use crate::bounds::Variance;
-use crate::comparison::{Comparison, Look, compare};
+use crate::comparison::{ArmPair, Comparison, compare};
 use crate::cost::CostEvidence;
 use crate::moments::{Moments, Products, Quantity};
 use crate::quality::{Difference, QualityEvidence};
@@ -51,8 +51,8 @@ pub fn compare_paired(rules: &Rules, sums: &PairedSums) -> Comparison {
     if rules.audit_rate().is_some() {
         return compare(&rules.evenly_split(), &sums.control, &sums.candidate, true);
     }
-    let look = Look::new(rules, [&sums.control, &sums.candidate]);
-    if let Some(too_few) = look.too_few_outcomes() {
+    let pair = ArmPair::new(rules, [&sums.control, &sums.candidate]);
+    if let Some(too_few) = pair.too_few_outcomes() {
         return too_few;
     }
     let lacks_outcomes = |UnitRow { jobs, outcomes, .. }: UnitRow| {
@@ -61,12 +61,12 @@ pub fn compare_paired(rules: &Rules, sums: &PairedSums) -> Comparison {
     if rules.missing_outcome == MissingOutcome::Exclude
         && (lacks_outcomes(sums.control.total) || lacks_outcomes(sums.candidate.total))
     {
-        return look.without_figures(Verdict::Incomplete, Reason::MissingOutcomes);
+        return pair.without_figures(Verdict::Incomplete, Reason::MissingOutcomes);
     }
     let arms = [Moments::of(&sums.control), Moments::of(&sums.candidate)];
     let cross = Products::new(|left, right| sums.cross[left][right]);
     let quality = QualityEvidence { main: difference(rules, &arms, &cross), guard: None };
-    look.judge(&quality, &CostEvidence::between(rules, &arms, Some(&cross)), false)
+    pair.judge(&quality, &CostEvidence::between(rules, &arms, Some(&cross)), false)
 }
 
 fn difference(rules: &Rules, arms: &[Moments; 2], cross: &Products) -> Difference {

@@ -61,7 +61,7 @@ pub struct Record {
     digest: String,
     /// The frozen plan's exact bytes.
     plan: String,
-    evidence: Vec<Look>,
+    evidence: Vec<RecordedLook>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,7 +98,7 @@ struct ArmTotal {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Look {
+struct RecordedLook {
     cutoff: Timestamp,
     log_position: u64,
     min_duration_passed: bool,
@@ -108,7 +108,7 @@ struct Look {
     units: Vec<UnitEvidence>,
 }
 
-impl Look {
+impl RecordedLook {
     fn sums(&self) -> BTreeMap<&str, ArmSums> {
         let mut sums = BTreeMap::<&str, ArmSums>::new();
         for unit in &self.units {
@@ -138,7 +138,7 @@ impl Record {
         let mut evidence = Vec::with_capacity(looks.len());
         for mut look in looks {
             look.units.sort_by(|left, right| left.id.cmp(&right.id));
-            evidence.push(Look {
+            evidence.push(RecordedLook {
                 cutoff: look.cutoff,
                 log_position: look.log_position,
                 min_duration_passed: look.min_duration_passed,
@@ -149,7 +149,7 @@ impl Record {
             });
             comparisons.extend(look.comparisons);
         }
-        let totals = evidence.iter().map(Look::totals).collect();
+        let totals = evidence.iter().map(RecordedLook::totals).collect();
         let plan = serde_json::from_str::<Plan>(plan_json);
         let statement = Statement {
             format: FORMAT.into(),

@@ -21,6 +21,11 @@ impl Score {
         (0.0..=1.0).contains(&score).then(|| Self((score * f64::from(Self::PASS.0)).round() as u32))
     }
 
+    /// The inverse of [`Self::millionths`], for a score that was stored.
+    pub fn from_millionths(millionths: u32) -> Self {
+        Self(millionths)
+    }
+
     /// Where only pass or fail can count, a score passes from 0.5.
     pub fn passes(self) -> bool {
         self >= Self::LOWEST_PASS

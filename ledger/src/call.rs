@@ -43,6 +43,8 @@ pub struct Call {
 }
 
 impl Call {
+    /// Format 1 has no field for a judge, so its calls are stored under a key with this prefix.
+    /// Use [`Self::account_of_judge`] and [`Self::judge`], which alone know that.
     pub const JUDGES: &str = "judge/";
 
     pub fn ended(&self) -> Micros {
@@ -69,8 +71,17 @@ impl Call {
         CompactString::from(Self::JUDGES) + judge
     }
 
+    pub(crate) fn judge_of_account(key: Option<&str>) -> Option<&str> {
+        key?.strip_prefix(Self::JUDGES)
+    }
+
+    /// The built-in judge that made this call, if one did.
+    pub fn judge(&self) -> Option<&str> {
+        Self::judge_of_account(self.key.as_deref())
+    }
+
     pub fn is_by_a_judge(&self) -> bool {
-        self.key.as_ref().is_some_and(|key| key.starts_with(Self::JUDGES))
+        self.judge().is_some()
     }
 
     pub fn is_charge(&self) -> bool {
@@ -167,15 +178,13 @@ impl Cost {
     pub fn unpriced(self) -> Option<Unpriced> {
         match self {
             Self::Unknown { why, .. } | Self::Unrated { why, .. } => Some(why),
-            _ => None,
+            Self::Listed(_) | Self::Reported(_) | Self::Unbilled | Self::Unmetered => None,
         }
     }
 
     pub fn estimate(self) -> Option<Usd> {
-        match self {
-            Self::Unknown { estimate, .. } => estimate,
-            _ => None,
-        }
+        let Self::Unknown { estimate, .. } = self else { return None };
+        estimate
     }
 
     pub fn lacks_only_a_price(self) -> bool {
@@ -192,10 +201,10 @@ impl Cost {
 
     /// What counts against a key's or a job's limit.
     pub fn for_limits(self) -> Usd {
-        match self {
-            Self::Unrated { tokens, .. } => tokens,
-            _ => self.known_or_estimate().unwrap_or_default(),
+        if let Self::Unrated { tokens, .. } = self {
+            return tokens;
         }
+        self.known_or_estimate().unwrap_or_default()
     }
 }
 

@@ -6,7 +6,8 @@
 use std::sync::{LazyLock, Mutex};
 use std::time::Instant;
 
-use crate::pipeline::lock;
+use holdgate_store::lock;
+
 use crate::{FrozenPlan, Micros};
 
 /// Two readings of the clocks differ by less than this unless the system's was set.

@@ -1,7 +1,9 @@
 //! What can go wrong with a data folder or a database, and what to do about it.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+
+use holdgate_store::{FORMAT, StoreError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LedgerError {
@@ -58,19 +60,33 @@ pub enum LedgerError {
 
 pub(crate) type Result<T, E = LedgerError> = std::result::Result<T, E>;
 
-pub(crate) trait At<T> {
-    /// Names the file behind an I/O error.
-    fn at(self, path: &Path) -> Result<T>;
+impl LedgerError {
+    /// Whether another replica committed first, so that the change can be drawn up again.
+    pub fn is_write_conflict(&self) -> bool {
+        matches!(self, Self::Outrun)
+    }
 }
 
-impl<T> At<T> for io::Result<T> {
-    fn at(self, path: &Path) -> Result<T> {
-        self.map_err(|cause| LedgerError::Io { path: path.into(), cause })
+impl From<StoreError> for LedgerError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Locked(path) => Self::Locked(path),
+            StoreError::Newer { path, found } => Self::Newer { path, found, known: FORMAT },
+            StoreError::Foreign(path) => Self::Foreign(path),
+            StoreError::Damaged { path, offset } => Self::Damaged { path, offset },
+            StoreError::Io { path, cause } => Self::Io { path, cause },
+            StoreError::Unreachable(cause) => Self::Unreachable(cause),
+            StoreError::Database(cause) => Self::Database(cause),
+            StoreError::WriteConflict => Self::Outrun,
+            StoreError::TooLarge => Self::TooLarge,
+            StoreError::Unusable(cause) => Self::Views(cause),
+            other => Self::Views(other.to_string()),
+        }
     }
 }
 
 impl From<postcard::Error> for LedgerError {
     fn from(error: postcard::Error) -> Self {
-        Self::Views(error.to_string())
+        StoreError::from(error).into()
     }
 }

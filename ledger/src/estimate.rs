@@ -77,7 +77,11 @@ impl Calibration {
             _ if call.streamed => usual / 2.0,
             Ending::Failed => 0.0,
             // A provider finishes and bills a plain call, whether or not anyone still waits.
-            _ => usual,
+            Ending::Complete
+            | Ending::Interrupted
+            | Ending::ClientLeft
+            | Ending::Timeout
+            | Ending::Unreachable => usual,
         }
     }
 }

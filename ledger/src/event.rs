@@ -1,8 +1,5 @@
-//! What the log holds.
-//!
-//! Events are stored with postcard, which keeps no names. So the fields of an event never change,
-//! and an enum only gains variants, at its end. A new shape is a new variant of [`Event`].
-//! An export writes them as JSON, so their names never change either.
+//! What the log holds. `format` says how an event is stored. An export writes events as JSON, so
+//! their names never change.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -26,7 +23,7 @@ pub enum Event {
     Repriced(Repriced),
     TrialOpened(Trial),
     TrialClosed(u32),
-    /// Something `control` decided, as JSON that only it reads.
+    /// A change of a route, experiment or contract. The ledger keeps its JSON and never looks into it.
     Decision(String),
     /// The process stopped in good order.
     Stopped(Micros),
@@ -34,7 +31,7 @@ pub enum Event {
     /// A reported call turned out to be one that the gateway recorded too.
     Withdrawn(Call),
     Gap(Gap),
-    /// Only ever the first event.
+    /// This is only ever the log's first event.
     Shortened(Shortened),
     /// This point of the log was at that position when a verdict was recorded.
     Moved(u64),
@@ -45,38 +42,124 @@ pub enum Event {
     Refused(Refused),
 }
 
+/// What an event does to one call.
+#[derive(Clone, Copy)]
+pub(crate) struct CallChange<'a> {
+    pub(crate) call: &'a Call,
+    /// The cost that the call had before, unless it is new.
+    pub(crate) was: Option<Cost>,
+    /// Its cost from now on, unless it is withdrawn.
+    pub(crate) is: Option<Cost>,
+}
+
+/// How an event names its job.
+enum JobName<'a> {
+    Task(&'a str),
+    Call(&'a Call),
+    /// By the id of a reply, which only the views can trace to a job.
+    Response,
+}
+
 impl Event {
+    fn job(&self) -> Option<(JobName<'_>, Micros)> {
+        Some(match self {
+            Self::Call(call) | Self::Withdrawn(call) => (JobName::Call(call), call.ended()),
+            Self::Repriced(it) => (JobName::Call(&it.call), it.at),
+            Self::Outcome(it) => match &it.subject {
+                Subject::Task(task) => (JobName::Task(task), it.received),
+                Subject::Response(_) => (JobName::Response, it.received),
+            },
+            Self::Capped(Capped { task, at, .. })
+            | Self::Enrolled(Enrolled { task, at, .. })
+            | Self::Graded(Grading { task, at, .. })
+            | Self::Labelled(Labelling { task, at, .. })
+            | Self::ErrorCode(ErrorCode { task, at, .. })
+            | Self::Refused(Refused { task, at, .. }) => (JobName::Task(task), *at),
+            Self::TrialOpened(_)
+            | Self::TrialClosed(_)
+            | Self::Decision(_)
+            | Self::Stopped(_)
+            | Self::Gap(_)
+            | Self::Shortened(_)
+            | Self::Moved(_)
+            | Self::RolledUp(_) => return None,
+        })
+    }
+
     /// When it happened to its job, for the events that belong to one.
     pub(crate) fn job_time(&self) -> Option<Micros> {
-        match self {
-            Self::Call(call) | Self::Withdrawn(call) => Some(call.ended()),
-            Self::Outcome(it) => Some(it.received),
-            Self::Capped(it) => Some(it.at),
-            Self::Repriced(it) => Some(it.at),
-            Self::Enrolled(it) => Some(it.at),
-            Self::Graded(it) => Some(it.at),
-            Self::Labelled(it) => Some(it.at),
-            Self::ErrorCode(it) => Some(it.at),
-            Self::Refused(it) => Some(it.at),
-            _ => None,
+        self.job().map(|(_, at)| at)
+    }
+
+    /// Returns `None` for an outcome that names a reply, too.
+    pub(crate) fn job_key(&self) -> Option<JobKey> {
+        match self.job()?.0 {
+            JobName::Task(task) => Some(JobKey::of(task)),
+            JobName::Call(call) => Some(call.job_key()),
+            JobName::Response => None,
         }
     }
 
-    /// `None` for an outcome that names a reply, too.
-    pub(crate) fn job_key(&self) -> Option<JobKey> {
-        match self {
-            Self::Call(call) | Self::Withdrawn(call) | Self::Repriced(Repriced { call, .. }) => {
-                Some(call.job_key())
-            }
-            Self::Outcome(Outcome { subject: Subject::Task(task), .. })
-            | Self::Capped(Capped { task, .. })
-            | Self::Enrolled(Enrolled { task, .. })
-            | Self::Graded(Grading { task, .. })
-            | Self::Labelled(Labelling { task, .. })
-            | Self::ErrorCode(ErrorCode { task, .. })
-            | Self::Refused(Refused { task, .. }) => Some(JobKey::of(task)),
-            _ => None,
+    /// The id of the job whose key [`Self::job_key`] gives.
+    pub(crate) fn task_id(&self) -> Option<CompactString> {
+        match self.job()?.0 {
+            JobName::Task(task) => Some(task.into()),
+            JobName::Call(call) => Some(call.task_id()),
+            JobName::Response => None,
         }
+    }
+
+    pub(crate) fn call_change(&self) -> Option<CallChange<'_>> {
+        let (call, was, is) = match self {
+            Self::Call(call) => (call, None, Some(call.cost)),
+            Self::Repriced(Repriced { call, was, .. }) => (call, Some(*was), Some(call.cost)),
+            Self::Withdrawn(call) => (call, Some(call.cost), None),
+            Self::Outcome(_)
+            | Self::Capped(_)
+            | Self::TrialOpened(_)
+            | Self::TrialClosed(_)
+            | Self::Decision(_)
+            | Self::Stopped(_)
+            | Self::Enrolled(_)
+            | Self::Gap(_)
+            | Self::Shortened(_)
+            | Self::Moved(_)
+            | Self::RolledUp(_)
+            | Self::Graded(_)
+            | Self::Labelled(_)
+            | Self::ErrorCode(_)
+            | Self::Refused(_) => return None,
+        };
+        Some(CallChange { call, was, is })
+    }
+
+    /// The arm and the user, for the events that can enrol a job in a trial.
+    pub(crate) fn enrolment(&self) -> Option<(Assignment, Option<&CompactString>)> {
+        match self {
+            Self::Call(call) => Some((call.assignment?, call.user.as_ref())),
+            Self::Enrolled(it) => Some((it.assignment, it.user.as_ref())),
+            Self::Outcome(_)
+            | Self::Capped(_)
+            | Self::Repriced(_)
+            | Self::TrialOpened(_)
+            | Self::TrialClosed(_)
+            | Self::Decision(_)
+            | Self::Stopped(_)
+            | Self::Withdrawn(_)
+            | Self::Gap(_)
+            | Self::Shortened(_)
+            | Self::Moved(_)
+            | Self::RolledUp(_)
+            | Self::Graded(_)
+            | Self::Labelled(_)
+            | Self::ErrorCode(_)
+            | Self::Refused(_) => None,
+        }
+    }
+
+    pub(crate) fn into_decision(self) -> Option<String> {
+        let Self::Decision(json) = self else { return None };
+        Some(json)
     }
 }
 
@@ -109,7 +192,7 @@ pub struct Capped {
 /// A recorded call was given another cost.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Repriced {
-    /// With its new cost.
+    /// The call, with its new cost.
     pub call: Call,
     pub was: Cost,
     pub at: Micros,

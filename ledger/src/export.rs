@@ -4,16 +4,17 @@
 mod read;
 mod restore;
 
+use holdgate_store::FORMAT;
+use holdgate_store::log::{Reader, frame};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::{IntoParams, ToSchema};
 
 pub use self::read::{Export, is_export};
 use crate::error::Result;
-use crate::log::{Reader, frame};
-use crate::{Event, Gap, Ledger, LedgerError};
+use crate::log::ReadEvents;
+use crate::{Event, Gap, Ledger, LedgerError, format};
 
-const FORMAT: u32 = 1;
 /// A page ends with the first line past this.
 const PAGE_BYTES: usize = 4 << 20;
 
@@ -30,7 +31,7 @@ struct Line {
     position: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     event: Option<Event>,
-    /// In hex, in place of an event that would not read back from JSON.
+    /// The stored bytes in hex, in place of an event whose JSON would not give them back.
     #[serde(skip_serializing_if = "Option::is_none")]
     payload: Option<String>,
     /// Only on the last line: the digest of all before it, each ended by a line feed.
@@ -44,17 +45,17 @@ impl Line {
     }
 }
 
-/// Returns the line, and the length of the event's record.
-fn line_of(position: u64, event: Event) -> Result<(String, u64)> {
-    let record = frame::encode_group(std::slice::from_ref(&event))?;
+/// The line for `event`, which is stored as `payload`.
+fn line_of(position: u64, event: Event, payload: &[u8]) -> Result<String> {
     let line = Line { position: Some(position), event: Some(event), ..Line::default() };
-    let mut text = line.text();
-    // As with a cost above a billion dollars, from a provider's absurd count of tokens.
-    if !serde_json::from_str(&text).is_ok_and(|read: Line| read.event == line.event) {
-        let payload = record.get(frame::HEADER..).map(hex::encode);
-        text = Line { event: None, payload, ..line }.text();
-    }
-    Ok((text, record.len() as u64))
+    let text = line.text();
+    let read_back = serde_json::from_str(&text).ok().and_then(|read: Line| read.event);
+    let record = format::encode_group(read_back.as_slice())?;
+    // JSON loses a field from a newer release, and a cost above a billion dollars.
+    Ok(match record.get(frame::HEADER..) == Some(payload) {
+        true => text,
+        false => Line { event: None, payload: Some(hex::encode(payload)), ..line }.text(),
+    })
 }
 
 /// Which page to give. By default the first, of the log as it is now.
@@ -95,25 +96,27 @@ fn page(mut log: Reader, from: u64, end: u64, lost: Vec<Gap>) -> Result<(String,
         if lines.len() >= PAGE_BYTES {
             return Ok((lines, Some(position)));
         }
-        let (event, next) = log.read(position).map_err(|error| match error {
-            LedgerError::Damaged { .. } if position == from => LedgerError::NoRecord(from),
-            other => other,
-        })?;
-        lines += &line_of(position, event)?.0;
+        let (event, next) = match log.read(position) {
+            Err(LedgerError::Damaged { .. }) if position == from => {
+                Err(LedgerError::NoRecord(from))
+            }
+            read => read,
+        }?;
+        lines += &line_of(position, event, log.payload(position)?.0)?;
         position = next;
     }
     // Only the database knows of these, and the next store will not hear from those replicas.
     for gap in lost {
-        let (line, length) = line_of(position, Event::Gap(gap))?;
-        lines += &line;
-        position += length;
+        let record = format::encode_group(&[Event::Gap(gap)])?;
+        lines += &line_of(position, Event::Gap(gap), &record[frame::HEADER..])?;
+        position += record.len() as u64;
     }
     Ok((lines, None))
 }
 
 impl Ledger {
     pub async fn log_page(&self, LogStretch { from, start, end }: LogStretch) -> Result<LogPage> {
-        let read = self.read(|it| Ok((it.reader()?, it.position(), it.gaps_of_lost_replicas())));
+        let read = self.query(|it| Ok((it.reader()?, it.position(), it.gaps_of_lost_replicas())));
         let (log, log_end, lost) = read.await?;
         let (end, behind) = (end.unwrap_or(log_end), self.behind());
         let start = start.unwrap_or(log.start());

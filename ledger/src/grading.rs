@@ -44,7 +44,14 @@ impl GradingResult {
         match self {
             Self::Pass => Some(true),
             Self::Fail | Self::CallFailed => Some(false),
-            _ => None,
+            Self::SpendLimit
+            | Self::Timeout
+            | Self::ProviderFailed
+            | Self::Unparsable
+            | Self::TooLong
+            | Self::Unfinished
+            | Self::EmptyReply
+            | Self::NoQuestion => None,
         }
     }
 

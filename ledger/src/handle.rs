@@ -6,14 +6,15 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use holdgate_store::data_dir::{self, DataDir};
+use holdgate_store::log::{Appender, Reader};
+use holdgate_store::{At, lock};
 use tokio::sync::oneshot;
 
-use crate::data_dir::DataDir;
-use crate::error::{At, Result};
-use crate::log::{Appender, Reader, frame};
-use crate::pipeline::{self, Queues, Request, lock};
+use crate::error::Result;
+use crate::pipeline::{self, Destination, Queues, Request};
 use crate::replica::Link;
-use crate::{CallId, Event, Gap, LedgerError, Micros, Tally, Views};
+use crate::{CallId, Event, Gap, LedgerError, Micros, Tally, Views, folder, format};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -49,7 +50,8 @@ struct Open {
     /// `None` where this process has the log to itself.
     link: Option<Arc<Link>>,
     writer: std::thread::Thread,
-    retention_turn: Mutex<()>,
+    /// Held during a round of retention.
+    retention_lock: Mutex<()>,
     running: Mutex<Option<(JoinHandle<Result<()>>, DataDir)>>,
 }
 
@@ -57,8 +59,14 @@ impl Ledger {
     pub fn open(path: &Path, options: Options) -> Result<Self> {
         let dir = DataDir::open(path)?;
         let mut reader = Reader::open(&dir.log())?;
+        let reached = data_dir::reached(path);
+        // Views that do not fit the log are deleted on opening, so a short log is refused before.
+        if reader.last_file().end < reached {
+            folder::check_length(path, reader.intact_end(reader.start())?, reached)?;
+        }
         let views = Views::open(&dir.views(), reader.reopen()?, options.checkpoint_events)?;
         let end = reader.intact_end(views.position())?;
+        folder::check_length(path, end, reached)?;
         let appender = Appender::open(&reader, end, options.segment_bytes)?;
         let mut views = views.resume(end)?;
         let (tally, queues) = (views.share_tally(), Arc::new(Queues::default()));
@@ -67,8 +75,13 @@ impl Ledger {
             queues.note_gap(views.gap_until(crate::now()));
         }
         let (batches, fold) = pipeline::start_fold(Arc::clone(&queues), views).at(path)?;
-        let writer =
-            pipeline::start_writer(Arc::clone(&queues), appender, batches, None, vec![fold]);
+        let writer = pipeline::start_writer(
+            Arc::clone(&queues),
+            appender,
+            batches,
+            Destination::Folder(path.into()),
+            vec![fold],
+        );
         Ok(Self::new(dir, options, queues, tally, None, writer.at(path)?))
     }
 
@@ -81,16 +94,16 @@ impl Ledger {
         thread: JoinHandle<Result<()>>,
     ) -> Self {
         let (writer, running) = (thread.thread().clone(), Mutex::new(Some((thread, dir))));
-        let retention_turn = Mutex::default();
-        Self(Arc::new(Open { queues, tally, options, link, writer, retention_turn, running }))
+        let retention_lock = Mutex::default();
+        Self(Arc::new(Open { queues, tally, options, link, writer, retention_lock, running }))
     }
 
     pub(crate) fn link(&self) -> Option<&Link> {
         self.0.link.as_deref()
     }
 
-    pub(crate) fn retention_turn(&self) -> &Mutex<()> {
-        &self.0.retention_turn
+    pub(crate) fn retention_lock(&self) -> &Mutex<()> {
+        &self.0.retention_lock
     }
 
     pub(crate) fn check_open(&self) -> Result<()> {
@@ -120,15 +133,15 @@ impl Ledger {
     /// stored all together or not at all. A replica waits for the database too, if that answers.
     pub fn commit(&self, events: &[Event]) -> impl Future<Output = Result<()>> + Send + use<> {
         let (done, answer) = oneshot::channel();
-        match frame::encode_group(events) {
+        match format::encode_group(events) {
             Ok(records) => self.submit(Request::Commit { records, done }),
             Err(error) => _ = done.send(Err(error)),
         }
         async { answer.await.unwrap_or(Err(LedgerError::Closed)) }
     }
 
-    /// Runs `query` once everything recorded so far is folded. It holds up the fold, so long work
-    /// takes a [`crate::Evidence`] or a [`crate::CallScan`] elsewhere.
+    /// Runs `query` on the thread that folds, once everything recorded so far is folded. It holds up
+    /// every other read, so it should only take something away. Reports use [`Self::query`].
     pub async fn read<T: Send + 'static>(
         &self,
         query: impl FnOnce(&mut Views) -> Result<T> + Send + 'static,
@@ -189,9 +202,9 @@ impl Open {
         self.queues.is_closing.store(true, Ordering::Release);
         self.writer.unpark();
         let written = thread.join().unwrap_or(Err(LedgerError::Closed));
-        drop(lock(&self.retention_turn));
+        drop(lock(&self.retention_lock));
         written?;
-        if self.link.is_some() { Ok(()) } else { dir.mark_stopped() }
+        if self.link.is_some() { Ok(()) } else { Ok(dir.mark_stopped()?) }
     }
 }
 
@@ -213,7 +226,7 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn record(&self, event: &Event) {
-        if let Err(error) = frame::encode(&mut lock(&self.buffer), event, false) {
+        if let Err(error) = format::encode(&mut lock(&self.buffer), event, false) {
             tracing::error!(%error, "an event was not recorded");
         }
     }

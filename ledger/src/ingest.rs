@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::error::Result;
-use crate::{Call, Event, Ledger, LedgerError, Micros, Views};
+use crate::{Call, Event, Ledger, LedgerError, Micros, Snapshot};
 
 /// A report may date a dropped call a little later than the gateway did.
 const CLOCK_MARGIN: Micros = 3_600_000_000;
@@ -40,7 +40,7 @@ impl Ledger {
         // A read keeps its events queued after its sender has hung up.
         self.stall().map_or(Ok(()), |why| Err(LedgerError::Unwritable(why)))?;
         let offered = events.len() as u64;
-        let read = self.read(move |views| {
+        let read = self.query(move |views| {
             let earliest = views.dropped_before().map(|at| at + CLOCK_MARGIN);
             events.retain(|event| stated_time(event).is_none_or(|at| Some(at) >= earliest));
             Ok((events.len() as u64, without_duplicates(views, events)?))
@@ -50,27 +50,25 @@ impl Ledger {
         let (duplicates, too_old) = (recent - new.len() as u64, offered - recent);
         let mut counts = Ingested { duplicates, too_old, ..Ingested::default() };
         for event in &new {
-            match event {
-                Event::Call(call) => {
-                    *if call.is_charge() { &mut counts.charges } else { &mut counts.calls } += 1;
-                    counts.unpriced_calls += u64::from(call.cost.unpriced().is_some());
-                }
-                _ => counts.outcomes += 1,
+            if let Event::Call(call) = event {
+                *if call.is_charge() { &mut counts.charges } else { &mut counts.calls } += 1;
+                counts.unpriced_calls += u64::from(call.cost.unpriced().is_some());
             }
+            counts.outcomes += u64::from(matches!(event, Event::Outcome(_)));
         }
         Ok(counts)
     }
 }
 
+/// The time that a report gives for itself. Only calls and outcomes are reported.
 fn stated_time(event: &Event) -> Option<Micros> {
-    match event {
-        Event::Call(call) => Some(call.started),
-        Event::Outcome(outcome) => Some(outcome.at),
-        _ => None,
+    if let Event::Outcome(outcome) = event {
+        return Some(outcome.at);
     }
+    event.call_change().map(|change| change.call.started)
 }
 
-fn without_duplicates(views: &mut Views, events: Vec<Event>) -> Result<Vec<Event>> {
+fn without_duplicates(views: &mut Snapshot, events: Vec<Event>) -> Result<Vec<Event>> {
     let (mut ids, mut responses) = (HashSet::default(), HashSet::default());
     let mut new = Vec::with_capacity(events.len());
     for event in events {
@@ -78,11 +76,8 @@ fn without_duplicates(views: &mut Views, events: Vec<Event>) -> Result<Vec<Event
             let id = call.response_id.clone();
             id.is_some_and(|id| !responses.insert((id, call.usage.output)))
         };
-        let repeats = match &event {
-            Event::Call(call) => !ids.insert(call.id) || repeats_a_response(call),
-            Event::Outcome(outcome) => outcome.import_id.is_some_and(|id| !ids.insert(id)),
-            _ => false,
-        };
+        let repeats = matches!(&event, Event::Call(call) if !ids.insert(call.id) || repeats_a_response(call))
+            || matches!(&event, Event::Outcome(it) if it.import_id.is_some_and(|id| !ids.insert(id)));
         if !repeats && !views.is_duplicate(&event)? {
             new.push(event);
         }

@@ -89,18 +89,19 @@ impl Ledger {
         let task = labelling.task.clone();
         let job = || {
             let task = task.clone();
-            self.read(move |views| views.job(&task))
+            self.query(move |snapshot| snapshot.job(&task))
         };
         // Without the database, a replica cannot tell whether somebody else was first.
-        let check_heard =
+        let check_connected =
             || self.database_fault().map_or(Ok(()), |why| Err(LedgerError::Unreachable(why)));
-        check_heard()?;
+        check_connected()?;
+        self.check_upgraded("Labelling")?;
         let before = job().await?;
         if !before.as_ref().is_some_and(|job| job.label.admits(&labelling)) {
             return Ok(before);
         }
         self.commit(&[Event::Labelled(labelling)]).await?;
         let after = job().await?;
-        check_heard().map(|()| after)
+        check_connected().map(|()| after)
     }
 }

@@ -1,18 +1,24 @@
 //! Events, their durable log, and the views folded from it.
 //!
 //! The log is the truth. Views are a pure fold over it and can be deleted at any time. One thread
-//! appends, a second folds, and reads travel the same path as events, so a read sees everything
-//! that was recorded before it. Replicas keep the log in PostgreSQL, and each folds a mirror of it.
-//! `docs/architecture.md` gives the formats.
+//! appends and a second folds. A read takes a [`Snapshot`] of the views behind the events that were
+//! recorded before it, and then runs on a thread of its own. Replicas keep the log in PostgreSQL,
+//! and each folds a mirror of it. `holdgate-store` does the storing, and `docs/architecture.md`
+//! gives the formats.
+
+// A new kind of event must stop the build wherever someone has to decide what it means.
+#![warn(clippy::wildcard_enum_match_arm)]
 
 mod call;
 mod clock;
-mod data_dir;
+mod compat;
 mod database;
 mod error;
 mod estimate;
 mod event;
 mod export;
+mod folder;
+mod format;
 mod gap;
 mod grading;
 mod handle;
@@ -21,6 +27,7 @@ mod label;
 mod log;
 mod outcome;
 mod pipeline;
+mod reads;
 mod refusal;
 mod replica;
 mod report;
@@ -30,30 +37,33 @@ mod tally;
 mod views;
 
 pub use call::{Assignment, Call, CallId, Cost, Ending, Endpoint};
-pub use data_dir::read_decisions;
-pub use database::{Database, Replica, ReplicaState};
+#[expect(deprecated, reason = "it stays for the programs that use it")]
+pub use compat::Judged;
+pub use database::Database;
 pub use error::LedgerError;
 pub use estimate::Calibration;
 pub use event::{
     Capped, Enrolled, Event, FrozenPlan, JobKey, Repriced, Shortened, Trial, TrialKind,
 };
 pub use export::{Export, Exporter, LogPage, LogStretch, is_export};
+pub use folder::{accept_lost_log, read_decisions};
 pub use gap::Gap;
 pub use grading::{Grading, GradingCounts, GradingResult};
 pub use handle::{Ledger, Options, Recorder};
+pub use holdgate_store::database::{Replica, ReplicaState};
 pub use ingest::Ingested;
 pub use label::{LabelChange, LabelState, Labelling};
 pub use outcome::{Outcome, Source, Subject};
 pub use refusal::{AnsweredBy, ErrorCode, Refused};
 pub use replica::Replicas;
 pub use report::{CallReport, MAX_ID_BYTES, OutcomeReport, Reports};
-pub use retention::{Dropped, Judged};
+pub use retention::{Dropped, VerdictPositions};
 pub use roll_up::{RollUp, Series, SpendRollUp, TrialRollUp};
 pub use tally::{JobSpend, Tally};
 pub use views::{
     AgentJob, AgentJobs, ArmHealth, CallScan, CostSums, CostlyJob, DAY, Evidence, Failing, GroupBy,
-    JobDetail, JobInTrial, LastError, LeftOut, Look, Milestone, Period, QUARTER, Spend, SpendLine,
-    Totals, Unsettled, Views,
+    JobDetail, JobInTrial, LastError, LeftOut, Look, Milestone, Period, QUARTER, Snapshot, Spend,
+    SpendLine, SpendTrends, Totals, Unsettled, Views,
 };
 
 /// Microseconds since the Unix epoch.

@@ -1,33 +1,38 @@
-//! The append-only log: segment files of checksummed records.
-//!
-//! A record's position is its byte offset in the whole log. Each file is named after the position
-//! it starts at.
+//! Reads the store's records as events.
 
-mod appender;
-mod files;
-pub(crate) mod frame;
-mod kept;
-mod reader;
+use std::ops::Range;
 
-use std::path::{Path, PathBuf};
+use holdgate_store::log::Reader;
 
-pub(crate) use self::appender::Appender;
-pub(crate) use self::kept::Draft;
-pub(crate) use self::reader::Reader;
-use crate::error::{At, Result};
+use crate::error::Result;
+use crate::{Event, format};
 
-fn segment_path(folder: &Path, start: u64) -> PathBuf {
-    folder.join(format!("{start:020}.log"))
+pub(crate) trait ReadEvents {
+    /// The event at `position`, and the position of the next.
+    fn read(&mut self, position: u64) -> Result<(Event, u64)>;
+
+    fn scan(
+        &mut self,
+        positions: Range<u64>,
+        mut visit: impl FnMut(u64, Event) -> Result<()>,
+    ) -> Result<()> {
+        let mut position = positions.start;
+        while position < positions.end {
+            let (event, next) = self.read(position)?;
+            visit(position, event)?;
+            position = next;
+        }
+        Ok(())
+    }
 }
 
-/// The numbers of the files that are named by one and `suffix`, in order.
-fn numbered_files(folder: &Path, suffix: &str) -> Result<Vec<u64>> {
-    let mut numbers = Vec::new();
-    for entry in std::fs::read_dir(folder).at(folder)? {
-        let name = entry.at(folder)?.file_name();
-        let digits = name.to_str().and_then(|name| name.strip_suffix(suffix));
-        numbers.extend(digits.and_then(|digits| digits.parse::<u64>().ok()));
+impl ReadEvents for Reader {
+    fn read(&mut self, position: u64) -> Result<(Event, u64)> {
+        let (payload, next) = self.payload(position)?;
+        if let Some(event) = format::decode(payload) {
+            return Ok((event, next));
+        }
+        let path = self.path_of(position);
+        Err(format::newer(self.payload(position)?.0, path))
     }
-    numbers.sort_unstable();
-    Ok(numbers)
 }

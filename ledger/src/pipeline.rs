@@ -1,22 +1,24 @@
-//! The two threads behind a ledger: the writer gathers and syncs, the folder keeps the views.
+//! The two threads behind a ledger: the writer gathers and syncs, and the other folds.
 
 use std::mem::take;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use holdgate_store::log::{Appender, frame};
+use holdgate_store::{data_dir, lock};
 use tokio::sync::oneshot;
 
 use crate::error::Result;
-use crate::log::{Appender, frame};
 use crate::replica::Link;
-use crate::views::Horizon;
-use crate::{Event, Gap, LedgerError, Views};
+use crate::views::Watermark;
+use crate::{Event, Gap, LedgerError, Views, format};
 
-/// Half of the 50 ms within which a call is on disk; the other half is the disk's.
+/// The writer gathers for half of the 50 ms within which a call is on disk; the other half is the disk's.
 const GATHER: Duration = Duration::from_millis(25);
 /// The pause between tries while the disk refuses.
 const RETRY: Duration = Duration::from_millis(250);
@@ -26,6 +28,8 @@ const FOLD_EVERY: Duration = Duration::from_millis(200);
 const ENOUGH_TO_FOLD: usize = 256 << 10;
 /// How far the fold may fall behind before the writer waits for it.
 const UNFOLDED_BATCHES: usize = 1024;
+/// How often the folder notes how far its log has come.
+const NOTE_EVERY: Duration = Duration::from_secs(10);
 
 pub(crate) type Query = Box<dyn FnOnce(Result<&mut Views>) + Send>;
 pub(crate) type Done = oneshot::Sender<Result<()>>;
@@ -54,13 +58,13 @@ impl Requests {
                 self.bytes += records.len();
                 self.waiting.push(Request::Commit { records, done });
             }
-            request => self.waiting.push(request),
+            request @ (Request::Commit { .. } | Request::Read(_)) => self.waiting.push(request),
         }
     }
 }
 
 pub(crate) struct Queues {
-    /// One for each recorder.
+    /// Each recorder has a buffer of its own.
     pub(crate) buffers: Mutex<Vec<Arc<Mutex<Vec<u8>>>>>,
     /// `None` once the writer has gone.
     pub(crate) requests: Mutex<Option<Requests>>,
@@ -96,10 +100,6 @@ impl Queues {
     }
 }
 
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 #[derive(Default)]
 pub(crate) struct Batch {
     pub(crate) position: u64,
@@ -107,7 +107,7 @@ pub(crate) struct Batch {
     /// The positions that another process recorded, in order.
     pub(crate) elsewhere: Vec<Range<u64>>,
     /// How whole the log is with these records, where replicas share it.
-    pub(crate) horizon: Option<Horizon>,
+    pub(crate) watermark: Option<Watermark>,
     pub(crate) queries: Vec<Query>,
 }
 
@@ -121,16 +121,30 @@ pub(crate) fn start_fold(
     Ok((batches, thread.spawn(move || fold(&queues, views, &inbox))?))
 }
 
-/// With a `link`, `appender` is its spool. The writer ends after the threads that are `behind` it.
+/// What the writer's appender writes to.
+pub(crate) enum Destination {
+    /// The log of this data folder.
+    Folder(PathBuf),
+    /// A replica's spool, which this link sends on.
+    Spool(Arc<Link>),
+}
+
+/// The writer ends after the threads that are `behind` it.
 pub(crate) fn start_writer(
     queues: Arc<Queues>,
     appender: Appender,
     batches: SyncSender<Batch>,
-    link: Option<Arc<Link>>,
+    destination: Destination,
     behind: Vec<JoinHandle<()>>,
 ) -> std::io::Result<JoinHandle<Result<()>>> {
     thread::Builder::new().name("ledger-write".into()).spawn(move || {
+        let (folder, link) = match destination {
+            Destination::Folder(path) => (Some(path), None),
+            Destination::Spool(link) => (None, Some(link)),
+        };
         let writer = Writer {
+            folder,
+            last_note: (Instant::now(), appender.end()),
             queues,
             appender,
             batches,
@@ -147,13 +161,16 @@ pub(crate) fn start_writer(
 }
 
 struct Writer {
+    folder: Option<PathBuf>,
+    /// When the log's length was last considered, and what it was.
+    last_note: (Instant, u64),
     queues: Arc<Queues>,
     appender: Appender,
     batches: SyncSender<Batch>,
     link: Option<Arc<Link>>,
     /// Calls stay here for as long as the disk refuses them.
     unwritten: Vec<u8>,
-    /// On disk, and not yet given to the fold.
+    /// These records are on disk, and not yet given to the fold.
     unfolded: Batch,
     last_fold: Instant,
 }
@@ -166,6 +183,7 @@ impl Writer {
             *lock(&self.queues.busy_since) = Some(started);
             let written = self.write(requests.unwrap_or_default().waiting);
             self.probe_after_fault();
+            self.note_earlier_length();
             *lock(&self.queues.busy_since) = None;
             let pause = if written.is_ok() { GATHER } else { RETRY };
             thread::park_timeout(pause.saturating_sub(started.elapsed()));
@@ -176,8 +194,9 @@ impl Writer {
             let lost = frame::payloads(&self.unwritten).count() as u64 + unrecorded;
             LedgerError::Unwritable(format!("{cause}; {lost} calls were not recorded"))
         })?;
-        // A write of its own, which proves that all before it was whole.
-        frame::encode(&mut self.unwritten, &Event::Stopped(crate::now()), false)?;
+        self.note_length(self.appender.end());
+        // This is a write of its own, which proves that all before it was whole.
+        format::encode(&mut self.unwritten, &Event::Stopped(crate::now()), false)?;
         self.write(Vec::new()).map_err(LedgerError::Unwritable)
     }
 
@@ -191,7 +210,7 @@ impl Writer {
         let calls_end = self.unwritten.len();
         let gap = lock(&self.queues.gap).take();
         if let Some(gap) = gap {
-            _ = frame::encode(&mut self.unwritten, &Event::Gap(gap), false);
+            _ = format::encode(&mut self.unwritten, &Event::Gap(gap), false);
         }
         let (mut commits, mut queries) = (Vec::new(), Vec::new());
         for request in requests {
@@ -232,6 +251,20 @@ impl Writer {
         }
         self.link.iter().for_each(|link| link.release_overdue(&self.batches));
         result
+    }
+
+    /// Notes the length of a while ago, so that a torn last write is never taken for a lost log.
+    fn note_earlier_length(&mut self) {
+        let (at, length) = self.last_note;
+        if at.elapsed() >= NOTE_EVERY && length < self.appender.end() {
+            self.note_length(length);
+            self.last_note = (Instant::now(), self.appender.end());
+        }
+    }
+
+    fn note_length(&self, length: u64) {
+        // Where the disk refuses, the earlier note is still true.
+        self.folder.iter().for_each(|folder| _ = data_dir::note_reached(folder, length));
     }
 
     fn pass_on(&mut self, mut batch: Batch, is_awaited: bool) {
@@ -287,12 +320,23 @@ fn fold(queues: &Queues, mut views: Views, inbox: &Receiver<Batch>) {
         {
             tracing::error!(%error, "figures are unavailable; calls are still recorded");
             views.discard();
-            fault = Some(error.to_string());
-            lock(&queues.fold_fault).clone_from(&fault);
+            *lock(&queues.fold_fault) = Some(error.to_string());
+            fault = Some(error);
         }
-        batch.horizon.into_iter().for_each(|horizon| views.set_horizon(horizon));
+        batch.watermark.into_iter().for_each(|watermark| views.set_watermark(watermark));
         for query in batch.queries {
-            query(fault.clone().map_or(Ok(&mut views), |fault| Err(LedgerError::Views(fault))));
+            query(fault.as_ref().map_or(Ok(&mut views), |fault| Err(as_told_to_readers(fault))));
+        }
+        if fault.is_none() {
+            views.release_ended_trials();
         }
     }
+}
+
+/// A restart mends every fault of the fold but a record from a newer release.
+fn as_told_to_readers(fault: &LedgerError) -> LedgerError {
+    if let LedgerError::Newer { path, found, known } = fault {
+        return LedgerError::Newer { path: path.clone(), found: *found, known: *known };
+    }
+    LedgerError::Views(fault.to_string())
 }

@@ -3,33 +3,35 @@
 //! The writer appends to a spool on the local disk. A third thread sends the spool to the database,
 //! and copies the database's log into a local mirror, which the fold reads like any other log.
 
-mod exchange;
 mod link;
 mod mirror;
 mod spool;
+mod sync;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::thread;
 
+use holdgate_store::data_dir::{self, DataDir, REPLICAS_FOLDER};
+use holdgate_store::fs::{read_file, replace_file};
+use holdgate_store::log::Reader;
+use holdgate_store::{At, FORMAT, StoreError};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
 use utoipa::ToSchema;
 
-use self::exchange::Exchange;
 pub(crate) use self::link::Link;
 use self::link::Proposal;
 use self::mirror::Mirror;
 use self::spool::Spools;
-use crate::data_dir::{DataDir, REPLICAS_FOLDER, is_ledger, read_file, replace_file};
-use crate::error::{At, Result};
-use crate::log::{Reader, frame};
-use crate::pipeline::{self, Queues};
-use crate::views::Horizon;
-use crate::{Database, Event, Ledger, LedgerError, Micros, Options, Replica, Views};
+use self::sync::Synchronizer;
+use crate::error::Result;
+use crate::pipeline::{self, Destination, Queues};
+use crate::views::Watermark;
+use crate::{Database, Event, Ledger, LedgerError, Micros, Options, Replica, Views, format};
 
 const MOST_REPLICAS_PER_FOLDER: u32 = 1000;
-const UNHEARD_FILE: &str = "UNHEARD";
+const OFFLINE_ROLLBACKS_FILE: &str = "UNHEARD";
 
 /// All replicas, as one of them last saw them.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -47,11 +49,11 @@ pub struct Replicas {
 
 /// The first numbered folder that no other replica has locked.
 fn free_folder(path: &Path) -> Result<DataDir> {
-    is_ledger(path)?;
+    data_dir::format_of(path)?;
     let open = |number: u32| DataDir::open(&path.join(REPLICAS_FOLDER).join(number.to_string()));
     let mut tries = (1..=MOST_REPLICAS_PER_FOLDER).map(open);
-    let free = tries.find(|tried| !matches!(tried, Err(LedgerError::Locked(_))));
-    free.unwrap_or_else(|| Err(LedgerError::Locked(path.into())))
+    let free = tries.find(|tried| !matches!(tried, Err(StoreError::Locked(_))));
+    Ok(free.unwrap_or_else(|| Err(StoreError::Locked(path.into())))?)
 }
 
 fn start(path: &Path, options: Options, database: Database) -> Result<Ledger> {
@@ -63,24 +65,25 @@ fn start(path: &Path, options: Options, database: Database) -> Result<Ledger> {
     let (spools, appender) = Spools::open(dir.path(), options.segment_bytes)?;
     let link = Arc::new(Link::new(dir.path(), &spools.own, database));
     let queues = Arc::new(Queues::default());
-    let mut exchange = Exchange::new(Arc::clone(&link), Arc::clone(&queues), spools, mirror);
+    let mut synchronizer =
+        Synchronizer::new(Arc::clone(&link), Arc::clone(&queues), spools, mirror);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().at(path)?;
-    let horizon = runtime.block_on(exchange.begin())?;
+    let watermark = runtime.block_on(synchronizer.begin())?;
     if views.kept_end() < Reader::open(&dir.log())?.kept_end() {
         views = open_views()?;
     }
-    horizon.clone().into_iter().for_each(|horizon| views.set_horizon(horizon));
-    let mut views = views.resume(exchange.mirror_end())?;
-    views.set_horizon(horizon.unwrap_or(Horizon::at(Micros::MIN)));
+    watermark.clone().into_iter().for_each(|watermark| views.set_watermark(watermark));
+    let mut views = views.resume(synchronizer.mirror_end())?;
+    views.set_watermark(watermark.unwrap_or(Watermark::at(Micros::MIN)));
     let tally = views.share_tally();
+    link.note_decisions(views.snapshot().decisions()?, views.position());
     link.begin_waiting();
     let (batches, fold) = pipeline::start_fold(Arc::clone(&queues), views).at(path)?;
     let (thread, mirrored) = (thread::Builder::new().name("ledger-link".into()), batches.clone());
-    let thread = thread.spawn(move || runtime.block_on(exchange.run(mirrored))).at(path)?;
-    let (link, behind) = (Some(link), vec![thread, fold]);
-    let writer =
-        pipeline::start_writer(Arc::clone(&queues), appender, batches, link.clone(), behind);
-    Ok(Ledger::new(dir, options, queues, tally, link, writer.at(path)?))
+    let thread = thread.spawn(move || runtime.block_on(synchronizer.run(mirrored))).at(path)?;
+    let (spool, behind) = (Destination::Spool(Arc::clone(&link)), vec![thread, fold]);
+    let writer = pipeline::start_writer(Arc::clone(&queues), appender, batches, spool, behind);
+    Ok(Ledger::new(dir, options, queues, tally, Some(link), writer.at(path)?))
 }
 
 impl Ledger {
@@ -101,13 +104,39 @@ impl Ledger {
     pub async fn decide(&self, events: &[Event], seen: u64) -> Result<()> {
         let Some(link) = self.link() else { return self.commit(events).await };
         let (done, answer) = oneshot::channel();
-        link.propose(Proposal { records: frame::encode_group(events)?, seen, done });
+        link.propose(Proposal { records: format::encode_group(events)?, seen, done });
         answer.await.unwrap_or(Err(LedgerError::Closed))
     }
 
-    /// Whether this process is the one that acts unasked. A ledger of its own always is.
-    pub fn acting(&self) -> watch::Receiver<bool> {
-        self.link().map_or_else(|| watch::channel(true).1, |link| link.acting.subscribe())
+    /// Waits until this replica has copied every decision that the database holds, unless the
+    /// database does not answer. It does not wait for the fold.
+    pub async fn copy_latest_decisions(&self) {
+        if self.link().is_some_and(|link| link.fault().is_none()) {
+            _ = self.decide(&[], 0).await;
+        }
+    }
+
+    /// The decisions that this replica has copied, less the first `known`, and the position before
+    /// which there are no others. Returns `None` for a ledger of its own.
+    pub fn copied_decisions(&self, known: usize) -> Option<(Vec<String>, u64)> {
+        self.link().map(|link| link.decisions_after(known))
+    }
+
+    /// Refuses `action`, which begins a sentence, while a replica of an older release may be reading
+    /// the log and would not understand it.
+    pub fn check_upgraded(&self, action: &str) -> Result<()> {
+        match self.link().is_none_or(|link| link.writable_format() == FORMAT) {
+            true => Ok(()),
+            false => Err(LedgerError::Behind(format!(
+                "a replica still runs an older holdgate. {action} works once all are upgraded"
+            ))),
+        }
+    }
+
+    /// Whether this replica is the leader, which runs background reviews and sends webhooks. A ledger
+    /// of its own always is.
+    pub fn leadership(&self) -> watch::Receiver<bool> {
+        self.link().map_or_else(|| watch::channel(true).1, |link| link.is_leader.subscribe())
     }
 
     /// Why the views may lack calls that have ended, here or on another replica.
@@ -121,22 +150,24 @@ impl Ledger {
         self.link()?.fault()
     }
 
-    /// The others that may be serving without the database. After a day, one is taken for dead.
+    /// The other replicas that may be serving without the database. After a day, one is taken for dead.
     pub fn silent_replicas(&self) -> Vec<Replica> {
         self.link().map(Link::silent).unwrap_or_default()
     }
 
-    /// `None` for a ledger of its own.
+    /// Returns `None` for a ledger of its own.
     pub fn replicas(&self) -> Option<Replicas> {
         self.link().map(Link::replicas)
     }
 
-    /// Keeps a text on this replica's disk about what the database has yet to be told.
-    pub fn keep_unheard(&self, text: &str) -> Result<()> {
-        self.link().map_or(Ok(()), |link| replace_file(&link.folder, UNHEARD_FILE, text))
+    /// Keeps, on this replica's disk, the rollbacks that the database has yet to be told of.
+    pub fn save_offline_rollbacks(&self, text: &str) -> Result<()> {
+        Ok(self
+            .link()
+            .map_or(Ok(()), |link| replace_file(&link.folder, OFFLINE_ROLLBACKS_FILE, text))?)
     }
 
-    pub fn unheard(&self) -> Result<Option<String>> {
-        self.link().map_or(Ok(None), |link| read_file(&link.folder, UNHEARD_FILE))
+    pub fn offline_rollbacks(&self) -> Result<Option<String>> {
+        Ok(self.link().map_or(Ok(None), |link| read_file(&link.folder, OFFLINE_ROLLBACKS_FILE))?)
     }
 }

@@ -6,6 +6,7 @@ use holdgate_pricing::{PriceBook, Tier, Unpriced, Usage, Usd};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::format::v1;
 use crate::{
     Call, CallId, Cost, Ending, Endpoint, Event, Micros, Outcome, Source, Subject, timestamp,
 };
@@ -95,7 +96,7 @@ impl OutcomeReport {
         let outcome = self.check(received)?;
         let timeless =
             Outcome { at: self.at.map_or(0, |_| outcome.at), received: 0, ..outcome.clone() };
-        let content = postcard::to_stdvec(&timeless).map_err(|error| error.to_string())?;
+        let content = v1::outcome_bytes(&timeless);
         Ok(Outcome { import_id: Some(CallId::derived(&[b"outcome", &content])), ..outcome })
     }
 }
@@ -165,7 +166,7 @@ impl CallReport {
 
     /// Stands for all that it says.
     pub fn content_id(&self) -> CallId {
-        CallId::derived(&[&postcard::to_stdvec(self).unwrap_or_default()])
+        CallId::derived(&[&v1::report_bytes(self)])
     }
 
     fn usage(&self) -> Usage {

@@ -5,18 +5,18 @@ use std::collections::BTreeSet;
 use std::thread;
 use std::time::Duration;
 
+use holdgate_store::log::Draft;
+use holdgate_store::{At, lock};
 use tokio::sync::oneshot;
 
-use crate::error::{At, Result};
-use crate::log::Draft;
-use crate::pipeline::lock;
+use crate::error::Result;
 use crate::{Ledger, LedgerError, Micros, Views};
 
 /// The fold's own thread catches up on no more than this.
 const LAST_BYTES: u64 = 1 << 20;
 const LEASE_POLL: Duration = Duration::from_millis(20);
 
-/// Fails once the ledger is closing.
+/// Long work calls this now and then. It fails once the ledger is closing.
 pub(crate) type Watchdog<'a> = &'a dyn Fn() -> Result<()>;
 
 #[derive(Clone, Copy, Debug)]
@@ -27,7 +27,7 @@ pub struct Dropped {
 
 /// The positions that recorded verdicts rest on, which must outlast their events.
 #[derive(Clone, Debug)]
-pub struct Judged {
+pub struct VerdictPositions {
     pub positions: BTreeSet<u64>,
     /// No verdict that is yet to be recorded rests on a position before this.
     pub whole_until: u64,
@@ -36,18 +36,22 @@ pub struct Judged {
 impl Ledger {
     /// Replaces with roll-ups the jobs that have no event from `before` on and that no test enrolled.
     /// `before` is the start of a day.
-    pub async fn drop_detail(&self, before: Micros, judged: Judged) -> Result<Option<Dropped>> {
+    pub async fn drop_detail(
+        &self,
+        before: Micros,
+        judged: VerdictPositions,
+    ) -> Result<Option<Dropped>> {
         self.aside(async move |ledger| {
-            let read = ledger.read(|views| Ok((views.shortening()?, views.reader()?.start())));
-            let (shortening, start) = read.await?;
-            let kept_end = shortening.kept_end();
-            let drafted = shortening.draft(before, &judged, &|| ledger.check_open())?;
+            let read = ledger.read(|views| Ok((views.compaction()?, views.reader()?.start())));
+            let (compaction, start) = read.await?;
+            let kept_end = compaction.kept_end();
+            let drafted = compaction.draft(before, &judged, &|| ledger.check_open())?;
             let Some((draft, mut views)) = drafted else { return Ok(None) };
             ledger.bring_near(&mut views).await?;
             // Another replica may have repriced a dropped call since the draft was checked.
             let views = ledger.read(|live| live.check_costs_of(&mut views).map(|()| views)).await?;
             if let Some(link) = ledger.link() {
-                link.database.store_kept(kept_end, &draft).await?;
+                link.database.connect().await?.store_kept(kept_end, &draft).await?;
             }
             let bytes = draft.positions().start.saturating_sub(start);
             ledger.switch_to(draft, views).await.map(|()| Some(Dropped { bytes }))
@@ -63,15 +67,15 @@ impl Ledger {
         }
         self.aside(async |ledger| {
             let Some(link) = ledger.link() else { return Ok(()) };
-            let blueprint = ledger.read(|views| Ok(views.blueprint())).await?;
+            let builder = ledger.read(|views| Ok(views.builder())).await?;
             let mut session = link.database.connect().await?;
-            let draft = session.fetch_kept(&blueprint.log_folder).await?;
+            let draft = session.fetch_kept(&builder.log_folder).await?;
             session.close().await;
             let end = draft.positions().end;
             if !ledger.read(move |it| Ok(it.kept_end() < end && end <= it.position())).await? {
                 return Ok(());
             }
-            let views = blueprint.views_of(draft.reader()?)?;
+            let views = builder.views_of(draft.reader()?)?;
             ledger.switch_to(draft, views).await
         })
         .await
@@ -107,16 +111,17 @@ impl Ledger {
         let (ledger, (done, answer)) = (self.clone(), oneshot::channel());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let run = move || {
-            let turn = lock(ledger.retention_turn());
-            let result = runtime.at("a runtime".as_ref()).and_then(|runtime| {
-                ledger.check_open()?;
-                let result = runtime.block_on(work(&ledger));
-                ledger.check_open()?;
-                runtime.block_on(ledger.read(|views| views.sweeper()))?();
-                result
-            });
+            let guard = lock(ledger.retention_lock());
+            let result =
+                runtime.at("a runtime".as_ref()).map_err(LedgerError::from).and_then(|runtime| {
+                    ledger.check_open()?;
+                    let result = runtime.block_on(work(&ledger));
+                    ledger.check_open()?;
+                    runtime.block_on(ledger.read(|views| views.sweeper()))?();
+                    result
+                });
             // Before the answer, so that its receiver may be the one to close the ledger.
-            drop(turn);
+            drop(guard);
             drop(ledger);
             _ = done.send(result);
         };

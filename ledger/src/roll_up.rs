@@ -1,4 +1,4 @@
-//! What stands in the log for the jobs that retention has dropped. The rules of [`crate::Event`] hold.
+//! What stands in the log for the jobs that retention has dropped.
 
 use compact_str::CompactString;
 use holdgate_holdout::Monitor;
@@ -14,6 +14,7 @@ pub enum RollUp {
     Trial { id: u32, part: TrialRollUp },
 }
 
+/// What spend is kept by: every call belongs to one series.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Series {
     pub agent: Option<CompactString>,
@@ -25,7 +26,7 @@ pub struct Series {
 /// The calls of one series that ended in one quarter of an hour.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SpendRollUp {
-    /// Its start.
+    /// When the quarter begins.
     pub quarter: Micros,
     pub series: Series,
     pub calls: u64,
@@ -38,7 +39,7 @@ pub struct SpendRollUp {
     pub input_tokens: u64,
     pub cache_read_tokens: u64,
     pub output_tokens: u64,
-    /// Those that count here by day, agent, model, provider, route and key.
+    /// The jobs that count here by day, agent, model, provider, route and key.
     pub jobs: [i64; 6],
 }
 

@@ -6,10 +6,10 @@ use std::sync::Mutex;
 use compact_str::CompactString;
 use dashmap::DashMap;
 use holdgate_pricing::Usd;
+use holdgate_store::lock;
 use quick_cache::sync::{Cache, EntryAction, EntryResult};
 use serde::{Deserialize, Serialize};
 
-use crate::pipeline::lock;
 use crate::{Calibration, JobKey, Micros};
 
 const MINUTE: Micros = 60_000_000;

@@ -1,138 +1,136 @@
 //! Everything that is derived from the log.
 //!
-//! The log is folded in runs of a fixed number of events. The open run lives in memory; a full
-//! one is written to a file, together with the small state that spans runs.
+//! The log is folded in runs of a fixed number of events. The open run lives in memory. A full one is
+//! written to a segment file, together with the small state that outlives runs.
+//!
+//! [`Views`] belongs to the thread that folds: `fold` says what each event does to it. Reports read a
+//! [`Snapshot`] of it.
 
 mod agents;
 mod audits;
+mod checkpoint;
+mod compaction;
 mod costliest;
-mod duplicates;
 mod evidence;
 mod fold;
 mod gaps;
 mod health;
-mod index;
 mod job;
+mod job_detail;
 mod left_out;
-mod lookup;
-mod merge;
+mod looks;
 mod milestones;
+mod outcomes;
 mod periods;
 mod postings;
-mod reports;
+mod records;
+mod retention_filter;
 mod roll_ups;
 mod route_history;
 mod series;
 mod settle;
 mod shares;
-mod shorten;
-mod sieve;
-mod span;
+mod snapshot;
 mod spend;
-mod store;
+mod tables;
 mod trial;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Instant;
 
 use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
+use holdgate_store::checkpoint::Checkpoints;
+use holdgate_store::lock;
+use holdgate_store::log::{Reader, frame};
 use serde::{Deserialize, Serialize};
 
 pub use self::agents::{AgentJob, AgentJobs};
-use self::costliest::Costliest;
+use self::checkpoint::LAYOUT;
 pub use self::costliest::CostlyJob;
 pub use self::evidence::Evidence;
-use self::gaps::Gaps;
-pub(crate) use self::gaps::{Horizon, whole_until};
+pub(crate) use self::gaps::{Watermark, whole_until};
 pub use self::health::{ArmHealth, Failing, LastError};
-use self::index::Index;
 use self::job::Job;
+pub use self::job_detail::{JobDetail, JobInTrial};
 pub use self::left_out::LeftOut;
-pub use self::lookup::{JobDetail, JobInTrial};
 pub use self::milestones::Milestone;
 pub use self::periods::{CostSums, Period};
 use self::postings::Postings;
-use self::route_history::RouteHistory;
+use self::records::Records;
 pub use self::series::GroupBy;
 use self::series::SeriesTable;
 pub use self::settle::{CallScan, Unsettled};
-pub use self::spend::{DAY, QUARTER, Spend, SpendLine, Totals};
-use self::store::Store;
+use self::snapshot::Readable;
+pub use self::snapshot::Snapshot;
+pub use self::spend::{DAY, QUARTER, Spend, SpendLine, SpendTrends, Totals};
 pub use self::trial::Look;
 use self::trial::TrialView;
 use crate::error::Result;
-use crate::log::{Reader, frame};
-use crate::pipeline::lock;
+use crate::log::ReadEvents;
 use crate::tally::Trailing;
-use crate::{Calibration, CallId, Event, JobKey, LedgerError, Micros, Tally};
+use crate::{Calibration, Event, Gap, JobKey, LedgerError, Micros, Tally, format};
 
-/// What spans runs. Changing its shape needs only a new [`store::VERSION`].
+/// What outlives runs. Changing its shape needs only a new [`tables::VERSION`].
 #[derive(Default, Serialize, Deserialize)]
 struct State {
-    /// Where the next event is.
-    position: u64,
+    readable: Readable,
     /// The position and fingerprint of the last event before the checkpoint.
     anchor: Option<(u64, u32)>,
     /// Where the open run begins.
     run_start: u64,
-    decisions: Vec<u64>,
-    dropped_before: Option<Micros>,
-    /// From each [`Event::Moved`] to its own position.
-    moved: BTreeMap<u64, u64>,
-    gaps: Gaps,
     trials: BTreeMap<u32, TrialView>,
     series: SeriesTable,
-    route_history: RouteHistory,
-    costliest: Costliest,
     keys: HashMap<CompactString, Trailing>,
     calibrations: HashMap<CompactString, Calibration>,
-    unsettled: BTreeMap<CompactString, Unsettled>,
     /// Outcomes whose `response_id` no call has had yet: when each came, and where it is.
     waiting: HashMap<JobKey, Vec<(Micros, u64)>>,
     latest_day: Micros,
-    unmatched_outcomes: u64,
     has_reported_responses: bool,
-    /// Reported calls that the gateway has since recorded too, until they are withdrawn.
-    twins: HashSet<CallId>,
 }
 
 type Observer = Box<dyn FnMut(&Event) + Send>;
 
 pub struct Views {
     state: State,
-    /// Holds a store for each length of the log's kept start.
+    /// Holds one folder of checkpoints for each length of the log's shortened start.
     folder: PathBuf,
-    store: Store,
-    log: Reader,
-    index: Index,
+    checkpoints: Checkpoints,
+    records: Records,
     postings: Postings,
     /// The jobs touched in the open run, and in the one before. Others are replayed from the log.
     jobs: [HashMap<JobKey, Job>; 2],
     events_in_run: u64,
+    /// The position of the last event that this process has folded.
+    last_event: Option<u64>,
+    /// When a checkpoint last failed.
+    last_failure: Option<Instant>,
     checkpoint_events: u64,
     tally: Arc<Tally>,
     recalibrated: HashSet<CompactString>,
     observer: Observer,
-    horizon: Horizon,
+    watermark: Watermark,
 }
 
 impl Views {
     /// Starts from the last checkpoint, or from nothing where that does not fit the log.
     pub(crate) fn open(folder: &Path, mut log: Reader, checkpoint_events: u64) -> Result<Self> {
         let path = Self::store_path(folder, &log);
-        let resumed = Store::open::<State>(&path).and_then(|found| match found {
-            Some((_, State { anchor: Some((position, print)), .. }))
-                if log.fingerprint(position) != Some(print) =>
-            {
-                Err(LedgerError::Views("they do not match the log".into()))
-            }
-            found => Ok(found),
-        });
+        let resumed = Checkpoints::open::<State>(&path, LAYOUT)
+            .map_err(LedgerError::from)
+            .and_then(|found| match found {
+                Some((_, State { anchor: Some((position, print)), .. }))
+                    if log.fingerprint(position) != Some(print) =>
+                {
+                    Err(LedgerError::Views("they do not match the log".into()))
+                }
+                found => Ok(found),
+            });
         match resumed.inspect_err(|error| tracing::warn!(%error, "rebuilding the views")) {
-            Ok(Some((store, state))) => Ok(Self::new(folder, store, state, log, checkpoint_events)),
+            Ok(Some((saved, state))) => Ok(Self::new(folder, saved, state, log, checkpoint_events)),
             _ => Self::empty(folder, &path, log, checkpoint_events),
         }
     }
@@ -144,19 +142,29 @@ impl Views {
     fn empty(folder: &Path, path: &Path, log: Reader, checkpoint_events: u64) -> Result<Self> {
         // In case a file stands in its place.
         _ = std::fs::remove_file(folder);
-        let state = State { position: log.start(), ..State::default() };
-        Ok(Self::new(folder, Store::create(path)?, state, log, checkpoint_events))
+        let state = State {
+            readable: Readable { position: log.start(), ..Readable::default() },
+            ..State::default()
+        };
+        Ok(Self::new(folder, Checkpoints::create(path, LAYOUT)?, state, log, checkpoint_events))
     }
 
-    fn new(folder: &Path, store: Store, state: State, log: Reader, checkpoint_events: u64) -> Self {
+    fn new(
+        folder: &Path,
+        checkpoints: Checkpoints,
+        state: State,
+        log: Reader,
+        checkpoint_events: u64,
+    ) -> Self {
         // The first reading is what later steps of the system's clock are measured against.
         crate::clock::steady_now(0);
         Self {
             state,
             folder: folder.into(),
-            store,
-            log,
-            index: Index::default(),
+            records: Records::new(log, checkpoints.segments().clone()),
+            checkpoints,
+            last_event: None,
+            last_failure: None,
             postings: Postings::default(),
             jobs: Default::default(),
             events_in_run: 0,
@@ -164,17 +172,42 @@ impl Views {
             tally: Arc::new(Tally::new()),
             recalibrated: HashSet::default(),
             observer: Box::new(|_| {}),
-            horizon: Horizon::at(Micros::MAX),
+            watermark: Watermark::at(Micros::MAX),
         }
     }
 
     /// Where the next event will be.
     pub fn position(&self) -> u64 {
-        self.state.position
+        self.state.readable.position
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot {
+            state: self.state.readable.clone(),
+            records: self.records.clone(),
+            postings: self.postings.clone(),
+            series: self.state.series.all.clone(),
+            trials: self.state.trials.iter().map(|(id, view)| (*id, view.history())).collect(),
+            watermark: self.watermark.clone(),
+        }
+    }
+
+    /// The jobs of `agent` that began within `times`, to be read on another thread.
+    pub fn agent_jobs(&self, agent: &str, times: Range<Micros>) -> Result<AgentJobs> {
+        Ok(AgentJobs::new(agent, times, (&self.jobs[0], self.state.run_start), &self.records))
     }
 
     pub(crate) fn reader(&self) -> Result<Reader> {
-        self.log.reopen()
+        Ok(self.records.log.reopen()?)
+    }
+
+    pub(crate) fn set_watermark(&mut self, watermark: Watermark) {
+        self.watermark = watermark;
+    }
+
+    /// The gap of a crash after the last event.
+    pub(crate) fn gap_until(&self, restart: Micros) -> Gap {
+        self.state.readable.gaps.of_a_crash(restart)
     }
 
     /// Shows `observer` each event that this process records from now on, once it is on disk.
@@ -182,14 +215,14 @@ impl Views {
         self.observer = Box::new(observer);
     }
 
-    /// At a start. Damage that this meets in the views makes it begin again from nothing.
+    /// Folds what a start finds after the checkpoint. Damage that this meets in the views makes it begin again from nothing.
     pub(crate) fn resume(mut self, end: u64) -> Result<Self> {
         match self.catch_up(end) {
             Err(error @ LedgerError::Views(_)) => {
                 tracing::warn!(%error, "rebuilding the views");
-                let (blueprint, log) = (self.blueprint(), self.reader()?);
+                let (builder, log) = (self.builder(), self.reader()?);
                 drop(self);
-                self = blueprint.views_of(log)?;
+                self = builder.views_of(log)?;
                 self.catch_up(end)?;
             }
             result => result?,
@@ -199,10 +232,10 @@ impl Views {
     }
 
     pub(crate) fn catch_up(&mut self, end: u64) -> Result<()> {
-        self.log = self.log.reopen()?;
-        let mut log = self.log.reopen()?;
-        while self.state.position < end {
-            let (event, next) = log.read(self.state.position)?;
+        self.records.log = self.reader()?;
+        let mut log = self.records.log.clone();
+        while self.position() < end {
+            let (event, next) = log.read(self.position())?;
             self.fold(&event, next).inspect_err(|_| self.discard())?;
         }
         Ok(())
@@ -214,10 +247,10 @@ impl Views {
         records: &[u8],
         mut elsewhere: &[Range<u64>],
     ) -> Result<()> {
-        self.log.forget_read_ahead();
+        self.records.log.forget_read_ahead();
         for (offset, payload) in frame::payloads(records) {
-            let event = frame::decode(payload)
-                .ok_or_else(|| LedgerError::Views("an event does not read back".into()))?;
+            let event = format::decode(payload)
+                .ok_or_else(|| format::newer(payload, self.records.log.folder().into()))?;
             while elsewhere.first().is_some_and(|it| it.end <= position + offset) {
                 elsewhere = &elsewhere[1..];
             }
@@ -244,41 +277,20 @@ impl Views {
     }
 
     fn fold(&mut self, event: &Event, next: u64) -> Result<()> {
-        let position = self.state.position;
+        let position = self.position();
         self.apply(event, position)?;
-        self.state.gaps.observe(event);
-        self.state.position = next;
+        self.state.readable.gaps.observe(event);
+        (self.last_event, self.state.readable.position) = (Some(position), next);
         self.events_in_run += 1;
-        if self.events_in_run.is_multiple_of(self.checkpoint_events)
-            && let Err(error) = self.checkpoint(position)
-        {
-            tracing::error!(%error, "the views were not saved; they grow in memory until they are");
+        if self.events_in_run.is_multiple_of(self.checkpoint_events) {
+            self.checkpoint();
         }
-        Ok(())
-    }
-
-    fn checkpoint(&mut self, last_event: u64) -> Result<()> {
-        let run = self.store.write_run(|writer| {
-            self.index.write_run(writer)?;
-            self.postings.write_run(writer)?;
-            agents::write_run(writer, &self.jobs[0], self.state.run_start)
-        })?;
-        self.state.anchor = self.log.fingerprint(last_event).map(|print| (last_event, print));
-        let run_start = std::mem::replace(&mut self.state.run_start, self.state.position);
-        self.store
-            .save(run, self.events_in_run, &self.state)
-            .inspect_err(|_| self.state.run_start = run_start)?;
-        self.index.close_run();
-        self.postings.close_run();
-        self.jobs.swap(0, 1);
-        self.jobs[0].clear();
-        self.events_in_run = 0;
         Ok(())
     }
 
     /// Makes the next start rebuild the views.
     pub(crate) fn discard(&mut self) {
-        self.store.set_aside();
+        self.checkpoints.set_aside();
     }
 
     /// Fills the tally from the log so far. From here on the gateway adds its own calls to it.

@@ -3,7 +3,7 @@
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-/// Counts as the provider reported them. The ledger stores this type: see its format rules.
+/// Counts as the provider reported them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     /// All input: cache reads, cache writes and audio included.
@@ -60,7 +60,7 @@ impl Tier {
     }
 }
 
-/// Why a call's cost is unknown. The ledger stores the variant's index: add new ones at the end.
+/// Why a call's cost is unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Unpriced {

@@ -1,7 +1,7 @@
 //! `holdgate agents`.
 
-use holdgate_control::{AgentLine, Agents, SpendApart};
 use holdgate_economics::{Figure, Measure};
+use holdgate_reports::{AgentLine, Agents, SpendApart};
 
 use super::spend::Interval;
 use crate::Failure;

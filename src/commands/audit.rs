@@ -5,10 +5,10 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use holdgate_control::Audits;
 use holdgate_holdout::describe::count;
 use holdgate_import::{Importer, Kind, Report, spreadsheet};
 use holdgate_ledger::{OutcomeReport, Source, now};
+use holdgate_reports::Audits;
 use serde_json::json;
 
 use crate::Failure;

@@ -7,8 +7,8 @@ mod story;
 use std::net::Ipv4Addr;
 
 use holdgate_config::ConfigFile;
-use holdgate_control::Label;
 use holdgate_loadtest::MockProvider;
+use holdgate_registry::Label;
 
 use self::story::Story;
 use crate::remote::Remote;

@@ -1,7 +1,7 @@
 //! `holdgate experiments`.
 
-use holdgate_control::ExperimentView;
 use holdgate_holdout::describe::count;
+use holdgate_reports::ExperimentView;
 
 use crate::Failure;
 use crate::figures::shown_label;

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::anyhow;
 use holdgate_config::did_you_mean;
-use holdgate_control::{Window, grade};
 use holdgate_economics::ContractVersion;
 use holdgate_holdout::describe::count;
 use holdgate_import::{Importer, Kind};
 use holdgate_ledger::{Event, Ledger, Micros, Options, Reports, now, timestamp};
+use holdgate_reports::{Window, grade};
 
 use super::import::{agent_name, store_file};
 use super::scorecard::{Requirement, describe};
@@ -72,7 +72,7 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     let version = ContractVersion::new(1, since, 0, contract.clone());
     let window = Window { since: Some(since), until: Some(until) };
     let mut card = grade(&ledger, agent, window, Some((&version, since)), false).await?;
-    let unmatched = ledger.read(|views| Ok(views.unmatched_outcomes())).await?;
+    let unmatched = ledger.query(|snapshot| Ok(snapshot.unmatched_outcomes())).await?;
     ledger.close()?;
     let left_out = [
         (foreign, "Calls of other agents, which are left out"),

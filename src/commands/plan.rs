@@ -1,9 +1,9 @@
 //! `holdgate plan`: from flags alone, or with `--route` from a running server's history.
 
-use holdgate_control::{Amounts, Forecast, ForecastRequest};
 use holdgate_holdout::describe::{count, dollars, planned_percent, rate};
 use holdgate_holdout::{MissingOutcome, Span};
 use holdgate_pricing::Usd;
+use holdgate_reports::{Amounts, Forecast, ForecastRequest};
 
 use super::named;
 use crate::remote::{RemoteArgs, with_query};

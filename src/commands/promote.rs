@@ -1,6 +1,7 @@
 //! `holdgate promote`.
 
-use holdgate_control::{PromoteRequest, State};
+use holdgate_control::PromoteRequest;
+use holdgate_registry::State;
 
 use super::experiments::describe_latest;
 use super::named;

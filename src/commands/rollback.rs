@@ -1,6 +1,7 @@
 //! `holdgate rollback`.
 
-use holdgate_control::{Cause, Revision, Rollback, RolledBack};
+use holdgate_control::{Rollback, RolledBack};
+use holdgate_registry::{Cause, Revision};
 
 use super::routes::history;
 use crate::Failure;

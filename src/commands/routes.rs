@@ -1,6 +1,7 @@
 //! `holdgate routes`.
 
-use holdgate_control::{Revision, RouteView};
+use holdgate_registry::Revision;
+use holdgate_reports::RouteView;
 
 use crate::Failure;
 use crate::output::{table, time};

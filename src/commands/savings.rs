@@ -1,7 +1,7 @@
 //! `holdgate savings`.
 
-use holdgate_control::Savings;
 use holdgate_holdout::describe::count;
+use holdgate_reports::Savings;
 
 use super::spend::Interval;
 use crate::Failure;

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use holdgate_config::{ConfigError, ConfigFile, LogFormat, Settings};
-use holdgate_control::{Control, Label};
+use holdgate_control::Control;
+use holdgate_registry::Label;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
@@ -28,6 +29,9 @@ pub(crate) struct Args {
     /// The ledger's folder, in place of `server.data_dir`
     #[arg(long, value_name = "FOLDER")]
     data_dir: Option<PathBuf>,
+    /// Start although the log has lost its end, and record a gap for what is missing
+    #[arg(long)]
+    accept_lost_log: bool,
 }
 
 impl Args {
@@ -44,6 +48,13 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
         tracing::info!("there is no holdgate.toml, so calls are metered and sent to OpenAI");
     }
     settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    // A replica copies what its own log lacks from the database.
+    if args.accept_lost_log
+        && !settings.is_shared()
+        && holdgate_ledger::accept_lost_log(&settings.server.data_dir)?.is_some()
+    {
+        tracing::warn!("the log has lost its end, which is now a gap; check `holdgate routes`");
+    }
     let mut signals = Signals::listen()?;
     let server = Server::start(settings, Label::Verified).await?;
     output::print(server.addresses());

@@ -1,6 +1,7 @@
 //! `holdgate stop`.
 
-use holdgate_control::{Expected, State};
+use holdgate_control::Expected;
+use holdgate_registry::State;
 
 use super::experiments::describe_latest;
 use super::named;

@@ -1,8 +1,8 @@
 //! `holdgate verdict`.
 
-use holdgate_control::{ArmReport, ExperimentView, VerdictReport};
 use holdgate_holdout::Verdict;
 use holdgate_holdout::describe::{count, rate};
+use holdgate_reports::{ArmReport, ExperimentView, VerdictReport};
 
 use crate::Failure;
 use crate::figures::{

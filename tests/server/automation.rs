@@ -72,6 +72,53 @@ async fn a_promoted_target_that_degrades_is_rolled_back_and_announced_across_res
     assert!(!scene.log().contains("hook-secret"));
 }
 
+async fn announcing_to(receiver: &ScriptedProvider) -> (Scene, String) {
+    let more = format!(
+        "{PLAN}[webhooks.team]\nurl = '{}'\nsecret_env = 'SECRET'\nevents = ['promotion', 'rollback']",
+        receiver.base_url()
+    );
+    let secret = format!("whsec_{}", BASE64_STANDARD.encode(SIGNING_KEY));
+    let scene = Scene::start_with(&more, &[("SECRET", &secret)]).await;
+    scene.force_promotion("trial").await;
+    (scene, more)
+}
+
+async fn logged(scene: &Scene, words: &str, times: usize) {
+    eventually(words, async || (scene.log().matches(words).count() >= times).then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_receiver_that_is_gone_gets_nothing_more_until_a_reload() {
+    let receiver = ScriptedProvider::start(|_| Reply::new(410)).await.unwrap();
+    let (scene, more) = announcing_to(&receiver).await;
+    logged(&scene, "410 Gone", 1).await;
+    scene.roll_back(json!({})).await;
+    logged(&scene, "410 Gone", 2).await;
+    assert_eq!(receiver.received().len(), 1);
+    scene.reload(&scene.config(&more)).await.unwrap();
+    scene.roll_back(json!({"to": 3})).await;
+    logged(&scene, "410 Gone", 3).await;
+    assert_eq!(receiver.received().len(), 2);
+}
+
+#[tokio::test]
+async fn retry_after_holds_back_every_message_to_that_receiver() {
+    let is_first = AtomicBool::new(true);
+    let reply = move |_: &Received| match is_first.swap(false, Ordering::SeqCst) {
+        true => Reply::new(429).header("retry-after", "4"),
+        false => Reply::new(200),
+    };
+    let receiver = ScriptedProvider::start(reply).await.unwrap();
+    let (scene, _) = announcing_to(&receiver).await;
+    logged(&scene, "next try in 4s", 1).await;
+    scene.roll_back(json!({})).await;
+    let all = async || Some(receiver.received()).filter(|messages| messages.len() == 3);
+    let messages = eventually("both messages", all).await;
+    let sent =
+        |message: &Received| message.header("webhook-timestamp").unwrap().parse::<i64>().unwrap();
+    assert!(messages[1..].iter().all(|it| sent(it) >= sent(&messages[0]) + 4));
+}
+
 #[tokio::test]
 async fn promotion_on_adopt_needs_a_cap() {
     let scene = Scene::start("").await;

@@ -24,7 +24,7 @@ async fn a_folder_that_cannot_be_used_is_explained_and_loses_nothing() {
     let mut damaged = fs::read(scene.path("holdgate-data").join(log)).unwrap();
     damaged[20] ^= 1;
     for (name, contents, complaint) in [
-        ("FORMAT", b"holdgate ledger format 2".to_vec(), "from a newer holdgate"),
+        ("FORMAT", b"holdgate ledger format 3".to_vec(), "from a newer holdgate"),
         ("FORMAT", b"another program's".to_vec(), "not holdgate's"),
         (log, damaged, "damaged at byte 0"),
     ] {
@@ -38,6 +38,27 @@ async fn a_folder_that_cannot_be_used_is_explained_and_loses_nothing() {
     scene.launch().await;
     let spend = scene.get("/api/spend").await;
     assert!(spend["calls"] == 1 && spend["incomplete"] == false, "{spend}");
+}
+
+#[tokio::test]
+async fn a_log_that_was_cut_is_refused_until_a_flag_accepts_the_gap() {
+    let mut scene = Scene::start("").await;
+    scene.work(0..40).await;
+    let calls = scene.get("/api/spend").await["calls"].as_u64().unwrap();
+    scene.terminate().await;
+    let log = scene.path("holdgate-data/log/00000000000000000000.log");
+    let whole = fs::read(&log).unwrap();
+    fs::write(&log, &whole[..whole.len() / 2]).unwrap();
+    assert_serve_fails(&scene, "--accept-lost-log").await;
+    assert!(text(&scene.run("check").await.stderr).contains("bytes or more are missing"));
+
+    // The port is taken, so this records the gap and then stops.
+    let taken = scene.mock.base_url().replace("http://", "").replace("/v1", "");
+    let accepted = scene.run(&format!("serve --accept-lost-log --listen {taken}")).await;
+    assert!(text(&accepted.stderr).contains("which is now a gap"), "{accepted:?}");
+    scene.launch().await;
+    let spend = scene.get("/api/spend").await;
+    assert!(spend["calls"].as_u64() < Some(calls) && spend["incomplete"] == true, "{spend}");
 }
 
 #[tokio::test]

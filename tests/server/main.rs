@@ -51,5 +51,6 @@ mod routing;
 mod savings;
 mod secrets;
 mod signals;
+mod strain;
 mod streams;
 mod tls;

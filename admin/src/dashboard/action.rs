@@ -6,7 +6,8 @@
 use askama::Template;
 use askama::filters::HtmlSafe;
 use axum::http::Method;
-use holdgate_control::{Control, Rollback, RouteView};
+use holdgate_control::{Control, Rollback};
+use holdgate_reports::RouteView;
 use serde::Serialize;
 
 use super::inline::{Inline, encoded};

@@ -2,8 +2,9 @@
 
 use askama::Template;
 use axum::extract::State;
-use holdgate_control::{Standing, Tenure, Window};
 use holdgate_economics::{Decision, Figure, Graded, Label, Scorecard, Sweep, Term};
+use holdgate_registry::{Standing, Tenure};
+use holdgate_reports::Window;
 
 use super::frame::{Page, Shown};
 use super::inline::{Inline, Tone, capitalised, encoded, words as in_words};
@@ -52,16 +53,17 @@ struct Version {
 }
 
 pub(super) async fn show(State(admin): State<Admin>, Name(name): Name) -> Shown {
-    let card = admin.control.scorecard(&name, Window::default()).await?;
-    let history = admin.control.contracts(&name).await?;
+    let card = admin.control.reports().scorecard(&name, Window::default()).await?;
+    let history = admin.control.reports().contracts(&name).await?;
     let label = |label: Label| Inline::Label(label.or_synthetic(admin.control.is_synthetic()));
     let is_enforced = history
         .versions
         .last()
         .and_then(|it| it.version.contract.budget)
         .is_some_and(|it| it.enforce);
-    let figures = card.rows().map(|(title, value, label)| {
-        [Inline::Text(title), Inline::figure(value), Inline::Label(label)]
+    let figures = card.shown().map(|(measure, text, label)| {
+        let value = Inline::figure(card.figures.get(&measure).copied().flatten(), |_| text);
+        [Inline::Text(measure.title(&card.unit)), value, Inline::Label(label)]
     });
     let page = Agent {
         api_path: format!("/api/agents/{}", encoded(&name)),

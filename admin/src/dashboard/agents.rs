@@ -2,9 +2,9 @@
 
 use askama::Template;
 use axum::extract::State;
-use holdgate_control::{AgentLine, SpendApart, Window};
 use holdgate_economics::Measure;
 use holdgate_pricing::Usd;
+use holdgate_reports::{AgentLine, SpendApart, Window};
 
 use super::frame::{Page, Shown};
 use super::inline::Inline;
@@ -19,7 +19,7 @@ struct Agents {
 }
 
 pub(super) async fn show(State(admin): State<Admin>) -> Shown {
-    let all = admin.control.agents(Window::default()).await?;
+    let all = admin.control.reports().agents(Window::default()).await?;
     let columns = [
         words("Agent"),
         words("Decision"),
@@ -54,8 +54,9 @@ pub(super) async fn show(State(admin): State<Admin>) -> Shown {
 fn row(line: &AgentLine) -> [Inline; 6] {
     let figure = |measure| line.figures.get(&measure).copied().flatten();
     let cell = |measure: Measure| {
-        let value =
-            Inline::figure(measure.describe_bound(figure(measure), figure(Measure::UnpricedCalls)));
+        let value = Inline::figure(figure(measure), |it| {
+            measure.describe_bound(it, figure(Measure::UnpricedCalls))
+        });
         let label = line.labels.get(&measure).filter(|_| figure(measure).is_some());
         value.and(label.copied().map(Inline::Label).into())
     };

@@ -3,8 +3,8 @@
 use askama::Template;
 use axum::Extension;
 use axum::extract::State;
-use holdgate_control::AuditItem;
 use holdgate_economics::Judged;
+use holdgate_reports::AuditItem;
 use serde::Deserialize;
 
 use super::frame::{Page, Shown};
@@ -50,8 +50,11 @@ pub(super) async fn show(
     let labeller = cursor.labeller.unwrap_or_else(rand::random);
     // Replicas do not know each other's labellers, so there each starts somewhere else.
     let start = if admin.control.ledger().is_shared() { labeller } else { 0 };
-    let mut audits =
-        admin.control.audits_from(cursor.from.unwrap_or(start), MOST_LABELLERS + 2).await?;
+    let mut audits = admin
+        .control
+        .reports()
+        .audits_from(cursor.from.unwrap_or(start), MOST_LABELLERS + 2)
+        .await?;
     if let Some(place) =
         audits.tasks.iter().position(|it| Some(&it.task) == cursor.labelled.as_ref())
     {

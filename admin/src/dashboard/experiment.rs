@@ -6,12 +6,11 @@ mod arms;
 use askama::Template;
 use axum::Extension;
 use axum::extract::State;
-use holdgate_control::{
-    CandidateProgress, EndReason, ExperimentView, Progress, Step, VerdictReport,
-};
 use holdgate_economics::Label;
 use holdgate_holdout::describe::{count, planned_percent};
 use holdgate_holdout::{CostMetric, Rules, Target};
+use holdgate_registry::{EndReason, Step};
+use holdgate_reports::{CandidateProgress, ExperimentView, Progress, VerdictReport};
 
 use super::action::Action;
 use super::charts::{Frontier, Gate, Intervals, Narrowing};
@@ -72,17 +71,17 @@ pub(super) async fn show(
     Name(name): Name,
 ) -> Shown {
     let control = &admin.control;
-    // First, so that the headline is never ahead of the figures under it.
-    let view = control.experiment(&name).await?;
-    let (report, progress) = (control.verdict(&name).await?, control.progress(&name).await?);
+    let reports = control.reviewed(&name).await?;
+    let view = reports.experiment(&name).await?;
+    let (report, progress) = (reports.verdict(&name).await?, reports.progress(&name).await?);
     let (conclusion, rules) = (&report.conclusion, view.plan.rules());
     let (tone, headline) = headline(&view);
-    let route = control.route(&view.route)?;
+    let route = reports.route(&view.route)?;
     let notes = report.notes.iter().filter(|note| !conclusion.summary.contains(*note));
     let page = Experiment {
         state: view.state.into(),
         route: Inline::link("routes", &view.route),
-        serving: Inline::Prose(match control.serves(&route.name) {
+        serving: Inline::Prose(match reports.serves(&route.name) {
             true => route.serving.clone(),
             false => format!("Route `{}` is no longer served.", route.name),
         }),
@@ -121,14 +120,14 @@ pub(super) async fn show(
 
 /// Whether failing calls ended the test before the gates could.
 pub(super) fn has_failed(view: &ExperimentView) -> bool {
-    view.state == holdgate_control::State::Ended
+    view.state == holdgate_registry::State::Ended
         && view.end_reason == Some(EndReason::CandidateFailing)
         && !view.verdict.rejects()
 }
 
 /// The verdict, unless events have overtaken an adoption.
 fn headline(view: &ExperimentView) -> (Tone, String) {
-    use holdgate_control::State::{Ended, Promoted, RolledBack};
+    use holdgate_registry::State::{Ended, Promoted, RolledBack};
     let winner = view.winner.as_ref().and_then(|it| view.plan.candidates.get(it));
     if has_failed(view) {
         return (Tone::Bad, "Ended: the candidate's calls failed".into());

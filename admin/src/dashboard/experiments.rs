@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use askama::Template;
 use axum::Extension;
 use axum::extract::State;
-use holdgate_control::{self as control, Control, ExperimentView};
+use holdgate_reports::{ExperimentView, Reports};
 
 use super::experiment::has_failed;
 use super::frame::{Page, Shown};
@@ -26,22 +26,23 @@ pub(super) async fn show(
     State(admin): State<Admin>,
     Extension(visitor): Extension<Visitor>,
 ) -> Shown {
-    let table = table(&admin.control, admin.control.experiments().await?, usize::MAX).await?;
+    let reports = admin.control.all_reviewed().await?;
+    let table = table(&reports, reports.experiments().await?, usize::MAX).await?;
     Page::live("Experiments", &Experiments { table, may_change: visitor.may_change })
 }
 
 pub(super) async fn table(
-    control: &Control,
+    reports: &Reports,
     mut all: Vec<ExperimentView>,
     most: usize,
 ) -> Result<Table, ApiError> {
     let is_over = |it: &ExperimentView| {
-        matches!(it.state, control::State::Ended | control::State::RolledBack)
+        matches!(it.state, holdgate_registry::State::Ended | holdgate_registry::State::RolledBack)
     };
     all.sort_by_key(|it| (is_over(it), Reverse(it.started_at)));
     let mut rows = Vec::new();
     for experiment in all.iter().take(most) {
-        rows.push(row(control, experiment).await?);
+        rows.push(row(reports, experiment).await?);
     }
     let columns = [
         words("Experiment"),
@@ -54,19 +55,16 @@ pub(super) async fn table(
     Ok(Table::new("Experiments", columns, rows))
 }
 
-async fn row(control: &Control, experiment: &ExperimentView) -> Result<[Inline; 6], ApiError> {
-    let (report, rules) = (control.verdict(&experiment.name).await?, experiment.plan.rules());
+async fn row(reports: &Reports, experiment: &ExperimentView) -> Result<[Inline; 6], ApiError> {
+    let (report, rules) = (reports.verdict(&experiment.name).await?, experiment.plan.rules());
     let candidates = &experiment.plan.candidates;
     let only = candidates.keys().next().filter(|_| candidates.len() == 1);
     let arm = report.conclusion.winner.as_ref().or(only).and_then(|name| report.arms.get(name));
     let tried =
         arm.map_or(counted(candidates.len() as u64, "candidate"), |it| it.target.model.clone());
     let comparison = arm.and_then(|it| it.comparison.as_ref());
-    let gate = |described: Option<String>| match described
-        .as_ref()
-        .and_then(|it| it.split_once(" ["))
-    {
-        Some((value, interval)) => Inline::text(value).and(Inline::Note(format!("[{interval}"))),
+    let gate = |described: Option<[String; 2]>| match described {
+        Some([value, interval]) => Inline::Text(value).and(Inline::Note(interval)),
         None => Inline::absent(if arm.is_some() { "not judged" } else { "several" }),
     };
     Ok([
@@ -76,8 +74,8 @@ async fn row(control: &Control, experiment: &ExperimentView) -> Result<[Inline; 
             true => Inline::Badge(Tone::Bad, "The candidate's calls failed".into()),
             false => report.conclusion.verdict.into(),
         },
-        gate(comparison.and_then(|it| Some(it.quality?.describe(&rules)))),
-        gate(comparison.and_then(|it| Some(it.cost?.describe(&rules)))),
+        gate(comparison.and_then(|it| Some(it.quality?.value_and_interval(&rules)))),
+        gate(comparison.and_then(|it| it.cost?.value_and_interval(&rules))),
         Inline::Text(capitalised(&in_words(report.state))),
         Inline::label_of_test(report.label, report.is_final),
     ])

@@ -2,11 +2,11 @@
 
 use askama::Template;
 use askama::filters::HtmlSafe;
-use holdgate_control::{Revision, State};
 use holdgate_economics::{Decision, Grade, Label};
 use holdgate_holdout::describe::{count, dollars};
 use holdgate_holdout::{GateState, Target, Verdict};
 use holdgate_pricing::Usd;
+use holdgate_registry::{Revision, State};
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
@@ -144,13 +144,9 @@ impl Inline {
         Self::Prose(format!("{}.", capitalised(message.trim_end_matches('.'))))
     }
 
-    /// From one of the `describe` functions, which have these two words for no figure.
-    pub(super) fn figure(text: String) -> Self {
-        if matches!(&*text, "unknown" | "undefined") {
-            Self::Absent(text)
-        } else {
-            Self::Text(text)
-        }
+    /// A figure as `describe` words it. One that is missing is set apart as absent.
+    pub(super) fn figure<T>(value: Option<T>, describe: impl FnOnce(Option<T>) -> String) -> Self {
+        if value.is_some() { Self::Text(describe(value)) } else { Self::Absent(describe(None)) }
     }
 
     pub(super) fn label_of_test(label: Label, is_final: bool) -> Self {
@@ -162,7 +158,8 @@ impl Inline {
     }
 
     pub(super) fn cost(known: Option<Usd>, unpriced_calls: u64) -> Self {
-        Self::figure(known.map_or("unknown".into(), |it| dollars(Some(it))))
+        known
+            .map_or(Self::absent("unknown"), |it| Self::Text(dollars(Some(it))))
             .at_least(unpriced_calls)
     }
 

@@ -2,10 +2,11 @@
 
 use askama::Template;
 use axum::http::Method;
-use holdgate_control::{Control, Enrolment};
+use holdgate_control::Control;
 use holdgate_economics::Label;
 use holdgate_ledger::{Ending, OutcomeReport, Source};
 use holdgate_pricing::Usd;
+use holdgate_reports::Enrolment;
 use serde_json::json;
 
 use super::action::Action;
@@ -62,7 +63,7 @@ pub(super) fn page(control: &Control, job: &JobView, visitor: Visitor) -> Shown 
     });
     let page = Job {
         task: &job.task,
-        link: control.link_to(&job.task),
+        link: control.reports().link_to(&job.task),
         agents: job.agents.iter().map(|agent| Inline::link("agents", agent)).collect(),
         arms: job.arms.iter().map(enrolment).collect(),
         cost: Inline::cost(job.cost_usd, job.unpriced_calls),

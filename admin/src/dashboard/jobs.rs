@@ -5,8 +5,8 @@ use axum::Extension;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use holdgate_control::JobLine;
 use holdgate_ledger::CostlyJob;
+use holdgate_reports::JobLine;
 use serde::Deserialize;
 
 use super::frame::Page;
@@ -46,7 +46,7 @@ pub(super) async fn show(
         return Ok(job::page(control, &found, visitor)?.into_response());
     }
     let status = if task.is_some() { StatusCode::NOT_FOUND } else { StatusCode::OK };
-    let costliest = control.costliest_jobs(CostlyJob::DAYS).await?;
+    let costliest = control.reports().costliest_jobs(CostlyJob::DAYS).await?;
     let columns = [words("Task"), words("Agent"), words("Began"), number("Calls"), number("Cost")];
     let jobs = Jobs {
         missing: task,

@@ -4,10 +4,10 @@ use askama::Template;
 use axum::Extension;
 use axum::extract::State;
 use axum::response::Html;
-use holdgate_control::{Forecast, ForecastRequest, RouteView};
 use holdgate_economics::Label;
 use holdgate_holdout::Target;
 use holdgate_holdout::describe::{count, dollars, planned_percent, rate};
+use holdgate_reports::{Forecast, ForecastRequest, KeyNames, RouteView};
 
 use super::frame::{Page, Shown, render};
 use super::inline::{Inline, duration};
@@ -49,7 +49,7 @@ pub(super) async fn show(
     State(admin): State<Admin>,
     Extension(visitor): Extension<Visitor>,
 ) -> Shown {
-    let mut routes = admin.control.routes();
+    let mut routes = admin.control.reports().routes();
     routes.sort_by_key(|route| route.experiment.is_some());
     Page::still("New experiment", &Form { routes, may_change: visitor.may_change })
 }
@@ -65,11 +65,12 @@ pub(super) async fn forecast(
         let answer = Answer::Unknown(Inline::Prose(why.into()));
         return render(&Panel { answer, revision: None, refusal: None }).map(Html);
     };
-    let control = &admin.control;
-    let route = request.route.as_ref().and_then(|name| control.route(name).ok());
+    request.key_names = KeyNames::Plan;
+    let reports = admin.control.reports();
+    let route = request.route.as_ref().and_then(|name| reports.route(name).ok());
     let agents = request.agent_names();
     let target =
-        route.as_ref().and_then(|it| control.control_for(&it.name, agents.as_deref()).ok());
+        route.as_ref().and_then(|it| reports.control_for(&it.name, agents.as_deref()).ok());
     let candidate = request.candidate.as_deref().map(Target::new);
     let refusal = target.filter(|target| candidate.as_ref() == Some(target)).map(|target| {
         Inline::Prose(format!(
@@ -77,16 +78,16 @@ pub(super) async fn forecast(
             target.model
         ))
     });
-    let mut forecast = control.forecast(&request).await;
+    let mut forecast = reports.forecast(&request).await;
     if forecast.is_err() && request.candidate.take().is_some() {
         // The quality gate can be planned for a candidate whose saving is unknown.
-        forecast = control.forecast(&request).await;
+        forecast = reports.forecast(&request).await;
     }
     let answer = match forecast {
-        Ok(forecast) => Answer::new(&forecast, control.is_synthetic()),
+        Ok(forecast) => Answer::new(&forecast, reports.is_synthetic()),
         Err(error) => {
-            let why = Inline::sentence(&error.to_string().replace("`rate`", "`base_rate`"));
-            let warning = route.as_ref().and_then(|it| control.warning_of_a_new_test(&it.name));
+            let why = Inline::sentence(&error.to_string());
+            let warning = route.as_ref().and_then(|it| reports.warning_of_a_new_test(&it.name));
             Answer::Unknown(why.and(warning.map(Inline::Prose).into()))
         }
     };

@@ -5,10 +5,8 @@ use axum::extract::State;
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use holdgate_config::host_of;
-use holdgate_control::{
-    self as control, Concern, ConcernKind, ExperimentView, SeriesQuery, TimeStep, TotalSavings,
-};
 use holdgate_ledger::{GroupBy, Micros};
+use holdgate_reports::{Concern, ConcernKind, ExperimentView, SeriesQuery, TimeStep, TotalSavings};
 use serde::{Deserialize, Serialize};
 
 use super::charts::SpendChart;
@@ -105,18 +103,20 @@ pub(super) async fn show(
     head: Parts,
 ) -> Shown {
     let (control, query) = (&admin.control, choice.query());
-    let concerns = control.attention().await?.into_iter().map(concern).collect();
-    let series = control.spend_series(query).await?;
+    let reports = control.all_reviewed().await?;
+    let concerns = reports.attention().await?.into_iter().map(concern).collect();
+    let series = reports.spend_series(query).await?;
     let has_spend = !series.groups.is_empty();
     let is_unused = async || {
-        let all_time = control.ledger().read(|views| views.spend(0..Micros::MAX, None)).await;
+        let all_time =
+            control.ledger().query(|snapshot| snapshot.spend(0..Micros::MAX, None)).await;
         all_time.map(|spend| spend.totals.calls + spend.totals.charges == 0)
     };
     if !has_spend && is_unused().await? {
         return Page::live("Overview", &Welcome::new(&admin, &head, concerns));
     }
-    let savings = control.total_savings(query.step.latest(query.steps)).await?;
-    let all = control.experiments().await?;
+    let savings = reports.total_savings(query.step.latest(query.steps)).await?;
+    let all = reports.experiments().await?;
     let spend = Tile {
         title: "Spend",
         value: Inline::cost(series.all.cost_usd, series.all.unpriced_calls),
@@ -135,7 +135,7 @@ pub(super) async fn show(
         tiles: [spend, saved(&savings), by_state(&all)],
         concerns,
         has_more_experiments: all.len() > MOST_EXPERIMENTS,
-        experiments: experiments::table(control, all, MOST_EXPERIMENTS).await?,
+        experiments: experiments::table(&reports, all, MOST_EXPERIMENTS).await?,
         label: Inline::Label(series.label),
         chart: has_spend.then(|| SpendChart::new(&series)),
     };
@@ -158,7 +158,7 @@ fn saved(savings: &TotalSavings) -> Tile {
 }
 
 fn by_state(experiments: &[ExperimentView]) -> Tile {
-    use control::State::{Adopted, Ended, Promoted, RolledBack, Running};
+    use holdgate_registry::State::{Adopted, Ended, Promoted, RolledBack, Running};
     let present = [Running, Adopted, Promoted, RolledBack, Ended].into_iter().filter_map(|state| {
         let number = experiments.iter().filter(|it| it.state == state).count();
         (number > 0).then(|| format!("{number} {}", words(state)).replace(' ', "\u{a0}"))
@@ -190,6 +190,7 @@ fn concern(Concern { kind, subject, summary, .. }: Concern) -> [Inline; 3] {
         ConcernKind::UnpricedModel => (Tone::Warning, "Unpriced model", None),
         ConcernKind::SlowExperiment => (Tone::Warning, "Slow test", Some("experiments")),
         ConcernKind::UnmatchedOutcomes => (Tone::Warning, "Unmatched outcomes", None),
+        ConcernKind::TooManySeries => (Tone::Warning, "Too many agents or models", None),
         ConcernKind::LedgerGaps => (Tone::Warning, "Gaps in the ledger", None),
     };
     let subject = subject.map(|name| match section {

@@ -3,9 +3,10 @@
 use askama::Template;
 use axum::Extension;
 use axum::extract::State;
-use holdgate_control::{Amounts, Cause, Revision, RouteView, Savings, SavingsPeriod};
 use holdgate_ledger::Micros;
 use holdgate_pricing::Usd;
+use holdgate_registry::{Cause, Revision};
+use holdgate_reports::{Amounts, RouteView, Savings, SavingsPeriod};
 
 use super::action::Action;
 use super::frame::{Page, Shown};
@@ -70,12 +71,12 @@ fn saved(savings: &Savings) -> Inline {
 
 pub(super) async fn list(State(admin): State<Admin>) -> Shown {
     let mut rows = Vec::new();
-    for route in admin.control.routes() {
+    for route in admin.control.reports().routes() {
         let latest = route
             .history
             .last()
             .map(|it| why(it).and(Inline::Note(format!("Revision {}", it.revision))));
-        let savings = admin.control.savings(&route.name, 0..Micros::MAX).await?;
+        let savings = admin.control.reports().savings(&route.name, 0..Micros::MAX).await?;
         let net =
             savings.net.net_usd.as_deref().filter(|_| savings.net.testing_cost_usd > Usd::ZERO);
         let net =
@@ -97,9 +98,9 @@ pub(super) async fn show(
     Extension(visitor): Extension<Visitor>,
     Name(name): Name,
 ) -> Shown {
-    let route = admin.control.route(&name)?;
-    let savings = admin.control.savings(&name, 0..Micros::MAX).await?;
-    let is_served = admin.control.serves(&name);
+    let route = admin.control.reports().route(&name)?;
+    let savings = admin.control.reports().savings(&name, 0..Micros::MAX).await?;
+    let is_served = admin.control.reports().serves(&name);
     let entry = |revision: &Revision| {
         // One button for each other target, at its latest revision.
         let latest = route.history.iter().rfind(|it| it.sends_like(revision)).map(|it| it.revision);
@@ -125,7 +126,8 @@ pub(super) async fn show(
                     .into(),
             ),
             Inline::count(it.jobs),
-            Inline::figure(it.amounts.describe()).and(it.label.map(Inline::Label).into()),
+            Inline::figure(it.amounts.in_dollars(), |_| it.amounts.describe())
+                .and(it.label.map(Inline::Label).into()),
         ]
     };
     let columns = [

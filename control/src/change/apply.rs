@@ -1,15 +1,39 @@
-//! Routes and contracts among replicas, whose files may differ. A start or a reload only adds to
-//! them, and `holdgate apply` alone changes them.
+//! Stores routes' settings in the ledger, which is what every server serves from.
+//!
+//! On one machine, each start and reload stores what its file says. Replicas' files may differ, so
+//! theirs only add what is new, and `holdgate apply` alone changes the rest.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use holdgate_config::RouteSettings;
+use holdgate_economics::Contract;
+use holdgate_registry::ControlError::{BadValue, WrongState};
+use holdgate_registry::{Decision, Result};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Change;
-use crate::Apply;
-use crate::decision::Decision;
-use crate::error::ControlError::{BadValue, WrongState};
-use crate::error::Result;
+
+/// The `[routes]` and `[contracts]` tables of a config file.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Apply {
+    #[schema(value_type = Object)]
+    pub routes: BTreeMap<String, RouteSettings>,
+    pub contracts: BTreeMap<String, Contract>,
+    /// Also stop serving the other routes, and end the other contracts that came from a file.
+    pub prune: bool,
+    /// Only say what would change.
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Applied {
+    /// One sentence each.
+    pub changes: Vec<String>,
+    pub dry_run: bool,
+}
 
 impl Change {
     pub(super) fn add_what_is_new(&mut self) -> Result<()> {
@@ -17,11 +41,11 @@ impl Change {
         let mut differing = Vec::new();
         for (name, route) in &file.routes {
             if !known.defined.contains_key(name) {
-                // A log from one machine has the route's model, and leaves the rest to the file.
+                // A format 1 log from one machine has the route's model, and leaves the rest to the file.
                 let model = known.declared.get(name).unwrap_or(&route.model).clone();
                 self.define(name, &RouteSettings { model, ..route.clone() })?;
             }
-            if self.registry.served(&file, name) != Some(route) {
+            if self.registry.served(name) != Some(route) {
                 differing.push(format!("route `{name}`"));
             }
         }
@@ -47,11 +71,8 @@ impl Change {
             checked.map_err(|(_, problem)| BadValue(format!("route `{name}`: {problem}")))?;
             self.define(name, route)?;
         }
-        let known = self.registry.clone();
-        for (name, route) in &known.defined {
-            if request.prune && route.is_some() && !request.routes.contains_key(name) {
-                self.prune(name)?;
-            }
+        if request.prune {
+            self.prune_all_but(&request.routes)?;
         }
         for (name, contract) in &request.contracts {
             contract
@@ -61,8 +82,8 @@ impl Change {
         self.follow_contracts(&request.contracts, request.prune)
     }
 
-    fn define(&mut self, name: &str, route: &RouteSettings) -> Result<()> {
-        if self.registry.served(&self.settings, name) == Some(route) {
+    pub(super) fn define(&mut self, name: &str, route: &RouteSettings) -> Result<()> {
+        if self.registry.served(name) == Some(route) {
             return Ok(());
         }
         self.decide(Decision::Defined { route: name.into(), settings: Some(route.clone()) })?;
@@ -71,6 +92,12 @@ impl Change {
         let (number, target) = (current.revision, &current.target.model);
         self.news.push(format!("route `{name}` is set, at revision {number} on `{target}`"));
         Ok(())
+    }
+
+    pub(super) fn prune_all_but(&mut self, routes: &BTreeMap<String, RouteSettings>) -> Result<()> {
+        let known = Arc::clone(&self.registry);
+        let served = known.defined.keys().filter(|name| known.served(name).is_some());
+        served.filter(|name| !routes.contains_key(*name)).try_for_each(|name| self.prune(name))
     }
 
     fn prune(&mut self, route: &str) -> Result<()> {

@@ -5,12 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use holdgate_config::Topic;
 use holdgate_economics::{Contract, ContractVersion, Grade, Scorecard, Term};
 use holdgate_holdout::plan::SEED_LIMIT;
+use holdgate_registry::{Decision, Result, Standing};
 use serde_json::json;
 
 use super::Change;
-use crate::agent::Standing;
-use crate::decision::Decision;
-use crate::error::Result;
 
 impl Change {
     /// Only what differs from the file's last word counts, so a restart never undoes the API's.

@@ -1,13 +1,12 @@
 //! The state in which an action was offered. An action that finds another is refused, as it would
 //! do something that nobody agreed to.
 
+use holdgate_registry::ControlError::WrongState;
+use holdgate_registry::{Result, State};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Change;
-use crate::decision::State;
-use crate::error::ControlError::WrongState;
-use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]

@@ -2,11 +2,9 @@
 
 use holdgate_holdout::plan::{Plan, PlanSpec};
 use holdgate_holdout::{Target, reporting_assumption};
+use holdgate_registry::{Cause, ControlError, Decision, Result, Traffic};
 
 use super::Change;
-use crate::decision::{Cause, Decision};
-use crate::error::{ControlError, Result};
-use crate::traffic::Traffic;
 
 impl Change {
     /// Returns the names of the experiments that it started.
@@ -40,13 +38,14 @@ impl Change {
             self.add_what_is_new()?;
         } else {
             for (name, route) in &settings.routes {
-                self.follow_model(name, &route.model).map_err(|error| match error {
+                self.define(name, route).map_err(|error| match error {
                     ControlError::WrongState(message) => {
                         settings.error(&["routes", name, "model"], message).into()
                     }
                     other => other,
                 })?;
             }
+            self.prune_all_but(&settings.routes)?;
             self.follow_contracts(&settings.contracts, true)?;
         }
         let mut started = Vec::new();

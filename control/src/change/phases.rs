@@ -1,11 +1,9 @@
 //! Opens and closes the phases that take a route's jobs: a test, a retained share, or a count.
 
 use holdgate_ledger::{Event, Trial, TrialKind};
+use holdgate_registry::{Decision, Experiment, Result, State};
 
 use super::Change;
-use crate::decision::{Decision, State};
-use crate::error::Result;
-use crate::registry::Experiment;
 
 impl Change {
     /// Ends the route's other phases. Promotions for other agents go on counting in new ones.
@@ -57,16 +55,5 @@ impl Change {
             self.decide(Decision::PhaseClosed { experiment: open.plan.name.clone() })?;
         }
         Ok(())
-    }
-}
-
-impl Experiment {
-    /// For an experiment whose retained share is open. `action` begins the sentence.
-    pub(crate) fn warning_of_its_end(&self, action: &str) -> String {
-        format!(
-            "{action} on route `{}` ends the retained share of `{}`, so harm from that promotion \
-             is no longer watched for.",
-            self.plan.route, self.plan.name
-        )
     }
 }

@@ -4,16 +4,13 @@ use holdgate_config::{Topic, did_you_mean};
 use holdgate_holdout::Verdict;
 use holdgate_holdout::describe::planned_percent;
 use holdgate_ledger::{Look, TrialKind};
+use holdgate_registry::ControlError::{BadValue, WrongState};
+use holdgate_registry::{Cause, Experiment, PlanArm, Result, State, Step, Traffic, name_agents};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
 
 use super::{Change, Expected};
-use crate::decision::{Cause, State, Step};
-use crate::error::ControlError::{BadValue, WrongState};
-use crate::error::Result;
-use crate::registry::{Experiment, PlanArm};
-use crate::traffic::{Traffic, name_agents};
 
 const MAX_REASON_BYTES: usize = 2000;
 
@@ -77,7 +74,7 @@ impl Change {
         look: &Look,
     ) -> Result<()> {
         request.check()?;
-        self.judge(name, look)?;
+        self.record_final_results(name, look)?;
         self.drop_failing(name, look)?;
         self.check_expected(name, Expected::new(request.if_state, request.if_revision))?;
         let experiment = self.experiment(name)?;
@@ -104,7 +101,7 @@ impl Change {
             verdict == Some(Verdict::Adopt) && !experiment.dropped.contains_key(arm.name)
         });
         if !is_adopted && !request.force {
-            let standing = experiment.conclude(&experiment.judgements_at(look));
+            let standing = experiment.conclude(&experiment.evaluations_at(look));
             return Err(WrongState(format!(
                 "only an adopted candidate is promoted, unless with `force` and a `reason` \
                  (`--force --reason TEXT`). {}",

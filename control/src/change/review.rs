@@ -5,19 +5,18 @@ use holdgate_config::Topic;
 use holdgate_holdout::plan::OnAdopt;
 use holdgate_holdout::{Harm, Verdict};
 use holdgate_ledger::Look;
+use holdgate_registry::{
+    Arm, Candidate, Cause, Decision, EndReason, Evaluation, Experiment, Result, State, Step,
+    describe_failing,
+};
 use serde_json::json;
 
 use super::{Change, PromoteRequest};
-use crate::decision::{Cause, Decision, EndReason, State, Step};
-use crate::error::Result;
-use crate::explanation::describe_failing;
-use crate::judgement::{Arm, Candidate, Judgement};
-use crate::registry::Experiment;
 
 impl Change {
     /// `look` is of the experiment's test.
     pub(crate) fn review_test(&mut self, name: &str, look: &Look) -> Result<()> {
-        self.judge(name, look)?;
+        self.record_final_results(name, look)?;
         self.drop_failing(name, look)?;
         let experiment = self.registry.experiment(name)?;
         match experiment.state {
@@ -25,7 +24,7 @@ impl Change {
                 self.promote(name, &PromoteRequest::default(), look)
             }
             State::Running | State::Adopted => Ok(()),
-            // Its look could not be read when it left `running`.
+            // It was rolled back, or its look could not be read when it left `running`.
             _ => self.close_verdict(name, look),
         }
     }
@@ -44,21 +43,21 @@ impl Change {
     }
 
     /// Records each result that is final.
-    pub(super) fn judge(&mut self, name: &str, look: &Look) -> Result<()> {
+    pub(super) fn record_final_results(&mut self, name: &str, look: &Look) -> Result<()> {
         let experiment = self.registry.experiment(name)?;
         if experiment.state != State::Running {
             return Ok(());
         }
-        let mut judgement = Judgement::new(experiment, look);
+        let mut evaluation = experiment.evaluate(look);
         let is_adopted = |it: &Candidate| it.comparison.verdict == Verdict::Adopt;
-        if !judgement.candidates.values().any(is_adopted) {
-            let control_units = judgement.control.sums.units;
-            judgement.candidates.retain(|_, it| is_over(it, control_units));
+        if !evaluation.candidates.values().any(is_adopted) {
+            let control_units = evaluation.control.sums.units;
+            evaluation.candidates.retain(|_, it| is_over(it, control_units));
         }
-        let results: Vec<_> = (judgement.candidates.iter())
+        let results: Vec<_> = (evaluation.candidates.iter())
             .map(|(arm, it)| (arm.clone(), it.comparison.verdict))
             .collect();
-        self.record_judgement(name, judgement)?;
+        self.record_evaluation(name, evaluation)?;
         let Some(conclusion) = self.registry.experiment(name)?.conclusion.clone() else {
             return results.into_iter().try_for_each(|(arm, verdict)| {
                 let summary = format!("`{arm}` lost its traffic, with the verdict `{verdict}`.");
@@ -79,20 +78,23 @@ impl Change {
 
     /// Makes the verdict final as it stands, unless it already is.
     pub(super) fn close_verdict(&mut self, name: &str, look: &Look) -> Result<()> {
-        let judgement = Judgement::new(self.registry.experiment(name)?, look).stopped();
-        self.record_judgement(name, judgement)
+        let evaluation = self.registry.experiment(name)?.evaluate(look).stopped();
+        self.record_evaluation(name, evaluation)
     }
 
-    fn record_judgement(&mut self, name: &str, judgement: Judgement) -> Result<()> {
-        if judgement.candidates.is_empty() {
+    fn record_evaluation(&mut self, name: &str, evaluation: Evaluation) -> Result<()> {
+        if evaluation.candidates.is_empty() {
             return Ok(());
         }
-        self.decide(Decision::Judged { experiment: name.into(), judgement: judgement.into() })?;
+        self.decide(Decision::Evaluated {
+            experiment: name.into(),
+            evaluation: evaluation.into(),
+        })?;
         let experiment = self.registry.experiment(name)?;
         if experiment.plan.candidates.keys().any(|arm| experiment.result(arm).is_none()) {
             return Ok(());
         }
-        let conclusion = experiment.conclude(&experiment.judgements);
+        let conclusion = experiment.conclude(&experiment.evaluations);
         let text = format!("Experiment `{name}`: {}", conclusion.summary);
         let data = json!({
             "experiment": name,
@@ -115,9 +117,9 @@ impl Change {
                 experiment.state.is_testing() && !experiment.dropped.contains_key(arm);
             let failing = describe_failing(&format!("`{arm}`"), &Arm::at(look, place));
             let Some(summary) = failing.filter(|_| has_traffic) else { continue };
-            let mut judgement = Judgement::new(experiment, look).stopped();
-            judgement.candidates.retain(|other, _| other == arm);
-            self.record_judgement(name, judgement)?;
+            let mut evaluation = experiment.evaluate(look).stopped();
+            evaluation.candidates.retain(|other, _| other == arm);
+            self.record_evaluation(name, evaluation)?;
             if goes_on_without(self.registry.experiment(name)?, arm) {
                 self.drop_candidate(name, arm, summary.clone(), Some(EndReason::CandidateFailing))?;
             } else {
@@ -144,7 +146,7 @@ impl Change {
     }
 }
 
-fn is_over(Candidate { arm, comparison }: &Candidate, control_units: u64) -> bool {
+fn is_over(Candidate { arm, comparison, .. }: &Candidate, control_units: u64) -> bool {
     let is_full = control_units + arm.sums.units >= comparison.max_units;
     comparison.verdict.is_final() || (comparison.verdict == Verdict::Incomplete && is_full)
 }

@@ -3,17 +3,15 @@
 use std::collections::BTreeSet;
 
 use holdgate_config::Topic;
-use holdgate_ledger::Look;
+use holdgate_registry::{
+    Cause, ControlError, EndReason, Experiment, Lineage, Result, Revision, RouteRevision,
+    RouteState, State, Traffic,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
 
 use super::Change;
-use crate::decision::{Cause, EndReason, Revision, State};
-use crate::error::{ControlError, Result};
-use crate::lineage::Lineage;
-use crate::registry::{Experiment, RouteState, Stand};
-use crate::traffic::Traffic;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -25,23 +23,18 @@ pub struct Rollback {
 }
 
 impl Change {
-    /// `look` is of the test that splits the route. Returns whether anything changed.
-    pub(crate) fn roll_back(
-        &mut self,
-        route: &str,
-        request: Rollback,
-        look: Option<&Look>,
-    ) -> Result<bool> {
+    /// Returns whether anything changed.
+    pub(crate) fn roll_back(&mut self, route: &str, request: Rollback) -> Result<bool> {
         let state = self.registry.route(route)?;
         let current = state.current.revision.clone();
         self.check_revision(route, request.if_revision)?;
         let destination = match request.to {
-            Some(number) => stand(route, state, number)?,
+            Some(number) => numbered(route, state, number)?,
             None => before_latest(state),
         }
         .clone();
         let test = self.registry.test_on(route).map(|it| it.plan.name.clone());
-        if test.is_none() && self.registry.served(&self.settings, route).is_none() {
+        if test.is_none() && self.registry.served(route).is_none() {
             return Err(ControlError::WrongState(format!(
                 "route `{route}` is no longer served; put it back in the config first"
             )));
@@ -60,9 +53,10 @@ impl Change {
                 (Cause::Return, format!("Returned to revision {number}, on {targets}. {warning}"))
             }
         };
+        // A replica of format 1 could not read that cause, and a rollback is never refused.
+        let cause = if self.has_older_replicas { Cause::Rollback } else { cause };
         self.warnings.extend(revived);
         if let Some(test) = &test {
-            look.map_or(Ok(()), |look| self.close_verdict(test, look))?;
             let winner = self.registry.experiment(test)?.winner().map(|it| it.model.clone());
             self.warnings.push(match winner {
                 Some(model) => {
@@ -89,7 +83,7 @@ impl Change {
     fn promotions_undone_by(&self, route: &str, destination: &Revision) -> Result<Vec<String>> {
         let state = self.registry.route(route)?;
         let is_undone = |it: &&Experiment| {
-            let made = state.stands().map(|stand| &stand.revision).find(|revision| {
+            let made = state.revisions().map(|stored| &stored.revision).find(|revision| {
                 revision.cause == Cause::Promotion
                     && revision.experiment.as_ref() == Some(&it.plan.name)
             });
@@ -102,7 +96,7 @@ impl Change {
 
     /// `None` unless `destination` sends some agent back to a target that was rolled back for it.
     fn warning_of_a_return(&self, route: &str, destination: &Revision) -> Result<Option<String>> {
-        let revisions = self.registry.route(route)?.stands().map(|stand| &stand.revision);
+        let revisions = self.registry.route(route)?.revisions().map(|stored| &stored.revision);
         let moved: BTreeSet<_> = revisions.clone().flat_map(|it| it.agent_targets.keys()).collect();
         let mut agents = [None].into_iter().chain(moved.into_iter().map(|it| Some(it.as_str())));
         let revived = agents.find_map(|agent| {
@@ -145,9 +139,9 @@ impl Change {
         route: &str,
         cause: Cause,
         experiment: Option<&str>,
-        stand: &Stand,
+        stored: &RouteRevision,
     ) -> Result<()> {
-        self.revise(route, cause, experiment, Traffic::from(stand))?;
+        self.revise(route, cause, experiment, Traffic::from(stored))?;
         self.end_split(route)
     }
 
@@ -170,8 +164,8 @@ impl Change {
     }
 }
 
-fn stand<'a>(route: &str, state: &'a RouteState, number: u32) -> Result<&'a Stand> {
-    state.stands().find(|it| it.revision.revision == number).ok_or_else(|| {
+fn numbered<'a>(route: &str, state: &'a RouteState, number: u32) -> Result<&'a RouteRevision> {
+    state.revisions().find(|it| it.revision.revision == number).ok_or_else(|| {
         let latest = state.current.revision.revision;
         ControlError::BadValue(format!("route `{route}` has revisions 1 to {latest}, not {number}"))
     })
@@ -183,7 +177,7 @@ fn is_promotion(cause: Cause) -> bool {
 }
 
 /// Where undoing the latest revision leads: nowhere new, unless that one changed the target.
-fn before_latest(state: &RouteState) -> &Stand {
+fn before_latest(state: &RouteState) -> &RouteRevision {
     let before = match state.current.revision.cause {
         Cause::File | Cause::Return => state.earlier.last(),
         cause if is_promotion(cause) => before_promotion(state),
@@ -193,16 +187,16 @@ fn before_latest(state: &RouteState) -> &Stand {
 }
 
 /// A promotion may span several revisions, with tests between them that moved no target.
-fn before_promotion(state: &RouteState) -> Option<&Stand> {
-    let (latest, mut before) = (&state.current.revision, None::<&Stand>);
-    for stand in state.earlier.iter().rev() {
-        if before.is_some_and(|later| !later.revision.sends_like(&stand.revision)) {
+fn before_promotion(state: &RouteState) -> Option<&RouteRevision> {
+    let (latest, mut before) = (&state.current.revision, None::<&RouteRevision>);
+    for stored in state.earlier.iter().rev() {
+        if before.is_some_and(|later| !later.revision.sends_like(&stored.revision)) {
             break;
         }
-        let revision = &stand.revision;
+        let revision = &stored.revision;
         match is_promotion(revision.cause) && revision.experiment == latest.experiment {
             true => before = None,
-            false => _ = before.get_or_insert(stand),
+            false => _ = before.get_or_insert(stored),
         }
     }
     before

@@ -4,15 +4,14 @@ use holdgate_holdout::PlanError;
 use holdgate_holdout::describe::planned_percent;
 use holdgate_holdout::plan::{Plan, PlanSpec};
 use holdgate_ledger::TrialKind;
+use holdgate_registry::{Cause, ControlError, Decision, Label, Result, State};
 
 use super::Change;
-use crate::decision::{Cause, Decision, Label, State};
-use crate::error::{ControlError, Result};
 
 impl Change {
     /// Control is the target of the plan's agents now, which after a promotion is not the file's `model`.
     pub(crate) fn freeze(&self, name: &str, spec: &PlanSpec) -> Result<Plan, PlanError> {
-        let declared = self.registry.served(&self.settings, &spec.route).ok_or_else(|| {
+        let declared = self.registry.served(&spec.route).ok_or_else(|| {
             let pruned = || "it was pruned; `holdgate apply` puts it back".into();
             let problem = self.settings.route(&spec.route).err().unwrap_or_else(pruned);
             PlanError { key: "route", problem: format!("is not usable: {problem}") }

@@ -1,10 +1,9 @@
 //! Ends a test, or a retained share.
 
 use holdgate_ledger::{Look, TrialKind};
+use holdgate_registry::{Cause, ControlError, EndReason, Result, State, Step};
 
 use super::{Change, Expected};
-use crate::decision::{Cause, EndReason, State, Step};
-use crate::error::{ControlError, Result};
 
 impl Change {
     /// Without a `look`, traffic still moves, and a later review closes the verdict.
@@ -16,7 +15,7 @@ impl Change {
     ) -> Result<()> {
         // A verdict that is due but not yet recorded is news to whoever saw the test running.
         if let Some(look) = look.filter(|_| expected.if_state.is_some()) {
-            self.judge(name, look)?;
+            self.record_final_results(name, look)?;
         }
         self.check_expected(name, expected)?;
         let experiment = self.experiment(name)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::{Findings, Look, Record};
+use super::{Findings, Record, RecordedLook};
 use crate::plan::{CONTROL, Plan};
 use crate::{ArmSums, Comparison, Conclusion, compare};
 
@@ -62,7 +62,7 @@ impl Record {
                 .iter()
                 .map(|&(name, one)| (name.into(), one.clone()))
                 .collect(),
-            totals: self.evidence.iter().map(Look::totals).collect(),
+            totals: self.evidence.iter().map(RecordedLook::totals).collect(),
         };
         let verified = Verified {
             plan,

@@ -6,7 +6,7 @@ use std::fmt;
 use holdgate_pricing::Usd;
 use serde_json::{Value, json};
 
-use super::{FORMAT, Look, Record, UnitEvidence, Verified, digest_of};
+use super::{FORMAT, Record, RecordedLook, UnitEvidence, Verified, digest_of};
 use crate::plan::{CONTROL, FIRST_METHOD, METHOD, Plan, Unit, digest};
 use crate::{Audit, Score, Verdict};
 
@@ -108,7 +108,7 @@ impl Record {
     }
 }
 
-fn wrong_units(plan: &Plan, look: &Look) -> Vec<String> {
+fn wrong_units(plan: &Plan, look: &RecordedLook) -> Vec<String> {
     let (assigner, arms) = (plan.assigner(), plan.arms().map(|arm| arm.0).collect::<Vec<_>>());
     let audit_assigner = plan.audit_assigner();
     let mut seen = HashSet::with_capacity(look.units.len());

@@ -3,18 +3,19 @@
 use std::io::{BufRead, Read};
 use std::ops::Range;
 
+use holdgate_store::FORMAT;
+use holdgate_store::database::ENOUGH_BYTES;
+use holdgate_store::log::frame;
 use sha2::{Digest, Sha256};
 
-use super::{FORMAT, Header, Line};
-use crate::database::ENOUGH_BYTES;
+use super::{Header, Line};
 use crate::error::Result;
-use crate::log::frame;
-use crate::{Event, LedgerError};
+use crate::{Event, LedgerError, format};
 
 /// JSON may spend six bytes on each of an event's 1 MiB.
 const LONGEST_LINE: u64 = 8 << 20;
 
-/// Its records count only once all of it has been read.
+/// An export that is being read. Its records count only once all of it has been read.
 pub struct Export<R> {
     input: R,
     /// The last line that was read, without its ending.
@@ -55,7 +56,7 @@ impl<R: BufRead> Export<R> {
         };
         export.read_line()?;
         match serde_json::from_slice(&export.text) {
-            Ok(Header { holdgate_export: FORMAT }) => Ok(export),
+            Ok(Header { holdgate_export: 1..=FORMAT }) => Ok(export),
             Ok(Header { holdgate_export: found }) => Err(export.refuse(format!(
                 "this export has format {found}, and this holdgate reads format {FORMAT}; upgrade it"
             ))),
@@ -88,8 +89,9 @@ impl<R: BufRead> Export<R> {
         }
     }
 
-    /// `None` after the last event, once the digest has been found right.
-    fn next_event(&mut self) -> Result<Option<Event>> {
+    /// The next event, and its stored bytes where the line gives those. Returns `None` after the
+    /// last, once the digest has been found right.
+    fn next_event(&mut self) -> Result<Option<(Event, Option<Vec<u8>>)>> {
         if !self.read_line()? {
             return Err(self.refuse("the file ends before its digest, so it was cut short"));
         }
@@ -111,8 +113,11 @@ impl<R: BufRead> Export<R> {
                 return self.finish(&digest).map(|()| None);
             }
             Line { position, .. } if position != Some(self.position) => None,
-            Line { event: Some(event), .. } => Some(event),
-            Line { payload, .. } => payload.and_then(|it| frame::decode(&hex::decode(it).ok()?)),
+            Line { event: Some(event), .. } => Some((event, None)),
+            Line { payload, .. } => {
+                let payload = payload.and_then(|digits| hex::decode(digits).ok());
+                payload.and_then(|payload| Some((format::decode(&payload)?, Some(payload))))
+            }
         };
         let position = self.position;
         let misplaced =
@@ -137,9 +142,13 @@ impl<R: BufRead> Export<R> {
     pub(super) fn next_chunk(&mut self) -> Result<Option<Chunk>> {
         let mut chunk = Chunk::default();
         while !self.is_whole && chunk.records.len() < ENOUGH_BYTES {
-            let Some(event) = self.next_event()? else { break };
+            let Some((event, payload)) = self.next_event()? else { break };
             let before = chunk.records.len();
-            frame::encode(&mut chunk.records, &event, false).map_err(|error| self.refuse(error))?;
+            let added = match payload {
+                Some(it) => frame::push_payload(&mut chunk.records, false, &it).map_err(Into::into),
+                None => format::encode(&mut chunk.records, &event, false),
+            };
+            added.map_err(|error| self.refuse(error))?;
             chunk.has_decisions |= matches!(event, Event::Decision(_));
             let (start, length) = (self.position, (chunk.records.len() - before) as u64);
             (self.position, self.events) = (start.saturating_add(length), self.events + 1);

@@ -4,10 +4,13 @@ use std::fs;
 use std::io::BufRead;
 use std::path::Path;
 
+use holdgate_store::data_dir::DataDir;
+use holdgate_store::fs::{fresh_folder, sync_folder};
+use holdgate_store::log::{Appender, Draft, Reader};
+use holdgate_store::{At, FORMAT};
+
 use super::Export;
-use crate::data_dir::{DataDir, fresh_folder, sync_folder};
-use crate::error::{At, Result};
-use crate::log::{Appender, Draft, Reader};
+use crate::error::Result;
 use crate::{Database, LedgerError, Options};
 
 /// Becomes `log/` once it is whole.
@@ -17,7 +20,7 @@ impl<R: BufRead> Export<R> {
     /// Returns the number of events.
     pub fn into_folder(mut self, path: &Path) -> Result<u64> {
         let dir = DataDir::open(path)?;
-        if Reader::open(&dir.log())?.last_segment().end > 0 {
+        if Reader::open(&dir.log())?.last_file().end > 0 {
             return Err(LedgerError::NotEmpty(path.display().to_string()));
         }
         let draft = path.join(DRAFT_FOLDER);
@@ -49,8 +52,13 @@ impl<R: BufRead> Export<R> {
 
     /// Returns the number of events.
     pub async fn into_database(mut self, database: &Database) -> Result<u64> {
-        let mut session = database.connect().await?;
+        let mut session = database.connect_first().await?;
         session.migrate().await?;
+        if session.upgrade().await? < FORMAT {
+            return Err(LedgerError::Database(
+                "an older holdgate is running on it; stop that one".into(),
+            ));
+        }
         session.begin().await?;
         if session.lock_log().await? > 0 {
             return Err(LedgerError::NotEmpty("the database".into()));

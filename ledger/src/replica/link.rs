@@ -1,4 +1,4 @@
-//! Who waits for the database, and when they stop waiting.
+//! What a replica's threads share: who waits for the database, and when they stop waiting.
 
 use std::mem::take;
 use std::path::{Path, PathBuf};
@@ -6,11 +6,12 @@ use std::sync::Mutex;
 use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
+use holdgate_store::lock;
 use tokio::sync::{Notify, watch};
 
 use super::Replicas;
 use super::spool::Spool;
-use crate::pipeline::{Batch, Done, Query, lock};
+use crate::pipeline::{Batch, Done, Query};
 use crate::{DAY, Database, LedgerError, Micros, Replica};
 
 /// Once no round has ended for this long, the spool alone confirms a commit.
@@ -19,16 +20,18 @@ const COMMIT_PATIENCE: Duration = Duration::from_secs(1);
 const READ_PATIENCE: Duration = Duration::from_secs(3);
 /// A replica reports ten times a second, so one that is this far back is in trouble.
 const MOST_LAG: Micros = 2_000_000;
-/// After an outage, for replicas that started during it to put themselves on the roster.
+/// Replicas that started during an outage get this long after it to put themselves on the roster.
 const GRACE: Duration = Duration::from_secs(2);
 
+/// Decisions that are to be stored unless another replica has decided anything after `seen`. One with
+/// no records only waits for a round.
 pub(super) struct Proposal {
     pub(super) records: Vec<u8>,
     pub(super) seen: u64,
     pub(super) done: Done,
 }
 
-/// Those that the current round will answer, and those that came after it began.
+/// The waiters that the current round will answer, and those that came after it began.
 struct Waiters<T> {
     in_round: Vec<T>,
     later: Vec<T>,
@@ -67,13 +70,18 @@ struct State {
     proposals: Vec<Proposal>,
     /// Those that this round has sent, and whether each was stored, once that is known.
     proposed: Vec<(Done, Option<bool>)>,
-    /// From a failed round until a whole one.
+    /// This is set from a failed round until a whole one.
     fault: Option<String>,
     recovered: Option<Instant>,
     last_round: Instant,
     roster: Vec<Replica>,
-    /// In the database.
+    /// Where the shortened start of the database's log ends.
     kept_end: u64,
+    /// The newest format that every running replica reads.
+    writable_format: u32,
+    /// Every decision that the mirror holds. Control reads them here, so it never waits for the fold.
+    decisions: Vec<String>,
+    mirror_end: u64,
 }
 
 impl State {
@@ -101,7 +109,7 @@ pub(crate) struct Link {
     pub(super) id: String,
     pub(super) folder: PathBuf,
     pub(crate) database: Database,
-    pub(super) acting: watch::Sender<bool>,
+    pub(super) is_leader: watch::Sender<bool>,
     pub(super) wake: Notify,
     state: Mutex<State>,
 }
@@ -121,9 +129,12 @@ impl Link {
             last_round: Instant::now(),
             roster: Vec::new(),
             kept_end: 0,
+            writable_format: 1,
+            decisions: Vec::new(),
+            mirror_end: 0,
         };
-        let (id, folder, acting) = (spool.id.clone(), folder.into(), watch::Sender::new(false));
-        Self { id, folder, database, acting, wake: Notify::new(), state: Mutex::new(state) }
+        let (id, folder, is_leader) = (spool.id.clone(), folder.into(), watch::Sender::new(false));
+        Self { id, folder, database, is_leader, wake: Notify::new(), state: Mutex::new(state) }
     }
 
     /// The time that a start took does not count against the database.
@@ -131,7 +142,7 @@ impl Link {
         lock(&self.state).last_round = Instant::now();
     }
 
-    /// From the writer, after each of its writes.
+    /// The writer calls this after each of its writes.
     pub(crate) fn note_spooled(
         &self,
         end: u64,
@@ -175,7 +186,7 @@ impl Link {
         }
     }
 
-    /// From the writer, once it has stopped.
+    /// The writer calls this once it has stopped.
     pub(crate) fn close(&self, is_whole: bool) {
         lock(&self.state).spooled.stopped_whole = Some(is_whole);
         self.wake.notify_one();
@@ -201,12 +212,31 @@ impl Link {
         lock(&self.state).kept_end
     }
 
+    pub(super) fn note_writable_format(&self, format: u32) {
+        lock(&self.state).writable_format = format;
+    }
+
+    pub(super) fn writable_format(&self) -> u32 {
+        lock(&self.state).writable_format
+    }
+
+    pub(super) fn note_decisions(&self, mut more: Vec<String>, mirror_end: u64) {
+        let mut state = lock(&self.state);
+        state.decisions.append(&mut more);
+        state.mirror_end = mirror_end;
+    }
+
+    pub(super) fn decisions_after(&self, known: usize) -> (Vec<String>, u64) {
+        let state = lock(&self.state);
+        (state.decisions.get(known..).unwrap_or_default().into(), state.mirror_end)
+    }
+
     pub(super) fn confirm_commits(&self) {
         let commits = take(&mut lock(&self.state).commits.in_round);
         commits.into_iter().for_each(|done| _ = done.send(Ok(())));
     }
 
-    /// Its records, and the position that they were drawn up from.
+    /// The next proposal's records, and the position that they were drawn up from.
     pub(super) fn next_proposal(&self) -> Option<(Vec<u8>, u64)> {
         let mut state = lock(&self.state);
         let Proposal { records, seen, done } =
@@ -215,7 +245,7 @@ impl Link {
         Some((records, seen))
     }
 
-    /// Of the last from [`Self::next_proposal`].
+    /// Notes what became of the last proposal that [`Self::next_proposal`] gave.
     pub(super) fn note_proposal_stored(&self, is_stored: bool) {
         lock(&self.state).proposed.last_mut().into_iter().for_each(|it| it.1 = Some(is_stored));
     }
@@ -240,10 +270,11 @@ impl Link {
     }
 
     pub(super) fn fail_round(&self, error: &LedgerError) {
-        self.acting.send_if_modified(take);
-        let cause = match error {
-            LedgerError::Unreachable(cause) => cause.clone(),
-            other => other.to_string(),
+        self.is_leader.send_if_modified(take);
+        let cause = if let LedgerError::Unreachable(cause) = error {
+            cause.clone()
+        } else {
+            error.to_string()
         };
         if lock(&self.state).fault.replace(cause.clone()) != Some(cause) {
             tracing::error!("{error}; calls are served on the last routes, and wait on this disk");
@@ -281,7 +312,7 @@ impl Link {
         let state = lock(&self.state);
         Replicas {
             id: self.id.clone(),
-            is_acting: *self.acting.borrow(),
+            is_acting: *self.is_leader.borrow(),
             database_fault: state.trouble(READ_PATIENCE),
             spooled_bytes: state.spooled.end.saturating_sub(state.sent) + state.inherited_bytes,
             replicas: state.roster.clone(),

@@ -2,11 +2,14 @@
 
 use std::path::PathBuf;
 
+use holdgate_store::At;
+use holdgate_store::data_dir::DataDir;
+use holdgate_store::database::{ENOUGH_BYTES, Session};
+use holdgate_store::fs::{read_file, replace_file};
+use holdgate_store::log::{Appender, Reader, frame};
+
 use crate::LedgerError;
-use crate::data_dir::{DataDir, read_file, replace_file};
-use crate::database::{ENOUGH_BYTES, Session};
-use crate::error::{At, Result};
-use crate::log::{Appender, Reader, frame};
+use crate::error::Result;
 use crate::pipeline::Batch;
 
 /// Holds the id of the ledger that this folder has joined.
@@ -44,7 +47,7 @@ impl Mirror {
         self.ledger.is_some()
     }
 
-    /// Once the mirror has caught up: a part of the log would serve routes that are long gone.
+    /// Call it only once the mirror has caught up: a part of the log would serve routes that are long gone.
     pub(super) fn mark_joined(&mut self, ledger: String) -> Result<()> {
         if self.ledger.is_none() {
             replace_file(&self.folder, LEDGER_FILE, format!("{ledger}\n"))?;

@@ -5,13 +5,16 @@
 use std::fs;
 use std::path::Path;
 
-use crate::data_dir::sync_folder;
-use crate::database::{ENOUGH_BYTES, Session};
-use crate::error::{At, Result};
-use crate::log::{Appender, Reader};
+use holdgate_store::database::{ENOUGH_BYTES, Session};
+use holdgate_store::fs::sync_folder;
+use holdgate_store::log::{Appender, Reader};
+use holdgate_store::{At, FORMAT};
+
+use crate::error::Result;
+use crate::log::ReadEvents;
 use crate::pipeline::Queues;
 use crate::views::whole_until;
-use crate::{Event, Gap, LedgerError, Micros};
+use crate::{Event, Gap, LedgerError, Micros, format};
 
 const SPOOL_FOLDER: &str = "spool";
 /// A file goes once all of it is sent.
@@ -21,7 +24,7 @@ pub(super) struct Spool {
     /// The time of the start and a random number, in 16 hex digits each.
     pub(super) id: String,
     pub(super) started: Micros,
-    /// As the database last said.
+    /// How many of its bytes the database last said that it holds.
     pub(super) sent: u64,
     log: Reader,
 }
@@ -78,7 +81,7 @@ impl Spool {
     }
 
     fn inherit(mut self) -> Result<Inherited> {
-        let last_file = self.log.last_segment().start;
+        let last_file = self.log.last_file().start;
         let end = self.log.intact_end(last_file)?;
         let (mut since, mut is_stopped) = (Some(self.started), false);
         self.log.scan(last_file..end, |_, event| {
@@ -104,6 +107,7 @@ impl Spool {
         &mut self,
         session: &mut Session,
         queues: &Queues,
+        writable_format: u32,
         end: u64,
         whole_until: Option<Micros>,
     ) -> Result<()> {
@@ -111,6 +115,8 @@ impl Spool {
             let from = self.sent.max(self.log.start());
             let records = self.log.copy(from..end, ENOUGH_BYTES)?;
             let to = from + records.len() as u64;
+            let records =
+                if writable_format < FORMAT { format::downgrade(&records)? } else { records };
             let whole_until = whole_until.filter(|_| to == end);
             if !session.append_spooled(&self.id, self.sent..to, whole_until, records).await? {
                 // A write whose answer was lost has landed since. The next session asks again.
@@ -128,10 +134,10 @@ impl Spool {
         Ok(())
     }
 
-    /// Renamed first, as a spool that has lost only its files would read as a crash.
+    /// The folder is renamed first, as a spool that has lost only its files would read as a crash.
     pub(super) fn delete(&self) -> Result<()> {
         let (folder, aside) = (self.log.folder(), self.log.folder().with_file_name("sent"));
         _ = fs::remove_dir_all(&aside);
-        fs::rename(folder, &aside).and_then(|()| fs::remove_dir_all(&aside)).at(folder)
+        Ok(fs::rename(folder, &aside).and_then(|()| fs::remove_dir_all(&aside)).at(folder)?)
     }
 }

@@ -9,21 +9,24 @@ use std::ops::Range;
 use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
 use holdgate_economics::{JobFacts, Judged};
+use holdgate_store::StoreError;
+use holdgate_store::checkpoint::Segments;
+use holdgate_store::log::Reader;
+use holdgate_store::segment::{ROWS_PER_BLOCK, SegmentWriter};
 use serde::{Deserialize, Serialize};
 
-use super::Views;
 use super::job::Job;
+use super::records::Records;
 use super::shares::Share;
-use super::span::{ROWS_PER_BLOCK, Table, Writer};
 use super::spend::DAY;
-use super::store::Spans;
+use super::tables;
 use crate::error::Result;
-use crate::log::Reader;
-use crate::{Event, JobKey, LedgerError, Micros, Source};
+use crate::log::ReadEvents;
+use crate::{JobKey, LedgerError, Micros, Source};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AgentJob {
-    /// Of the agent's first call in it, which also names the row.
+    /// The log position of the agent's first call in it, which also names the row.
     pub position: u64,
     pub began: Micros,
     is_revised: bool,
@@ -32,7 +35,7 @@ pub struct AgentJob {
 
 /// One agent's jobs as they stood, to be read away from the fold's thread.
 pub struct AgentJobs {
-    spans: Spans,
+    segments: Segments,
     log: Reader,
     agent: u64,
     times: Range<Micros>,
@@ -70,10 +73,10 @@ fn shares(
 }
 
 pub(super) fn write_run(
-    writer: &mut Writer,
+    writer: &mut SegmentWriter,
     jobs: &HashMap<JobKey, Job>,
     run_start: u64,
-) -> Result<()> {
+) -> Result<(), StoreError> {
     let mut days = BTreeMap::<_, Vec<_>>::new();
     for (agent, key, job, share) in shares(jobs) {
         days.entry((agent, share.began / DAY)).or_default().push((key, job, share));
@@ -88,31 +91,34 @@ pub(super) fn write_run(
                 row.shift(position.wrapping_neg(), -began);
                 row
             });
-            let key = (Table::AgentJobs, JobKey::of(agent).short(), day as u64);
+            let key = (tables::AGENT_JOBS, JobKey::of(agent).short(), day as u64);
             writer.add_block(key, &rows.collect::<Vec<_>>())?;
         }
     }
     Ok(())
 }
 
-impl Views {
-    /// Those that began within `times`.
-    pub fn agent_jobs(&self, agent: &str, times: Range<Micros>) -> Result<AgentJobs> {
-        let open = shares(&self.jobs[0]).filter(|it| it.0 == agent && times.contains(&it.3.began));
-        Ok(AgentJobs {
+impl AgentJobs {
+    /// `jobs` are those that the open run has touched since `run_start`.
+    pub(super) fn new(
+        agent: &str,
+        times: Range<Micros>,
+        (jobs, run_start): (&HashMap<JobKey, Job>, u64),
+        records: &Records,
+    ) -> Self {
+        let open = shares(jobs).filter(|it| it.0 == agent && times.contains(&it.3.began));
+        Self {
             open_run: open
-                .map(|(_, key, job, share)| agent_job(key, job, share, self.state.run_start))
+                .map(|(_, key, job, share)| agent_job(key, job, share, run_start))
                 .collect(),
-            spans: self.store.spans.clone(),
-            log: self.log.reopen()?,
+            segments: records.segments.clone(),
+            log: records.log.clone(),
             agent: JobKey::of(agent).short(),
             times,
-        })
+        }
     }
-}
 
-impl AgentJobs {
-    /// In no particular order.
+    /// Visits the jobs in no particular order.
     pub fn visit(&self, mut visit: impl FnMut(&AgentJob)) -> Result<()> {
         let mut revised = HashSet::default();
         let mut offer = |job: &AgentJob| {
@@ -127,10 +133,11 @@ impl AgentJobs {
         };
         self.open_run.iter().for_each(&mut offer);
         let key =
-            |at: Micros, more| (Table::AgentJobs, self.agent, (at.max(0) / DAY + more) as u64);
-        for span in self.spans.iter().rev() {
-            for page in span.pages(key(self.times.start, 0)..key(self.times.end, 1)).iter().rev() {
-                for block in span.read_blocks::<AgentJob>(page)?.into_iter().rev() {
+            |at: Micros, more| (tables::AGENT_JOBS, self.agent, (at.max(0) / DAY + more) as u64);
+        for segment in self.segments.iter().rev() {
+            for page in segment.pages(key(self.times.start, 0)..key(self.times.end, 1)).iter().rev()
+            {
+                for block in segment.read_blocks::<AgentJob>(page)?.into_iter().rev() {
                     let mut last = (0, 0);
                     for mut job in block {
                         job.shift(last.0, last.1);
@@ -145,9 +152,7 @@ impl AgentJobs {
 
     /// The task id of the job at an [`AgentJob::position`].
     pub fn task(&mut self, position: u64) -> Result<CompactString> {
-        match self.log.read(position)?.0 {
-            Event::Call(call) => Ok(call.task_id()),
-            _ => Err(LedgerError::Views("a job points at no call".into())),
-        }
+        let task = self.log.read(position)?.0.task_id();
+        task.ok_or_else(|| LedgerError::Views("a job points at no call".into()))
     }
 }

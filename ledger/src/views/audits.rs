@@ -4,18 +4,16 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::Views;
 use super::job::Job;
-use crate::error::Result;
 use crate::{Event, JobKey, Micros, Source, Trial};
 
-/// Far more than any team labels.
+/// This is far more than any team labels.
 const MOST_WAITING: usize = 200_000;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct AuditQueue(HashMap<JobKey, Waiting>);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Waiting {
     task: CompactString,
     started: Micros,
@@ -23,7 +21,7 @@ struct Waiting {
 }
 
 impl AuditQueue {
-    /// After each event of a drawn job.
+    /// Call it after each event of a drawn job.
     pub(super) fn follow(&mut self, key: JobKey, job: &Job, trial: &Trial, event: &Event) {
         let is_judged = job.outcome_in(trial).is_some();
         let needs_no_label = job.enrolment(trial.id).is_some_and(|it| it.fixed_score().is_some());
@@ -32,23 +30,14 @@ impl AuditQueue {
         } else if let Some(waiting) = self.0.get_mut(&key) {
             waiting.is_judged = is_judged;
         } else if self.0.len() < MOST_WAITING {
-            let task = match event {
-                Event::Call(call) => call.task_id(),
-                Event::Enrolled(enrolled) => enrolled.task.clone(),
-                Event::Labelled(withdrawal) => withdrawal.task.clone(),
-                _ => return,
-            };
+            let Some(task) = event.task_id() else { return };
             self.0.insert(key, Waiting { task, started: job.started, is_judged });
         }
     }
-}
 
-impl Views {
-    /// Those that are over: judged, or past their outcome window.
-    pub fn waiting_audits(&mut self, trial: u32, now: Micros) -> Result<Vec<String>> {
-        let view = self.trial_mut(trial)?;
-        let ripe_before = now.saturating_sub(view.trial.plan.outcome_window.micros());
-        let over = view.audits.0.values().filter(|it| it.is_judged || it.started < ripe_before);
-        Ok(over.map(|it| it.task.to_string()).collect())
+    /// The tasks that a judge has labelled, or that began before `ripe_before`.
+    pub(super) fn over(&self, ripe_before: Micros) -> Vec<String> {
+        let over = self.0.values().filter(|it| it.is_judged || it.started < ripe_before);
+        over.map(|it| it.task.to_string()).collect()
     }
 }

@@ -7,7 +7,6 @@ use compact_str::CompactString;
 use holdgate_pricing::Usd;
 use serde::{Deserialize, Serialize};
 
-use super::Views;
 use super::job::Job;
 use super::spend::DAY;
 use crate::{Event, JobKey, Micros};
@@ -33,18 +32,14 @@ impl CostlyJob {
 }
 
 /// Each day's jobs are dearest first.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Costliest(BTreeMap<Micros, Vec<CostlyJob>>);
 
 impl Costliest {
     /// `job` already includes `event`.
     pub(super) fn note(&mut self, key: JobKey, job: &Job, event: &Event) {
-        let (call, may_have_fallen) = match event {
-            Event::Call(call) => (call, false),
-            Event::Repriced(repriced) => (&repriced.call, true),
-            Event::Withdrawn(call) => (call, true),
-            _ => return,
-        };
+        let Some(change) = event.call_change() else { return };
+        let (call, may_have_fallen) = (change.call, change.was.is_some());
         let jobs = self.0.entry(job.started / DAY).or_default();
         let is_too_cheap = jobs.get(KEPT_PER_DAY - 1).is_some_and(|last| job.cost < last.cost);
         if may_have_fallen || !is_too_cheap {
@@ -68,18 +63,15 @@ impl Costliest {
             self.0.pop_first();
         }
     }
-}
 
-fn place_of(cost: Usd, jobs: &[CostlyJob]) -> usize {
-    jobs.partition_point(|it| it.cost >= cost)
-}
-
-impl Views {
-    /// The 25 dearest jobs that began on the day of `since` or later.
-    pub fn costliest_jobs(&self, since: Micros) -> Vec<CostlyJob> {
-        let days = self.state.costliest.0.range(since / DAY..);
+    pub(super) fn since(&self, since: Micros) -> Vec<CostlyJob> {
+        let days = self.0.range(since / DAY..);
         let mut jobs: Vec<_> = days.flat_map(|(_, jobs)| jobs).collect();
         jobs.sort_by_key(|job| Reverse(job.cost));
         jobs.into_iter().take(LISTED).cloned().collect()
     }
+}
+
+fn place_of(cost: Usd, jobs: &[CostlyJob]) -> usize {
+    jobs.partition_point(|it| it.cost >= cost)
 }

@@ -1,53 +1,51 @@
 //! Jobs one by one, rebuilt from the log away from the fold's thread.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use compact_str::CompactString;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use holdgate_holdout::UnitRow;
 use holdgate_holdout::record::UnitEvidence;
+use holdgate_pricing::Usd;
 
-use super::Views;
-use super::index::JobIndex;
 use super::job::{Enrolment, Job};
+use super::records::Records;
 use crate::error::Result;
-use crate::log::Reader;
-use crate::{Cost, Event, JobKey, LedgerError, Micros, Trial};
+use crate::log::ReadEvents;
+use crate::retention::Watchdog;
+use crate::{Assignment, Cost, Event, JobKey, LedgerError, Micros, Trial};
 
 /// What is needed to list one trial's units as they stood at any earlier position.
 pub struct Evidence {
     trial: Trial,
     opened_at: u64,
     /// From where a look was to where retention has moved that point of the log.
-    moved: BTreeMap<u64, u64>,
-    index: JobIndex,
-    log: Reader,
-}
-
-impl Views {
-    pub fn evidence(&mut self, trial: u32) -> Result<Evidence> {
-        let view = self.trial_mut(trial)?;
-        let (trial, opened_at) = (view.trial.clone(), view.positions.start);
-        Ok(Evidence {
-            trial,
-            opened_at,
-            moved: self.state.moved.clone(),
-            index: self.index.snapshot(&self.store.spans),
-            log: self.log.reopen()?,
-        })
-    }
+    moved: Arc<BTreeMap<u64, u64>>,
+    records: Records,
 }
 
 impl Evidence {
+    pub(super) fn new(
+        trial: Trial,
+        opened_at: u64,
+        moved: Arc<BTreeMap<u64, u64>>,
+        records: Records,
+    ) -> Self {
+        Self { trial, opened_at, moved, records }
+    }
+
     /// The units behind a [`super::Look`] with this position and `mature_before`.
     pub fn units(&mut self, position: u64, mature_before: Micros) -> Result<Vec<UnitEvidence>> {
         let position = match self.moved.get(&position) {
             Some(moved) => *moved,
-            None if position < self.log.kept_end() => return Err(LedgerError::NoRecord(position)),
+            None if position < self.records.log.kept_end() => {
+                return Err(LedgerError::NoRecord(position));
+            }
             None => position,
         };
         let (trial, mut rows) = (self.trial.clone(), BTreeMap::<_, UnitRow>::new());
-        self.visit_jobs(position, |unit_id, job, enrolment, arm| {
+        self.visit_jobs(position, &|| Ok(()), |unit_id, job, enrolment, arm| {
             if job.started < mature_before {
                 rows.entry((unit_id, arm)).or_default().add(&job.row(enrolment, &trial));
             }
@@ -59,31 +57,52 @@ impl Evidence {
         Ok(named.collect())
     }
 
-    /// Gives each enrolled job as it stood at `position`, with its unit's id and its arm.
+    /// The cost and estimate of each arm's dearest mature unit at `position`.
+    pub(super) fn dearest_units(
+        &mut self,
+        position: u64,
+        mature_before: Micros,
+        watchdog: Watchdog<'_>,
+    ) -> Result<Vec<Usd>> {
+        let (trial, mut users) = (self.trial.clone(), HashMap::<_, Usd>::default());
+        let mut dearest = vec![Usd::ZERO; trial.plan.candidates.len() + 1];
+        self.visit_jobs(position, watchdog, |_, job, enrolment, arm| {
+            let dearest = dearest.get_mut(usize::from(arm));
+            let Some(dearest) = dearest.filter(|_| job.started < mature_before) else { return };
+            let row = job.row(enrolment, &trial);
+            let mut cost = row.cost + row.estimate;
+            if trial.has_user_units() {
+                let so_far = users.entry((arm, enrolment.user)).or_default();
+                *so_far += cost;
+                cost = *so_far;
+            }
+            *dearest = cost.max(*dearest);
+        })?;
+        Ok(dearest)
+    }
+
+    /// Gives each enrolled job as it stood at `position`, with its unit's id and its arm. Jobs come
+    /// in the order of the log, which keeps the reads close together.
     pub(super) fn visit_jobs(
         &mut self,
         position: u64,
+        watchdog: Watchdog<'_>,
         mut visit: impl FnMut(CompactString, &Job, &Enrolment, u8),
     ) -> Result<()> {
-        let (trial, mut unit_ids) = (&self.trial, HashMap::<JobKey, CompactString>::default());
-        self.log.scan(self.opened_at..position, |_, event| {
-            let (assignment, task, user) = match event {
-                Event::Call(call) if call.cost != Cost::Unmetered => {
-                    (call.assignment, call.task_id(), call.user)
-                }
-                Event::Enrolled(it) => (Some(it.assignment), it.task, it.user),
-                _ => return Ok(()),
-            };
-            if assignment.is_some_and(|it| it.trial == trial.id && it.arm.is_some()) {
-                let unit_id = unit_ids.entry(JobKey::of(&task));
-                unit_id.or_insert_with(|| trial.unit_id(user.as_ref(), || task));
+        let (trial, records, mut seen) = (&self.trial, &mut self.records, HashSet::default());
+        records.log.clone().scan(self.opened_at..position, |_, event| {
+            watchdog()?;
+            let is_unmetered = matches!(&event, Event::Call(call) if call.cost == Cost::Unmetered);
+            let enrols = |it: &(Assignment, _)| it.0.trial == trial.id && it.0.arm.is_some();
+            let user = event.enrolment().filter(|it| enrols(it) && !is_unmetered).map(|it| it.1);
+            let Some((user, task)) = user.zip(event.task_id()) else { return Ok(()) };
+            let key = JobKey::of(&task);
+            if !seen.insert(key) {
+                return Ok(());
             }
-            Ok(())
-        })?;
-        for (key, unit_id) in unit_ids {
             let mut job = Job::default();
-            for at in self.index.job_events(key)?.into_iter().take_while(|at| *at < position) {
-                let (event, _) = self.log.read(at)?;
+            for at in records.job_events(key)?.into_iter().take_while(|at| *at < position) {
+                let event = records.event(at)?;
                 if Job::owns(key, &event) {
                     job.apply(&event, at, &|id| (id == trial.id).then_some(trial));
                 }
@@ -91,9 +110,9 @@ impl Evidence {
             if let Some(enrolment) = job.enrolment(trial.id)
                 && let Some(arm) = enrolment.arm
             {
-                visit(unit_id, &job, enrolment, arm);
+                visit(trial.unit_id(user, || task), &job, enrolment, arm);
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }

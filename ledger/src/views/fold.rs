@@ -1,28 +1,22 @@
 //! What each event does to the views. No figure here depends on a clock.
 
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
 use holdgate_holdout::UnitRow;
 use smallvec::SmallVec;
 
-use super::index::job_events_in;
 use super::job::{Enrolment, Job};
 use super::postings::Posting;
 use super::trial::TrialView;
 use super::{DAY, State, Views};
 use crate::error::Result;
 use crate::{
-    Assignment, Calibration, Call, Cost, ErrorCode, Event, JobKey, Micros, Outcome, Refused,
-    Repriced, Subject,
+    Assignment, Calibration, Call, Cost, Event, JobKey, Micros, Outcome, Repriced, Subject,
 };
 
 /// Targets come from clients, so what is kept for each has a limit.
 const MOST_TARGETS: usize = 10_000;
-
-/// Keeps a response id's hash apart from an equal task id's.
-pub(super) fn response_hash(response: JobKey) -> u64 {
-    !response.short()
-}
 
 impl State {
     /// An outcome waits for its reply until an event of the day after next. That depends on events
@@ -40,23 +34,23 @@ impl State {
     }
 
     fn count_unmatched(&mut self, position: u64, change: i64) {
-        self.unmatched_outcomes = self.unmatched_outcomes.saturating_add_signed(change);
+        self.readable.unmatched_outcomes =
+            self.readable.unmatched_outcomes.saturating_add_signed(change);
         self.trials.values_mut().for_each(|trial| trial.count_unmatched(position, change));
     }
 
-    fn observe_arm(&mut self, assignment: Assignment, job: JobKey, event: &Event) {
-        if let Some((trial, arm)) = self.trials.get_mut(&assignment.trial).zip(assignment.arm) {
-            trial.observe(arm, job, event);
-        }
+    /// The trial of an assignment, and its arm's place.
+    fn arm_mut(&mut self, assignment: Assignment) -> Option<(&mut TrialView, usize)> {
+        self.trials.get_mut(&assignment.trial).zip(assignment.arm.map(usize::from))
     }
 
     fn note_unsettled(&mut self, call: &Call, cost: Cost, position: u64, change: i64) {
         let is_unsettled = cost.lacks_only_a_price() || cost.lacks_an_estimate();
-        let has_room = || self.unsettled.len() < MOST_TARGETS;
-        if is_unsettled && (self.unsettled.contains_key(&call.target) || has_room()) {
-            let unsettled = self.unsettled.entry(call.target.clone()).or_default();
-            if !unsettled.count(cost, position, change) {
-                self.unsettled.remove(&call.target);
+        let targets = &mut self.readable.unsettled;
+        if is_unsettled && (targets.contains_key(&call.target) || targets.len() < MOST_TARGETS) {
+            let targets = Arc::make_mut(targets);
+            if !targets.entry(call.target.clone()).or_default().count(cost, position, change) {
+                targets.remove(&call.target);
             }
         }
     }
@@ -65,7 +59,7 @@ impl State {
 impl Views {
     pub(super) fn apply(&mut self, event: &Event, position: u64) -> Result<()> {
         self.state.forget_stale_waits(event);
-        if self.is_duplicate(event)? {
+        if self.records.is_duplicate(event)? {
             return Ok(());
         }
         match event {
@@ -79,10 +73,17 @@ impl Views {
             }
             Event::Graded(it) => self.update_job(JobKey::of(&it.task), event, position, it.at)?,
             Event::Labelled(it) => self.update_job(JobKey::of(&it.task), event, position, it.at)?,
-            Event::ErrorCode(ErrorCode { task, assignment, at, .. })
-            | Event::Refused(Refused { task, assignment, at, .. }) => {
-                self.update_job(JobKey::of(task), event, position, *at)?;
-                self.state.observe_arm(*assignment, JobKey::of(task), event);
+            Event::ErrorCode(it) => {
+                self.update_job(JobKey::of(&it.task), event, position, it.at)?;
+                if let Some((trial, arm)) = self.state.arm_mut(it.assignment) {
+                    trial.health.observe_code(arm, it);
+                }
+            }
+            Event::Refused(it) => {
+                self.update_job(JobKey::of(&it.task), event, position, it.at)?;
+                if let Some((trial, arm)) = self.state.arm_mut(it.assignment) {
+                    trial.health.observe_refusal(arm, JobKey::of(&it.task), it);
+                }
             }
             Event::Repriced(repriced) => self.apply_repricing(event, repriced, position)?,
             Event::TrialOpened(trial) => {
@@ -91,10 +92,12 @@ impl Views {
             Event::TrialClosed(id) => {
                 self.state.trials.get_mut(id).into_iter().for_each(|trial| trial.close(position));
             }
-            Event::Decision(_) => self.state.decisions.push(position),
+            Event::Decision(_) => self.state.readable.decisions.push(position),
             Event::Stopped(_) => {}
-            Event::Shortened(it) => self.state.dropped_before = Some(it.before),
-            Event::Moved(from) => _ = self.state.moved.insert(*from, position),
+            Event::Shortened(it) => self.state.readable.dropped_before = Some(it.before),
+            Event::Moved(from) => {
+                _ = Arc::make_mut(&mut self.state.readable.moved).insert(*from, position)
+            }
             Event::RolledUp(roll_up) => self.apply_roll_up(roll_up),
             Event::Gap(gap) => {
                 let trials = self.state.trials.values_mut();
@@ -111,13 +114,20 @@ impl Views {
         let series_before = job.series.len();
         let (series, first_in) = state.series.count(call, &mut job.series);
         self.postings.push(Posting::new(call, series, first_in));
-        self.index.add_id(call.id.short(), position);
+        self.records.add_id(call.id, position);
         let adopted = job.shares.as_mut().map(|it| it.take_adopted()).unwrap_or_default();
         for traffic in state.series.route_traffic(&job.series, series_before) {
-            state.route_history.add(traffic, job.started, &job.plain_row());
+            Arc::make_mut(&mut state.readable.route_history).add(
+                traffic,
+                job.started,
+                &job.plain_row(),
+            );
         }
-        if let Some(assignment) = call.assignment.filter(|_| !call.is_fallback) {
-            state.observe_arm(assignment, key, event);
+        if let Some(assignment) = call.assignment.filter(|_| !call.is_fallback)
+            && let Some((view, arm)) = state.arm_mut(assignment)
+        {
+            let awaits_control = view.trial.kind.sends_refusals_to_control(&view.trial.plan);
+            view.health.observe(arm, key, call, awaits_control);
         }
         if let Some(name) = &call.key {
             let spend = state.keys.entry(name.clone()).or_default();
@@ -127,11 +137,11 @@ impl Views {
         self.calibrate(call);
         self.move_charges(&adopted, call)?;
         let Some(response) = call.response_id.as_deref().map(JobKey::of) else { return Ok(()) };
-        self.note_twin(call)?;
-        self.index.add_id(response_hash(response), position);
+        self.note_duplicate_report(call)?;
+        self.records.add_response(response, position);
         for (_, waiting) in self.state.waiting.remove(&response).unwrap_or_default() {
             self.state.count_unmatched(waiting, -1);
-            let (outcome, _) = self.log.read(waiting)?;
+            let outcome = self.records.event(waiting)?;
             self.update_job(key, &outcome, waiting, call.ended())?;
         }
         Ok(())
@@ -145,14 +155,14 @@ impl Views {
         let agent = charge.agent.clone().or_else(|| shares.first_agent().cloned());
         let (adopted, charge) = (shares.take_adopted(), Call { agent, ..charge.clone() });
         self.postings.push(Posting::new(&charge, self.state.series.id(&charge), 0));
-        self.index.add_id(charge.id.short(), position);
+        self.records.add_id(charge.id, position);
         self.move_charges(&adopted, &charge)
     }
 
     /// Gives the charges at `positions`, which came before their job had an agent, to `first`'s.
     fn move_charges(&mut self, positions: &[u64], first: &Call) -> Result<()> {
         for position in positions {
-            let (Event::Call(mut charge), _) = self.log.read(*position)? else { continue };
+            let Event::Call(mut charge) = self.records.event(*position)? else { continue };
             let before = Posting::new(&charge, self.state.series.id(&charge), 0);
             charge.agent.clone_from(&first.agent);
             let after = Posting::new(&charge, self.state.series.id(&charge), 0);
@@ -168,9 +178,22 @@ impl Views {
         let posting = Posting::new(call, self.state.series.id(call), 0).reversed(call.cost);
         let was_alone = self.jobs[0].get(&key).is_some_and(|job| job.calls == 0);
         self.postings.push(if was_alone { posting.with_its_job() } else { posting });
-        self.index.add_id(call.id.short(), position);
+        self.records.add_id(call.id, position);
         self.state.note_unsettled(call, call.cost, position, -1);
-        self.state.twins.remove(&call.id);
+        Arc::make_mut(&mut self.state.readable.duplicate_reports).remove(&call.id);
+        Ok(())
+    }
+
+    /// Notices a report that came before the gateway's own record of the same call.
+    fn note_duplicate_report(&mut self, call: &Call) -> Result<()> {
+        if !call.is_proxied() {
+            self.state.has_reported_responses = true;
+        } else if self.state.has_reported_responses
+            && let Some(id) = &call.response_id
+            && let Some(report) = self.records.call_with_response(id)?.filter(|it| !it.is_proxied())
+        {
+            Arc::make_mut(&mut self.state.readable.duplicate_reports).insert(report.id);
+        }
         Ok(())
     }
 
@@ -185,10 +208,10 @@ impl Views {
     }
 
     fn apply_outcome(&mut self, event: &Event, outcome: &Outcome, position: u64) -> Result<()> {
-        outcome.import_id.into_iter().for_each(|id| self.index.add_id(id.short(), position));
+        outcome.import_id.into_iter().for_each(|id| self.records.add_id(id, position));
         let key = match &outcome.subject {
             Subject::Task(task) => JobKey::of(task),
-            Subject::Response(id) => match self.call_with_response(id)? {
+            Subject::Response(id) => match self.records.call_with_response(id)? {
                 Some(call) => call.job_key(),
                 None => {
                     let waiting = self.state.waiting.entry(JobKey::of(id)).or_default();
@@ -206,7 +229,7 @@ impl Views {
         let (was, is) = (repriced.was.for_limits(), call.cost.for_limits());
         self.tally.change_job_spend(key, None, |spent| (spent + is).saturating_sub(was));
         self.update_job(key, event, position, repriced.at)?;
-        self.index.add_id(call.id.short(), position);
+        self.records.add_id(call.id, position);
         let posting = Posting::new(call, self.state.series.id(call), 0);
         self.postings.push(posting.reversed(repriced.was));
         self.postings.push(posting);
@@ -228,23 +251,28 @@ impl Views {
                 Some(job) => job,
                 None => {
                     let mut job = Job::default();
-                    for position in job_events_in(&self.store.spans, key)? {
-                        state.replay(&mut job, key, &self.log.read(position)?.0, position);
+                    for position in self.records.earlier_job_events(key)? {
+                        state.replay(&mut job, key, &self.records.event(position)?, position);
                     }
                     job
                 }
             }),
         };
-        self.index.add_job_event(key, position);
+        self.records.add_job_event(key, position);
         let rows_before: SmallVec<[Option<(Enrolment, UnitRow)>; 2]> = (job.enrolments.iter())
             .map(|it| state.trials.get(&it.trial).map(|view| (*it, job.row(it, &view.trial))))
             .collect();
         let (was_unmatched, was_unserved) = (job.unmatched_since(), job.went_unserved());
         let plain_before = job.plain_row();
         job.apply(event, position, &|id| state.trials.get(&id).map(|view| &view.trial));
-        state.costliest.note(key, job, event);
+        Arc::make_mut(&mut state.readable.costliest).note(key, job, event);
         for traffic in state.series.route_traffic(&job.series, 0) {
-            state.route_history.replace(traffic, job.started, &plain_before, &job.plain_row());
+            Arc::make_mut(&mut state.readable.route_history).replace(
+                traffic,
+                job.started,
+                &plain_before,
+                &job.plain_row(),
+            );
         }
         match (was_unmatched, job.unmatched_since()) {
             (None, Some(since)) => state.count_unmatched(since, 1),
@@ -253,7 +281,8 @@ impl Views {
         }
         for (nth, enrolment) in job.enrolments.iter().enumerate() {
             let Some(view) = state.trials.get_mut(&enrolment.trial) else { continue };
-            view.mature_by_event(at.min(self.horizon.until));
+            view.mature_by_event(at.min(self.watermark.until));
+            view.recall_user(enrolment, &self.records.segments)?;
             view.update(
                 job,
                 enrolment,
@@ -264,7 +293,7 @@ impl Views {
                 view.count_grading(grading);
             }
             if enrolment.is_drawn && enrolment.arm.is_some() {
-                view.audits.follow(key, job, &view.trial, event);
+                Arc::make_mut(&mut view.audits).follow(key, job, &view.trial, event);
             }
             if enrolment.arm.is_some() && view.follow_spend(key, job) {
                 let spent = job.for_limits;
@@ -277,7 +306,7 @@ impl Views {
 
 impl State {
     /// Applies an event that the views have already counted to a job that is being rebuilt.
-    pub(super) fn replay(&mut self, job: &mut Job, key: JobKey, event: &Event, position: u64) {
+    fn replay(&mut self, job: &mut Job, key: JobKey, event: &Event, position: u64) {
         if Job::owns(key, event) {
             job.apply(event, position, &|id| self.trials.get(&id).map(|view| &view.trial));
             if let Event::Call(call) = event {

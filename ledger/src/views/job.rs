@@ -7,7 +7,7 @@ use holdgate_pricing::Usd;
 use smallvec::SmallVec;
 
 use super::left_out::Exclusion;
-use super::reports::Reports;
+use super::outcomes::Outcomes;
 use super::shares::Shares;
 use crate::{
     AnsweredBy, Assignment, Call, Cost, Event, JobKey, Micros, Outcome, Source, Trial, TrialKind,
@@ -32,7 +32,7 @@ pub(super) struct Job {
     pub(super) enrolments: SmallVec<[Enrolment; 1]>,
     /// The spend series it has been counted in.
     pub(super) series: SmallVec<[u32; 4]>,
-    pub(super) reports: Option<Box<Reports>>,
+    pub(super) outcomes: Option<Box<Outcomes>>,
     /// `None` until a call names an agent or a stratum, or a charge comes.
     pub(super) shares: Option<Box<Shares>>,
 }
@@ -87,9 +87,8 @@ impl Job {
 
     pub(super) fn apply(&mut self, event: &Event, position: u64, trials: Trials<'_>) {
         match event {
-            Event::Call(call) if call.cost != Cost::Unmetered => {
-                self.add_call(call, position, trials);
-            }
+            Event::Call(call) if call.cost == Cost::Unmetered => {}
+            Event::Call(call) => self.add_call(call, position, trials),
             Event::Repriced(repriced) => {
                 self.remove_cost(repriced.was);
                 self.add_cost(repriced.call.cost);
@@ -106,13 +105,22 @@ impl Job {
                 self.begin(it.at, Some(it.assignment), identity, trials);
             }
             Event::Outcome(_) | Event::Graded(_) | Event::Labelled(_) => {
-                self.add_report(event, position, trials);
+                self.add_outcome(event, position, trials);
             }
             Event::Capped(capped) => self.mark(capped.trial, |it| it.capped = true),
             Event::Refused(refused) if refused.answered_by == AnsweredBy::Control => {
                 self.mark(refused.assignment.trial, |it| it.was_rescued = true);
             }
-            _ => {}
+            Event::Refused(_)
+            | Event::ErrorCode(_)
+            | Event::TrialOpened(_)
+            | Event::TrialClosed(_)
+            | Event::Decision(_)
+            | Event::Stopped(_)
+            | Event::Gap(_)
+            | Event::Shortened(_)
+            | Event::Moved(_)
+            | Event::RolledUp(_) => {}
         }
     }
 
@@ -213,9 +221,9 @@ impl Job {
         }
     }
 
-    fn add_report(&mut self, event: &Event, position: u64, trials: Trials<'_>) {
-        let reports = self.reports.get_or_insert_with(|| Box::new(Reports::new(position)));
-        let Some(received) = event.job_time().filter(|_| reports.apply(event)) else { return };
+    fn add_outcome(&mut self, event: &Event, position: u64, trials: Trials<'_>) {
+        let outcomes = self.outcomes.get_or_insert_with(|| Box::new(Outcomes::new(position)));
+        let Some(received) = event.job_time().filter(|_| outcomes.apply(event)) else { return };
         for index in 0..self.enrolments.len() {
             let trial = trials(self.enrolments[index].trial);
             if let Some(trial) = trial.filter(|trial| received <= self.deadline(trial)) {
@@ -234,21 +242,21 @@ impl Job {
     }
 
     pub(super) fn outcome_from(&self, source: Source) -> Option<&Outcome> {
-        self.reports.as_ref()?.latest_from(source)
+        self.outcomes.as_ref()?.latest_from(source)
     }
 
     /// A person's outcome, else a system's.
     pub(super) fn outcome(&self) -> Option<&Outcome> {
-        self.reports.as_ref()?.reported().next()
+        self.outcomes.as_ref()?.reported().next()
     }
 
     pub(super) fn outcome_in(&self, trial: &Trial) -> Option<&Outcome> {
-        self.reports.as_ref()?.counted_by(&trial.plan)
+        self.outcomes.as_ref()?.counted_by(&trial.plan)
     }
 
     /// Where its first outcome is, while it has outcomes and no call.
     pub(super) fn unmatched_since(&self) -> Option<u64> {
-        self.reports.as_ref().filter(|_| !self.has_begun()).map(|reports| reports.first_position)
+        self.outcomes.as_ref().filter(|_| !self.has_begun()).map(|outcomes| outcomes.first_position)
     }
 
     /// What the job brings to a trial's sums.
@@ -292,7 +300,7 @@ impl Job {
     }
 
     pub(super) fn merged(&self) -> Option<Reported> {
-        self.reports.as_ref()?.merged()
+        self.outcomes.as_ref()?.merged()
     }
 }
 

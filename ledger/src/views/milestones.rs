@@ -1,10 +1,10 @@
 //! A test's sums at earlier sizes, from which its gates can be drawn over time.
 
+use std::sync::Arc;
+
 use holdgate_holdout::ArmSums;
 use serde::{Deserialize, Serialize};
 
-use super::Views;
-use crate::error::Result;
 use crate::{Micros, Trial, TrialKind};
 
 /// Each milestone holds a seventh more evidence than the last, so a billion units need 130.
@@ -18,9 +18,9 @@ pub struct Milestone {
     pub sums: Vec<ArmSums>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Milestones {
-    passed: Vec<Milestone>,
+    passed: Arc<Vec<Milestone>>,
 }
 
 impl Milestones {
@@ -33,12 +33,16 @@ impl Milestones {
         let last_size = self.passed.last().map_or(0, |last| size(&last.sums));
         let step = (last_size / GROWTH_DIVISOR).max(LEAST_STEP);
         if size(sums) >= last_size + step && trial.kind == TrialKind::Test && has_gates(sums) {
-            self.passed.push(Milestone { at, sums: sums.into() });
+            Arc::make_mut(&mut self.passed).push(Milestone { at, sums: sums.into() });
         }
     }
 
     pub(super) fn forget_after(&mut self, now: Micros) {
-        self.passed.retain(|milestone| milestone.at <= now);
+        Arc::make_mut(&mut self.passed).retain(|milestone| milestone.at <= now);
+    }
+
+    pub(super) fn to_vec(&self) -> Vec<Milestone> {
+        self.passed.to_vec()
     }
 }
 
@@ -46,11 +50,4 @@ impl Milestones {
 fn has_gates(sums: &[ArmSums]) -> bool {
     let mut finished = sums.iter().map(|arm| !arm.total.audit.is_unfinished());
     finished.next() == Some(true) && finished.any(|it| it)
-}
-
-impl Views {
-    /// Oldest first, up to the latest look.
-    pub fn milestones(&mut self, trial: u32) -> Result<Vec<Milestone>> {
-        Ok(self.trial_mut(trial)?.milestones.passed.clone())
-    }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::spend::QUARTER;
 use crate::Micros;
 
-/// One arm's jobs, mature or not, less those whose calls all failed unbilled. The log stores this type.
+/// One arm's jobs, mature or not, less those whose calls all failed unbilled.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CostSums {
     pub jobs: u64,
@@ -19,8 +19,8 @@ pub struct CostSums {
     pub unknown_calls: u64,
     pub cost: Usd,
     pub estimate: Usd,
-    /// Of jobs' costs in 10⁻⁹ USD.
-    squares: u128,
+    /// The sum of the squares of jobs' costs, each in 10⁻⁹ USD.
+    pub(crate) squares: u128,
 }
 
 impl CostSums {
@@ -53,7 +53,7 @@ impl CostSums {
     }
 }
 
-/// The log stores this type.
+/// The jobs that began in one stretch of time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Period {
     /// When its first and its last job began.
@@ -76,7 +76,7 @@ impl Period {
     }
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Periods(BTreeMap<Micros, Period>);
 
 impl Periods {

@@ -4,17 +4,21 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use holdgate_pricing::Usd;
+use holdgate_store::merge::MergeInput;
+use holdgate_store::segment::{Page, ROWS_PER_BLOCK, Segment, SegmentWriter, Table};
+use holdgate_store::{SharedList, StoreError};
 use serde::{Deserialize, Serialize};
 
-use super::merge::Parts;
 use super::series::{GROUPINGS, GroupBy};
-use super::span::{Page, ROWS_PER_BLOCK, Span, Table, Writer};
 use super::spend::{DAY, QUARTER, Totals};
-use crate::error::Result;
+use super::tables;
 use crate::{Call, Cost, Micros, Series, SpendRollUp};
 
+type Result<T> = std::result::Result<T, StoreError>;
+
 /// Each page is filed under the number of its period.
-const TIERS: [(Table, Micros); 2] = [(Table::SpendByDay, DAY), (Table::SpendByQuarter, QUARTER)];
+const TIERS: [(Table, Micros); 2] =
+    [(tables::SPEND_BY_DAY, DAY), (tables::SPEND_BY_QUARTER, QUARTER)];
 
 /// Takes a time, a series and its sums.
 pub(super) type Visit<'a> = &'a mut dyn FnMut(Micros, u32, &Sums);
@@ -134,6 +138,12 @@ impl Sums {
         self.jobs.iter_mut().zip(other.jobs).for_each(|(sum, more)| *sum += more);
     }
 
+    /// The known cost in units of [`Usd`], and how many calls and charges of any kind there are.
+    pub(super) fn cost_and_count(&self) -> (i128, i64) {
+        let [calls, charges, _, _, unmetered, cost, ..] = self.amounts;
+        (cost, (calls + charges + unmetered) as i64)
+    }
+
     /// Whether all that was posted has been taken back.
     pub(super) fn is_empty(&self) -> bool {
         self.amounts == [0; 10] && self.jobs == [0; GROUPINGS.len()]
@@ -158,12 +168,12 @@ impl Sums {
     }
 }
 
-/// The open run's.
-#[derive(Default)]
+/// The postings of the open run, which are not yet in a segment file.
+#[derive(Clone, Default)]
 pub(super) struct Postings {
-    calls: Vec<Posting>,
+    calls: SharedList<Posting>,
     /// Quarters whose calls retention has dropped.
-    rolled_up: Vec<(Micros, u32, Sums)>,
+    rolled_up: SharedList<(Micros, u32, Sums)>,
 }
 
 impl Postings {
@@ -183,8 +193,9 @@ impl Postings {
         rolled_up.for_each(|(at, series, sums)| visit(*at, *series, sums));
     }
 
-    pub(super) fn write_run(&mut self, writer: &mut Writer) -> Result<()> {
-        self.calls.sort_by_key(|posting| posting.at / QUARTER);
+    pub(super) fn write_run(&self, writer: &mut SegmentWriter) -> Result<()> {
+        let mut calls: Vec<_> = self.calls.iter().collect();
+        calls.sort_by_key(|posting| posting.at / QUARTER);
         let mut quarters = BTreeMap::new();
         self.visit(&(0..Micros::MAX), &mut |at, series, sums| {
             add_to(&mut quarters, (at / QUARTER * QUARTER, series), sums);
@@ -196,20 +207,15 @@ impl Postings {
             }
             periods.iter().try_for_each(|(at, sums)| writer.add((table, *at as u64, 0), sums))?;
         }
-        let by_quarter = self.calls.chunk_by(|left, right| left.at / QUARTER == right.at / QUARTER);
+        let by_quarter = calls.chunk_by(|left, right| left.at / QUARTER == right.at / QUARTER);
         for block in by_quarter.flat_map(|calls| calls.chunks(ROWS_PER_BLOCK)) {
             let mut last = 0;
             let stepped =
-                |it: &Posting| Posting { at: it.at - std::mem::replace(&mut last, it.at), ..*it };
+                |it: &&Posting| Posting { at: it.at - std::mem::replace(&mut last, it.at), ..**it };
             let rows: Vec<_> = block.iter().map(stepped).collect();
-            writer.add_block((Table::SpendByCall, (last / QUARTER) as u64, 0), &rows)?;
+            writer.add_block((tables::SPEND_BY_CALL, (last / QUARTER) as u64, 0), &rows)?;
         }
         Ok(())
-    }
-
-    pub(super) fn close_run(&mut self) {
-        self.calls.clear();
-        self.rolled_up = Vec::new();
     }
 }
 
@@ -217,27 +223,33 @@ pub(super) fn add_to<K: Ord>(all: &mut BTreeMap<K, Sums>, key: K, sums: &Sums) {
     all.entry(key).or_default().add(sums);
 }
 
-pub(super) fn merge(parts: &Parts, writer: &mut Writer) -> Result<()> {
+pub(super) fn merge(parts: &MergeInput, writer: &mut SegmentWriter) -> Result<()> {
     for (key, pages) in TIERS.into_iter().flat_map(|(table, _)| parts.pages_by_key(table)) {
         parts.check_wanted()?;
         let mut all = BTreeMap::new();
-        for (span, page) in pages {
-            visit_sums(span, page, 0, &mut |_, series, sums| add_to(&mut all, series, sums))?;
+        for (segment, page) in pages {
+            visit_sums(segment, page, 0, &mut |_, series, sums| add_to(&mut all, series, sums))?;
         }
         writer.add(key, &all)?;
     }
     Ok(())
 }
 
-fn visit_sums(span: &Span, page: &Page, width: Micros, visit: Visit<'_>) -> Result<()> {
-    let rows: Vec<(u32, Sums)> = span.read(page)?;
-    rows.iter().for_each(|(series, sums)| visit(page.key.1 as Micros * width, *series, sums));
+fn visit_sums(segment: &Segment, page: &Page, width: Micros, visit: Visit<'_>) -> Result<()> {
+    // A page may hold a hundred thousand series, so they are not gathered first.
+    let bytes = segment.bytes(page)?;
+    let (count, mut rest) = postcard::take_from_bytes::<usize>(&bytes)?;
+    for _ in 0..count {
+        let row: (u32, Sums);
+        (row, rest) = postcard::take_from_bytes(rest)?;
+        visit(page.key.1 as Micros * width, row.0, &row.1);
+    }
     Ok(())
 }
 
 /// Whole periods come from their sums, none wider than `widest`, and the ragged ends from calls.
-pub(super) fn visit_span(
-    span: &Span,
+pub(super) fn visit_segment(
+    segment: &Segment,
     times: Range<Micros>,
     widest: Micros,
     visit: Visit<'_>,
@@ -245,11 +257,12 @@ pub(super) fn visit_span(
     if times.is_empty() {
         return Ok(());
     }
-    let pages = |table, first, end| span.pages((table, first as u64, 0)..(table, end as u64, 0));
+    let pages = |table, first, end| segment.pages((table, first as u64, 0)..(table, end as u64, 0));
     let Some((table, width)) = TIERS.into_iter().find(|(_, width)| *width <= widest) else {
-        for page in pages(Table::SpendByCall, times.start / QUARTER, (times.end - 1) / QUARTER + 1)
+        for page in
+            pages(tables::SPEND_BY_CALL, times.start / QUARTER, (times.end - 1) / QUARTER + 1)
         {
-            for block in span.read_blocks::<Posting>(page)? {
+            for block in segment.read_blocks::<Posting>(page)? {
                 let mut at = 0;
                 for posting in block {
                     at += posting.at;
@@ -263,9 +276,9 @@ pub(super) fn visit_span(
     };
     let (first, end) = ((times.start + width - 1) / width, times.end / width);
     if first >= end {
-        return visit_span(span, times, width - 1, visit);
+        return visit_segment(segment, times, width - 1, visit);
     }
-    pages(table, first, end).iter().try_for_each(|page| visit_sums(span, page, width, visit))?;
-    visit_span(span, times.start..first * width, width - 1, visit)?;
-    visit_span(span, end * width..times.end, width - 1, visit)
+    pages(table, first, end).iter().try_for_each(|page| visit_sums(segment, page, width, visit))?;
+    visit_segment(segment, times.start..first * width, width - 1, visit)?;
+    visit_segment(segment, end * width..times.end, width - 1, visit)
 }

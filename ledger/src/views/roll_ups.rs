@@ -10,11 +10,6 @@ use crate::error::Result;
 use crate::{Micros, RollUp};
 
 impl Views {
-    /// Jobs with no event from this time on may have been dropped.
-    pub fn dropped_before(&self) -> Option<Micros> {
-        self.state.dropped_before
-    }
-
     pub(super) fn apply_roll_up(&mut self, roll_up: &RollUp) {
         match roll_up {
             RollUp::Spend(spend) => {
@@ -32,16 +27,20 @@ impl Views {
         }
     }
 
-    /// Of views that hold only the dropped jobs.
+    /// Call it on views that hold only the dropped jobs.
     pub(super) fn roll_up(&mut self, mut keep: impl FnMut(RollUp) -> Result<()>) -> Result<()> {
         // A day at a time, which bounds the memory.
-        let mut days = BTreeSet::new();
-        self.visit_spend(0..Micros::MAX, DAY, &mut |at, _, _| _ = days.insert(at / DAY))?;
+        let (snapshot, mut days) = (self.snapshot(), BTreeSet::new());
+        snapshot.visit_spend(0..Micros::MAX, DAY, |at, _, _| _ = days.insert(at / DAY))?;
         for day in days {
             let mut quarters = BTreeMap::new();
-            self.visit_spend(day * DAY..(day + 1) * DAY, QUARTER, &mut |at, series, sums| {
-                add_to(&mut quarters, (at / QUARTER * QUARTER, series), sums);
-            })?;
+            snapshot.visit_spend_by_id(
+                day * DAY..(day + 1) * DAY,
+                QUARTER,
+                &mut |at, series, sums| {
+                    add_to(&mut quarters, (at / QUARTER * QUARTER, series), sums);
+                },
+            )?;
             for ((quarter, series), sums) in quarters.into_iter().filter(|it| !it.1.is_empty()) {
                 let Some(series) = self.state.series.get(series) else { continue };
                 keep(RollUp::Spend(sums.rolled_up(quarter, series.clone())))?;

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use holdgate_holdout::{ArmSums, UnitRow};
 use serde::{Deserialize, Serialize};
 
-use super::{DAY, Views};
+use super::spend::DAY;
 use crate::Micros;
 
 /// A whole week, and the part of today that has passed.
@@ -23,10 +23,10 @@ pub(super) struct RouteTraffic<'a> {
     pub(super) agent: Option<&'a str>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct RouteHistory(HashMap<CompactString, Route>);
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Route {
     all: Days,
     agents: HashMap<CompactString, Days>,
@@ -34,7 +34,7 @@ struct Route {
 
 type Days = BTreeMap<Micros, Day>;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Day {
     sums: ArmSums,
     began: Range<Micros>,
@@ -80,23 +80,15 @@ impl RouteHistory {
             day.sums.add(after);
         }
     }
-}
 
-impl Views {
-    /// The jobs that called `route` on its latest day with any and in the week before, each as a
-    /// unit, and the times between which they began.
-    pub fn recent_jobs(&self, route: &str) -> (ArmSums, Option<Range<Micros>>) {
-        self.recent_jobs_of(route, None)
-    }
-
-    /// The same for the jobs in which one of `agents` called it. A job counts once for each of them.
-    pub fn recent_jobs_of(
+    /// The sums of the route's jobs, or of those of `agents`, and the times between which they began.
+    pub(super) fn last_week(
         &self,
         route: &str,
         agents: Option<&[String]>,
     ) -> (ArmSums, Option<Range<Micros>>) {
         let (mut sums, mut began) = (ArmSums::default(), None::<Range<Micros>>);
-        let Some(route) = self.state.route_history.0.get(route) else { return (sums, began) };
+        let Some(route) = self.0.get(route) else { return (sums, began) };
         // A day that has not come yet is a wrong clock's.
         let latest = route.all.range(..=crate::now() / DAY).next_back().map_or(0, |(day, _)| *day);
         let histories: Vec<_> = match agents {

@@ -1,6 +1,9 @@
 //! The combinations of agent, target, route and key that spend is kept by.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
+use holdgate_store::SharedList;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use utoipa::ToSchema;
@@ -8,10 +11,11 @@ use utoipa::ToSchema;
 use super::route_history::RouteTraffic;
 use crate::{Call, Cost, Series};
 
-/// Agents and models come from clients, so their combinations have a limit.
+/// Past this many series, a new one keeps its agent, route and key, but not its model. Budgets, limits
+/// and contracts rest on those three, so they stay exact.
 const MOST_SERIES: usize = 100_000;
+/// A job's calls in further series still count as spend, but do not count the job in their groups.
 const MOST_SERIES_PER_JOB: usize = 64;
-const OVERFLOW: &str = "(other)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -29,12 +33,16 @@ pub(super) const GROUPINGS: [GroupBy; 6] =
     [GroupBy::Day, GroupBy::Agent, GroupBy::Model, GroupBy::Provider, GroupBy::Route, GroupBy::Key];
 
 impl Series {
+    /// The target that calls are booked to once there are too many series to keep their own.
+    pub const OTHER_MODELS: &str = "(other)";
+
     /// The judge whose own calls these are.
-    pub(super) fn judge(&self) -> Option<&str> {
-        self.key.as_ref()?.strip_prefix(Call::JUDGES)
+    pub fn judge(&self) -> Option<&str> {
+        Call::judge_of_account(self.key.as_deref())
     }
 
-    pub(super) fn group(&self, by: GroupBy) -> Option<&str> {
+    /// The name of the group that it belongs to, if it has one.
+    pub fn group(&self, by: GroupBy) -> Option<&str> {
         match by {
             GroupBy::Day => None,
             GroupBy::Agent => self.agent.as_deref(),
@@ -48,9 +56,18 @@ impl Series {
 }
 
 #[derive(Default, Serialize, Deserialize)]
+#[serde(from = "SharedList<Arc<Series>>")]
 pub(super) struct SeriesTable {
-    all: Vec<Series>,
-    ids: HashMap<Series, u32>,
+    /// A series' id is its place in this list.
+    pub(super) all: SharedList<Arc<Series>>,
+    #[serde(skip)]
+    ids: HashMap<Arc<Series>, u32>,
+}
+
+impl From<SharedList<Arc<Series>>> for SeriesTable {
+    fn from(all: SharedList<Arc<Series>>) -> Self {
+        Self { ids: all.iter().cloned().zip(0..).collect(), all }
+    }
 }
 
 impl SeriesTable {
@@ -65,16 +82,18 @@ impl SeriesTable {
     }
 
     pub(super) fn get(&self, id: u32) -> Option<&Series> {
-        self.all.get(id as usize)
+        self.all.get(id as usize).map(Arc::as_ref)
     }
 
     pub(super) fn id_of(&mut self, mut series: Series) -> u32 {
         if self.all.len() >= MOST_SERIES && !self.ids.contains_key(&series) {
-            (series.agent, series.target) = (Some(OVERFLOW.into()), OVERFLOW.into());
+            series.target = Series::OTHER_MODELS.into();
         }
-        *self.ids.entry(series).or_insert_with_key(|series| {
-            self.all.push(series.clone());
-            self.all.len() as u32 - 1
+        self.ids.get(&series).copied().unwrap_or_else(|| {
+            let (id, series) = (self.all.len() as u32, Arc::new(series));
+            self.all.push(Arc::clone(&series));
+            self.ids.insert(series, id);
+            id
         })
     }
 
@@ -84,9 +103,10 @@ impl SeriesTable {
         ids: &'a [u32],
         from: usize,
     ) -> impl Iterator<Item = RouteTraffic<'a>> {
-        let series = |id: &u32| &self.all[*id as usize];
-        ids.iter().map(series).enumerate().skip(from).flat_map(move |(nth, own)| {
-            let mut earlier = ids[..nth].iter().map(series).filter(|it| it.route == own.route);
+        let series = |id: &u32| self.get(*id);
+        ids.iter().filter_map(series).enumerate().skip(from).flat_map(move |(nth, own)| {
+            let mut earlier =
+                ids[..nth].iter().filter_map(series).filter(|it| it.route == own.route);
             let whole = earlier.clone().next().is_none().then_some(None);
             let agent = own.agent.as_deref().filter(|_| earlier.all(|it| it.agent != own.agent));
             let agents = whole.into_iter().chain(agent.map(Some));
@@ -103,7 +123,7 @@ impl SeriesTable {
         if starts_no_job || seen.contains(&id) || seen.len() >= MOST_SERIES_PER_JOB {
             return (id, 0);
         }
-        let group = |id: u32, by| self.all[id as usize].group(by);
+        let group = |id: u32, by| self.get(id)?.group(by);
         let is_first = |by: &GroupBy| seen.iter().all(|other| group(*other, *by) != group(id, *by));
         let first_in = GROUPINGS.into_iter().filter(is_first).map(|by| 1 << by as u8).sum();
         seen.push(id);

@@ -1,16 +1,15 @@
 //! Finds recorded calls again, so that a price or an estimate can be given to them.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-use compact_str::CompactString;
 use foldhash::HashMap;
+use holdgate_store::log::Reader;
 use serde::{Deserialize, Serialize};
 
-use super::Views;
 use crate::error::Result;
-use crate::log::Reader;
-use crate::{Call, CallId, Cost, Event, Repriced};
+use crate::event::CallChange;
+use crate::log::ReadEvents;
+use crate::{Call, CallId, Cost, Event};
 
 /// One target's calls whose cost could still be improved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,21 +41,13 @@ pub struct CallScan {
     positions: Range<u64>,
 }
 
-impl Views {
-    /// By target.
-    pub fn unsettled(&self) -> BTreeMap<CompactString, Unsettled> {
-        self.state.unsettled.clone()
-    }
-
-    pub fn calls_from(&self, position: u64) -> Result<CallScan> {
-        // Retention may have moved what was there.
-        let from = if position < self.log.kept_end() { self.log.start() } else { position };
-        let positions = from..self.position();
-        Ok(CallScan { log: self.log.reopen()?, positions })
-    }
-}
-
 impl CallScan {
+    pub(super) fn new(log: Reader, positions: Range<u64>) -> Self {
+        // Retention may have moved what was there.
+        let from = if positions.start < log.kept_end() { log.start() } else { positions.start };
+        Self { log, positions: from..positions.end }
+    }
+
     /// Visits each call to a wanted target at its latest cost, unless it was withdrawn.
     pub fn visit(
         mut self,
@@ -65,10 +56,8 @@ impl CallScan {
     ) -> Result<()> {
         let mut latest = HashMap::<CallId, Option<Cost>>::default();
         self.log.scan(self.positions.clone(), |_, event| {
-            let (was, is, call) = match event {
-                Event::Repriced(Repriced { call, was, .. }) => (was, Some(call.cost), call),
-                Event::Withdrawn(call) => (call.cost, None, call),
-                _ => return Ok(()),
+            let Some(CallChange { call, was: Some(was), is }) = event.call_change() else {
+                return Ok(());
             };
             // As in the fold: of two changes to one cost, the first counts.
             if is_wanted(&call.target) && latest.get(&call.id).is_none_or(|it| *it == Some(was)) {
@@ -76,12 +65,11 @@ impl CallScan {
             }
             Ok(())
         })?;
-        self.log.scan(self.positions, |_, event| match event {
-            Event::Call(call) if is_wanted(&call.target) => {
-                let cost = latest.get(&call.id).copied().unwrap_or(Some(call.cost));
-                cost.map_or(Ok(()), |cost| visit(Call { cost, ..call }))
-            }
-            _ => Ok(()),
+        self.log.scan(self.positions, |_, event| {
+            let Event::Call(call) = event else { return Ok(()) };
+            let cost = latest.get(&call.id).copied().unwrap_or(Some(call.cost));
+            let cost = cost.filter(|_| is_wanted(&call.target));
+            cost.map_or(Ok(()), |cost| visit(Call { cost, ..call }))
         })
     }
 }

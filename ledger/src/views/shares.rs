@@ -3,14 +3,15 @@
 use std::hash::BuildHasher;
 
 use compact_str::CompactString;
+use foldhash::HashMap;
 use foldhash::fast::FixedState;
 use holdgate_pricing::Usd;
 use smallvec::SmallVec;
 
 use crate::{Call, Cost, Micros};
 
-/// Agents come from clients, so a job follows only so many. The last takes in the rest.
-const MOST_AGENTS: usize = 64;
+/// A job's first agents are found by a search, and any further ones through a table.
+const SEARCHED_AGENTS: usize = 16;
 const REPEATS_THAT_WARN: u32 = 3;
 
 #[derive(Clone, Debug, Default)]
@@ -20,6 +21,8 @@ pub(super) struct Shares {
     pub(super) stratum: Option<CompactString>,
     /// Where the charges are that came before the job had an agent.
     orphans: Vec<u64>,
+    /// The place in `all` of each agent after the first [`SEARCHED_AGENTS`].
+    further_places: HashMap<CompactString, usize>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -66,8 +69,9 @@ impl Shares {
     fn of(&mut self, call: &Call) -> Option<&mut Share> {
         let place = match &call.agent {
             None => call.is_charge().then_some(0),
-            named => (self.all.iter().position(|it| it.agent == *named || it.agent.is_none()))
-                .or((self.all.len() == MOST_AGENTS).then_some(MOST_AGENTS - 1)),
+            Some(agent) => (self.all.iter().take(SEARCHED_AGENTS))
+                .position(|it| it.agent.as_ref().is_none_or(|own| own == agent))
+                .or_else(|| self.further_places.get(agent).copied()),
         };
         self.all.get_mut(place?)
     }
@@ -78,6 +82,8 @@ impl Shares {
             self.orphans.push(position);
         }
         if self.of(call).is_none() && (call.agent.is_some() || call.is_charge()) {
+            let further = call.agent.clone().filter(|_| self.all.len() >= SEARCHED_AGENTS);
+            self.further_places.extend(further.map(|agent| (agent, self.all.len())));
             self.all.push(Share { position, began: call.started.max(0), ..Share::default() });
         }
         let Some(share) = self.of(call) else { return };

@@ -1,20 +1,20 @@
 //! Spend over any stretch of time, exactly: whole days and quarters of an hour come from roll-ups,
 //! and only the two ragged ends from single calls. A call counts at the time it ended.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use compact_str::CompactString;
 use foldhash::HashMap;
 use holdgate_pricing::Usd;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Views;
-use super::postings::{Sums, Visit, visit_span};
+use super::postings::{Sums, Visit, visit_segment};
 use super::series::GroupBy;
+use super::snapshot::Snapshot;
 use crate::error::Result;
-use crate::{Micros, timestamp};
+use crate::{Micros, Series, timestamp};
 
 /// A quarter of an hour, the finest roll-up.
 pub const QUARTER: Micros = 900_000_000;
@@ -69,13 +69,55 @@ pub struct Spend {
     pub groups: BTreeMap<Option<String>, Totals>,
 }
 
+/// Spend in equal steps of time. Each list has one entry for each step.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SpendTrends {
+    pub all: Vec<Totals>,
+    /// The dearest groups, dearest first.
+    pub groups: Vec<(Option<String>, Vec<Totals>)>,
+    /// The remaining groups together, if there are any.
+    pub others: Option<Vec<Totals>>,
+}
+
+/// A group's key while sums are gathered. It borrows, as there may be very many groups.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Group<'a> {
+    Day(Micros),
+    Named(Option<&'a str>),
+}
+
+impl<'a> Group<'a> {
+    fn of(by: GroupBy, at: Micros, series: &'a Series) -> Self {
+        if by == GroupBy::Day { Self::Day(at / DAY) } else { Self::Named(series.group(by)) }
+    }
+
+    fn name(self) -> Option<String> {
+        match self {
+            Self::Day(day) => Some(date(day)),
+            Self::Named(name) => name.map(String::from),
+        }
+    }
+}
+
 fn date(day: Micros) -> String {
     timestamp(day * DAY).strftime("%F").to_string()
 }
 
-impl Views {
-    /// Gives sums of periods no wider than `widest`.
-    pub(super) fn visit_spend(
+impl Snapshot {
+    /// Gives the time, the series and the sums of periods that are no wider than `widest`.
+    pub(super) fn visit_spend<'a>(
+        &'a self,
+        times: Range<Micros>,
+        widest: Micros,
+        mut visit: impl FnMut(Micros, &'a Series, &Sums),
+    ) -> Result<()> {
+        self.visit_spend_by_id(times, widest, &mut |at, id, sums| {
+            self.series.get(id as usize).into_iter().for_each(|series| visit(at, series, sums));
+        })
+    }
+
+    pub(super) fn visit_spend_by_id(
         &self,
         times: Range<Micros>,
         widest: Micros,
@@ -88,85 +130,103 @@ impl Views {
         };
         let times = bound(times.start)..bound(times.end);
         self.postings.visit(&times, visit);
-        self.store.spans.iter().try_for_each(|span| visit_span(span, times.clone(), widest, visit))
-    }
-
-    /// By day, or with all days as day 0, and by series.
-    fn cells(&self, times: Range<Micros>, by_day: bool) -> Result<HashMap<(Micros, u32), Sums>> {
-        let mut cells = HashMap::<(Micros, u32), Sums>::default();
-        self.visit_spend(times, DAY, &mut |at, series, sums| {
-            cells.entry((if by_day { at / DAY } else { 0 }, series)).or_default().add(sums);
-        })?;
-        Ok(cells)
-    }
-
-    /// In order of day, agent and target.
-    pub fn spend_lines(&self, times: Range<Micros>) -> Result<Vec<SpendLine>> {
-        let mut lines = BTreeMap::<_, Sums>::new();
-        for ((day, series), sums) in self.cells(times, true)? {
-            let Some(series) = self.state.series.get(series) else { continue };
-            lines.entry((day, series.agent.as_deref(), &series.target)).or_default().add(&sums);
-        }
-        let lines = lines.into_iter().filter(|(_, sums)| !sums.is_empty());
-        let line =
-            |((day, agent, target), sums): ((_, Option<&str>, &CompactString), Sums)| SpendLine {
-                day: date(day),
-                agent: agent.map(Into::into),
-                target: target.to_string(),
-                totals: sums.totals(GroupBy::Day),
-            };
-        Ok(lines.map(line).collect())
-    }
-
-    /// What `judge` spent on grading the jobs of `route`. Format 1 did not store the route of a
-    /// judge's calls, so those count for any route.
-    pub fn judge_spend(&self, judge: &str, route: &str, times: Range<Micros>) -> Result<Totals> {
-        let mut total = Sums::default();
-        for ((_, series), sums) in self.cells(times, false)? {
-            let series = self.state.series.get(series).filter(|it| it.judge() == Some(judge));
-            if series.is_some_and(|it| it.route.as_ref().is_none_or(|own| own == route)) {
-                total.add(&sums);
-            }
-        }
-        Ok(total.totals(GroupBy::Day))
-    }
-
-    /// What the calls on `route` cost: all of them, or those of `agents`.
-    pub fn route_spend(
-        &self,
-        route: &str,
-        agents: Option<&[String]>,
-        times: Range<Micros>,
-    ) -> Result<Totals> {
-        let mut total = Sums::default();
-        for ((_, series), sums) in self.cells(times, false)? {
-            let Some(series) = self.state.series.get(series) else { continue };
-            let is_named = |agent: &String| series.agent.as_deref() == Some(agent);
-            if series.group(GroupBy::Route) == Some(route)
-                && agents.is_none_or(|agents| agents.iter().any(is_named))
-            {
-                total.add(&sums);
-            }
-        }
-        Ok(total.totals(GroupBy::Route))
+        let mut segments = self.records.segments.iter();
+        Ok(segments.try_for_each(|segment| visit_segment(segment, times.clone(), widest, visit))?)
     }
 
     pub fn spend(&self, times: Range<Micros>, by: Option<GroupBy>) -> Result<Spend> {
-        let cells = self.cells(times, by == Some(GroupBy::Day))?;
-        let (mut total, mut groups) = (Sums::default(), BTreeMap::<_, Sums>::new());
-        for ((day, series), sums) in cells {
-            total.add(&sums);
-            let series = self.state.series.get(series);
-            let key = match by {
-                Some(GroupBy::Day) => Some(date(day)),
-                Some(by) => series.and_then(|series| series.group(by)).map(String::from),
-                None => continue,
-            };
-            groups.entry(key).or_default().add(&sums);
+        self.spend_where(times, by, |_| true)
+    }
+
+    /// The spend of the series that are wanted.
+    pub fn spend_where(
+        &self,
+        times: Range<Micros>,
+        by: Option<GroupBy>,
+        is_wanted: impl Fn(&Series) -> bool,
+    ) -> Result<Spend> {
+        let (mut total, mut groups) = (Sums::default(), HashMap::<_, Sums>::default());
+        self.visit_spend(times, DAY, |at, series, sums| {
+            if is_wanted(series) {
+                total.add(sums);
+                by.into_iter()
+                    .for_each(|by| groups.entry(Group::of(by, at, series)).or_default().add(sums));
+            }
+        })?;
+        let groups = groups.into_iter().filter(|(_, sums)| !sums.is_empty());
+        let groups =
+            groups.map(|(key, sums)| (key.name(), sums.totals(by.unwrap_or(GroupBy::Day))));
+        Ok(Spend { totals: total.totals(GroupBy::Day), groups: groups.collect() })
+    }
+
+    /// One line for each day, agent and target, in that order.
+    pub fn spend_lines(&self, times: Range<Micros>) -> Result<Vec<SpendLine>> {
+        let mut lines = BTreeMap::<_, Sums>::new();
+        self.visit_spend(times, DAY, |at, series, sums| {
+            lines.entry((at / DAY, &series.agent, &series.target)).or_default().add(sums);
+        })?;
+        let lines = lines.into_iter().filter(|(_, sums)| !sums.is_empty());
+        let lines = lines.map(|((day, agent, target), sums)| SpendLine {
+            day: date(day),
+            agent: agent.as_deref().map(Into::into),
+            target: target.to_string(),
+            totals: sums.totals(GroupBy::Day),
+        });
+        Ok(lines.collect())
+    }
+
+    /// Spend within `times` in steps of `step`, with the dearest `listed` groups apart. The start of
+    /// `times` and the step must both be whole days, or else whole quarters of an hour.
+    pub fn spend_trends(
+        &self,
+        times: Range<Micros>,
+        step: Micros,
+        by: GroupBy,
+        listed: usize,
+    ) -> Result<SpendTrends> {
+        let (dearest, has_others) = self.dearest_groups(times.clone(), by, listed)?;
+        let step = step.max(QUARTER);
+        let steps = vec![Sums::default(); ((times.end - times.start) / step).max(0) as usize];
+        let (mut all, mut groups) = (steps.clone(), vec![steps; dearest.len() + 1]);
+        self.visit_spend(times.clone(), step, |at, series, sums| {
+            let place = dearest.iter().position(|it| *it == Group::of(by, at, series));
+            for trend in [&mut all, &mut groups[place.unwrap_or(dearest.len())]] {
+                trend
+                    .get_mut(((at - times.start) / step) as usize)
+                    .into_iter()
+                    .for_each(|it| it.add(sums));
+            }
+        })?;
+        let totals = |steps: Vec<Sums>, by| steps.iter().map(|sums| sums.totals(by)).collect();
+        let mut groups = groups.into_iter().map(|steps| totals(steps, by));
+        Ok(SpendTrends {
+            all: totals(all, GroupBy::Day),
+            groups: dearest.into_iter().map(Group::name).zip(groups.by_ref()).collect(),
+            others: groups.next().filter(|_| has_others),
+        })
+    }
+
+    /// The first `most` groups by known cost and then by name, and whether there are more.
+    fn dearest_groups(
+        &self,
+        times: Range<Micros>,
+        by: GroupBy,
+        most: usize,
+    ) -> Result<(Vec<Group<'_>>, bool)> {
+        let mut groups = HashMap::<_, (i128, i64)>::default();
+        self.visit_spend(times, DAY, |at, series, sums| {
+            let (sum, (cost, count)) =
+                (groups.entry(Group::of(by, at, series)).or_default(), sums.cost_and_count());
+            *sum = (sum.0.wrapping_add(cost), sum.1 + count);
+        })?;
+        let present = groups.into_iter().filter(|(_, (_, count))| *count > 0);
+        let mut ranked: Vec<_> = present.map(|(group, (cost, _))| (Reverse(cost), group)).collect();
+        let has_others = ranked.len() > most;
+        if has_others {
+            ranked.select_nth_unstable(most);
+            ranked.truncate(most);
         }
-        let by = by.unwrap_or(GroupBy::Day);
-        groups.retain(|_, sums| !sums.is_empty());
-        let groups = groups.into_iter().map(|(key, sums)| (key, sums.totals(by))).collect();
-        Ok(Spend { totals: total.totals(GroupBy::Day), groups })
+        ranked.sort_unstable();
+        Ok((ranked.into_iter().map(|(_, group)| group).collect(), has_others))
     }
 }

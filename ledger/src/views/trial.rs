@@ -3,24 +3,31 @@
 //! Jobs wait in buckets by start time, each 1/1024 of the outcome window wide. A bucket joins the
 //! mature sums once its youngest job is a window old.
 
+mod dearest;
 mod rewind;
 mod roll_up;
+mod users;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use holdgate_holdout::{ArmSums, Counts, Harm, Monitor, Score, UnitRow};
 use holdgate_pricing::Usd;
+use holdgate_store::checkpoint::Segments;
 use serde::{Deserialize, Serialize};
 
+use self::dearest::Dearest;
+use self::users::{PackedRows, Users};
 use super::audits::AuditQueue;
 use super::health::{ArmHealth, Failing, Health};
 use super::job::{Enrolment, Job};
 use super::left_out::LeftOut;
 use super::milestones::Milestones;
 use super::periods::Periods;
-use crate::{Event, Grading, GradingCounts, JobKey, Micros, Trial, TrialKind};
+use crate::error::Result;
+use crate::{Grading, GradingCounts, JobKey, Micros, Trial, TrialKind};
 
 const BUCKETS_PER_WINDOW: Micros = 1024;
 const MOST_SPENT_OUT: usize = 100_000;
@@ -46,15 +53,27 @@ pub struct Look {
     pub unrecorded_calls: u64,
     pub harm: Option<Harm>,
     pub gradings: GradingCounts,
+    /// If false, an arm's `cost_max` may be too high. That can only widen the cost gate's bounds, but
+    /// no verdict may be recorded on it, as its record would not verify.
+    pub is_exact: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Bucket {
     jobs: Vec<ArmSums>,
-    /// Each user's jobs, by arm and user, where users are the units.
-    users: BTreeMap<(u8, u64), UnitRow>,
+    /// Where users are the units, these hold each arm's jobs by user, and their total.
+    users: Vec<(PackedRows, UnitRow)>,
     /// A cost fell, so an arm's `cost_max` may be too high.
     has_stale_max: bool,
+}
+
+/// What a snapshot has of a trial.
+pub(super) struct TrialHistory {
+    pub(super) trial: Trial,
+    pub(super) opened_at: u64,
+    pub(super) periods: Arc<Periods>,
+    pub(super) milestones: Milestones,
+    pub(super) audits: Arc<AuditQueue>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,18 +82,17 @@ pub(super) struct TrialView {
     /// The stretch of the log in which it was open.
     pub(super) positions: Range<u64>,
     pub(super) mature_before: Micros,
-    pub(super) sums: Vec<ArmSums>,
-    pub(super) has_stale_max: bool,
-    pub(super) periods: Periods,
-    pub(super) milestones: Milestones,
+    sums: Vec<ArmSums>,
+    dearest: Dearest,
+    pub(super) periods: Arc<Periods>,
+    milestones: Milestones,
     buckets: BTreeMap<Micros, Bucket>,
-    /// Each user's mature jobs.
-    users: HashMap<(u8, u64), UnitRow>,
+    pub(super) users: Users,
     enrolled: Vec<u64>,
     left_out: LeftOut,
     unmatched: u64,
     unrecorded_calls: u64,
-    health: Health,
+    pub(super) health: Health,
     gradings: GradingCounts,
     monitor: Monitor,
     /// Millionths of a success that the monitor has yet to be told of, for control and the winner.
@@ -84,15 +102,18 @@ pub(super) struct TrialView {
     harm: Option<Harm>,
     /// Jobs at or over `max_job_cost`, which stay refused after a restart.
     spent_out: HashMap<JobKey, Usd>,
-    pub(super) audits: AuditQueue,
+    pub(super) audits: Arc<AuditQueue>,
 }
 
-/// Returns whether `cost_max` may now be too high.
-fn replace(sums: &mut ArmSums, before: Option<&UnitRow>, after: &UnitRow) -> bool {
+fn whole_cost(row: &UnitRow) -> Usd {
+    row.cost + row.estimate
+}
+
+/// Replaces a unit's row in `sums`. Returns its earlier cost if that has fallen.
+fn replace(sums: &mut ArmSums, before: Option<&UnitRow>, after: &UnitRow) -> Option<Usd> {
     before.into_iter().for_each(|row| sums.remove(row));
     sums.add(after);
-    let total = |row: &UnitRow| row.cost + row.estimate;
-    before.is_some_and(|row| total(row) == sums.cost_max && total(after) < sums.cost_max)
+    before.map(whole_cost).filter(|before| whole_cost(after) < *before)
 }
 
 impl TrialView {
@@ -103,11 +124,11 @@ impl TrialView {
             positions: position..u64::MAX,
             mature_before: Micros::MIN,
             sums: vec![ArmSums::default(); arms],
-            has_stale_max: false,
-            periods: Periods::default(),
+            dearest: Dearest::default(),
+            periods: Arc::default(),
             milestones: Milestones::default(),
             buckets: BTreeMap::new(),
-            users: HashMap::default(),
+            users: Users::new(arms),
             enrolled: vec![0; arms],
             left_out: LeftOut::default(),
             unmatched: 0,
@@ -119,14 +140,39 @@ impl TrialView {
             watched_until: Micros::MIN,
             harm: None,
             spent_out: HashMap::default(),
-            audits: AuditQueue::default(),
+            audits: Arc::default(),
         }
     }
 
     pub(super) fn close(&mut self, position: u64) {
         self.positions.end = position;
         self.spent_out = HashMap::default();
-        self.audits = AuditQueue::default();
+        self.audits = Arc::default();
+    }
+
+    pub(super) fn history(&self) -> TrialHistory {
+        TrialHistory {
+            trial: self.trial.clone(),
+            opened_at: self.positions.start,
+            periods: Arc::clone(&self.periods),
+            milestones: self.milestones.clone(),
+            audits: Arc::clone(&self.audits),
+        }
+    }
+
+    /// Whether it has ended, and still holds more than `most` users in memory.
+    pub(super) fn holds_users_in_vain(&self, most: u64) -> bool {
+        self.positions.end < u64::MAX && self.users.in_memory() as u64 > most
+    }
+
+    pub(super) fn has_pending_jobs(&self) -> bool {
+        !self.buckets.is_empty()
+    }
+
+    /// Call it before [`Self::update`], as the job's user may have been moved to disk.
+    pub(super) fn recall_user(&mut self, enrolment: &Enrolment, segments: &Segments) -> Result<()> {
+        let Some(arm) = enrolment.arm else { return Ok(()) };
+        self.users.recall(self.trial.id, (arm, enrolment.user), segments)
     }
 
     fn bucket_start(&self, at: Micros) -> Micros {
@@ -143,19 +189,6 @@ impl TrialView {
     pub(super) fn count_unrecorded(&mut self, position: u64, calls: u64) {
         if self.positions.contains(&position) {
             self.unrecorded_calls = self.unrecorded_calls.saturating_add(calls);
-        }
-    }
-
-    /// Notes how an arm's own target answered.
-    pub(super) fn observe(&mut self, arm: u8, job: JobKey, event: &Event) {
-        match event {
-            Event::Call(call) => {
-                let awaits_control = self.trial.kind.sends_refusals_to_control(&self.trial.plan);
-                self.health.observe(arm.into(), job, call, awaits_control);
-            }
-            Event::ErrorCode(error) => self.health.observe_code(arm.into(), error),
-            Event::Refused(refused) => self.health.observe_refusal(arm.into(), job, refused),
-            _ => {}
         }
     }
 
@@ -203,50 +236,59 @@ impl TrialView {
         let (after, place, user) =
             (job.row(enrolment, &self.trial), usize::from(arm), (arm, enrolment.user));
         let by_user = self.trial.has_user_units();
-        if before.is_none() && !(by_user && self.users.contains_key(&user)) {
+        if before.is_none() && (!by_user || self.users.enrol(user)) {
             self.enrolled[place] += 1;
-            self.users.extend(by_user.then_some((user, UnitRow::default())));
         }
         let served_after = Some(&after).filter(|_| !job.went_unserved());
-        self.periods.replace(job.started, arm, before.filter(|_| !was_unserved), served_after);
+        Arc::make_mut(&mut self.periods).replace(
+            job.started,
+            arm,
+            before.filter(|_| !was_unserved),
+            served_after,
+        );
         if job.started >= self.mature_before {
             self.update_pending(job.started, user, before, &after);
         } else if by_user {
             self.update_user(user, before, &after);
         } else {
-            self.has_stale_max |= replace(&mut self.sums[place], before, &after);
+            self.update_unit(place, before, &after);
         }
     }
 
     fn update_pending(
         &mut self,
         started: Micros,
-        user @ (arm, _): (u8, u64),
+        (arm, user): (u8, u64),
         before: Option<&UnitRow>,
         after: &UnitRow,
     ) {
         let (start, arms) = (self.bucket_start(started), self.sums.len());
+        let by_user = self.trial.has_user_units();
         let bucket = self.buckets.entry(start).or_insert_with(|| Bucket {
             jobs: vec![ArmSums::default(); arms],
-            users: BTreeMap::new(),
+            users: vec![Default::default(); if by_user { arms } else { 0 }],
             has_stale_max: false,
         });
-        if self.trial.has_user_units() {
-            let row = bucket.users.entry(user).or_default();
-            before.into_iter().for_each(|before| row.remove(before));
-            row.add(after);
+        if let Some((users, total)) = bucket.users.get_mut(usize::from(arm)) {
+            users.replace(user, before, after);
+            before.into_iter().for_each(|before| total.remove(before));
+            total.add(after);
         } else {
-            bucket.has_stale_max |= replace(&mut bucket.jobs[usize::from(arm)], before, after);
+            let sums = &mut bucket.jobs[usize::from(arm)];
+            bucket.has_stale_max |= replace(sums, before, after) == Some(sums.cost_max);
         }
+    }
+
+    fn update_unit(&mut self, place: usize, before: Option<&UnitRow>, after: &UnitRow) {
+        let fallen = replace(&mut self.sums[place], before, after);
+        self.dearest.note(place, self.sums[place].cost_max, whole_cost(after), fallen);
     }
 
     /// Returns whether these are the user's first mature jobs.
     fn update_user(&mut self, user: (u8, u64), before: Option<&UnitRow>, after: &UnitRow) -> bool {
-        let row = self.users.entry(user).or_default();
-        let earlier = Some(*row).filter(|row| row.jobs > 0);
-        before.into_iter().for_each(|before| row.remove(before));
-        row.add(after);
-        self.has_stale_max |= replace(&mut self.sums[usize::from(user.0)], earlier.as_ref(), row);
+        let (earlier, row) = self.users.replace(user, before, after);
+        let earlier = Some(earlier).filter(|row| row.jobs > 0);
+        self.update_unit(user.0.into(), earlier.as_ref(), &row);
         earlier.is_none()
     }
 
@@ -267,12 +309,17 @@ impl TrialView {
         self.mature_before = self.mature_before.max(bound);
         while let Some(entry) = self.buckets.first_entry().filter(|it| *it.key() < bound) {
             let (start, bucket) = entry.remove_entry();
-            for (sums, more) in self.sums.iter_mut().zip(&bucket.jobs) {
-                self.has_stale_max |= bucket.has_stale_max && more.cost_max > sums.cost_max;
+            for (place, (sums, more)) in self.sums.iter_mut().zip(&bucket.jobs).enumerate() {
                 sums.merge(more);
+                let doubtful =
+                    Some(more.cost_max).filter(|it| bucket.has_stale_max && *it > Usd::ZERO);
+                self.dearest.note(place, sums.cost_max, more.cost_max, doubtful);
             }
             let mut watched: Vec<UnitRow> = bucket.jobs.iter().map(|sums| sums.total).collect();
-            for (user, row) in bucket.users {
+            let users = (0..).zip(bucket.users).flat_map(|(arm, (users, _))| {
+                users.into_rows().map(move |(user, row)| ((arm, user), row))
+            });
+            for (user, row) in users {
                 // The monitor needs independent units, so it sees each user once.
                 if self.update_user(user, None, &row) {
                     let (outcomes, score) = (row.outcomes.min(1), row.score / row.outcomes.max(1));
@@ -304,7 +351,7 @@ impl TrialView {
         let mut totals = vec![UnitRow::default(); self.sums.len()];
         for bucket in self.buckets.values() {
             totals.iter_mut().zip(&bucket.jobs).for_each(|(total, sums)| total.add(&sums.total));
-            bucket.users.iter().for_each(|((arm, _), row)| totals[usize::from(*arm)].add(row));
+            totals.iter_mut().zip(&bucket.users).for_each(|(total, (_, more))| total.add(more));
         }
         totals
     }
@@ -326,6 +373,7 @@ impl TrialView {
             unrecorded_calls: self.unrecorded_calls,
             harm: self.harm.clone(),
             gradings: self.gradings,
+            is_exact: !self.dearest.is_stale(),
         }
     }
 }

@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::Path;
 
-use holdgate_ledger::{Event, LedgerError, Options, read_decisions};
+use holdgate_ledger::{Event, LedgerError, Options, accept_lost_log, read_decisions};
 
 use crate::events::{START, call, decisions};
-use crate::folder::{Folder, checkpoint_every, wait};
+use crate::folder::{Folder, checkpoint_every, files_under, wait};
 
 /// Stores three records and stops in good order. Returns where each begins, and the last one's end.
 fn fill(folder: &Folder, options: Options) -> Vec<u64> {
@@ -85,4 +85,31 @@ fn damage_behind_a_checkpoint_is_reported_when_the_record_is_needed() {
 
     flip(&folder.segment(0), 12);
     assert_eq!(folder.open().totals().calls, 8);
+}
+
+#[test]
+fn a_closed_log_that_has_lost_its_end_is_refused_until_the_loss_is_accepted_as_a_gap() {
+    let (folder, options) = (Folder::new(), checkpoint_every(20));
+    let ledger = folder.open_with(options);
+    let at = |number: u64| START + number as i64 * 1_000_000;
+    let ends: Vec<_> =
+        (0..70).map(|it| ledger.store(&[Event::Call(call(it, "job", at(it)))])).collect();
+    drop(ledger);
+    assert_eq!(accept_lost_log(&folder).unwrap(), None);
+    let whole = fs::read(folder.segment(0)).unwrap();
+    fs::write(folder.segment(0), &whole[..ends[29] as usize + 5]).unwrap();
+
+    let before = files_under(&folder);
+    for error in [folder.refusal(), read_decisions(&folder).unwrap_err()] {
+        let wanted = format!("ends at byte {}, but it had reached byte {}", ends[29], ends[69]);
+        assert!(error.to_string().contains(&wanted), "{error}");
+    }
+    assert!(files_under(&folder) == before, "the views that show the loss must stay");
+
+    let gap = accept_lost_log(&folder).unwrap().unwrap();
+    assert!((at(28)..=at(29)).contains(&gap.since.unwrap()) && gap.until > at(69), "{gap:?}");
+    for _ in 0..2 {
+        let ledger = folder.open_with(options);
+        assert_eq!((ledger.totals().calls, ledger.gaps()), (30, vec![gap]));
+    }
 }

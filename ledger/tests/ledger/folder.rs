@@ -83,6 +83,11 @@ impl Folder {
         files_under(&self.join("log"))
     }
 
+    /// Forgets that the ledger was closed, for a test that makes the log look as a crash leaves it.
+    pub(crate) fn forget_its_length(&self) {
+        fs::remove_file(self.join("REACHED")).unwrap();
+    }
+
     pub(crate) fn delete_views(&self) {
         fs::remove_dir_all(self.join(if self.1.is_some() { "replicas/1/views" } else { "views" }))
             .unwrap();

@@ -8,9 +8,9 @@ use holdgate_ledger::{Cost, Event, Options, RollUp, Totals, TrialRollUp};
 
 use crate::events::{DAY, START, cents};
 use crate::export::{assert_exported_as, export, restore};
-use crate::folder::{Folder, Opened, files_under};
+use crate::folder::{Files, Folder, Opened, files_under};
 use crate::retention::drop_before;
-use crate::sample::{commits, commits_to_shorten};
+use crate::sample::{commits, commits_of_format_2, commits_to_shorten};
 
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/format-1");
 const SHORTENED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/format-1-shortened");
@@ -18,18 +18,17 @@ const SHORTENED_EXPORT: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/export-1-shortened.jsonl");
 
 /// Call it before the ledger closes, which adds the time of day.
-fn assert_written_as(folder: &Folder, fixture: &str) {
+pub(crate) fn assert_written_as(folder: &Folder, fixture: &str) {
     let log = folder.log_files().into_iter().map(|(name, it)| (Path::new("log").join(name), it));
-    let written =
-        log.chain([("FORMAT".into(), fs::read(folder.join("FORMAT")).unwrap())]).collect();
-    if std::env::var_os("HOLDGATE_WRITE_FIXTURE").is_some() {
-        _ = fs::remove_dir_all(fixture);
-        fs::create_dir_all(Path::new(fixture).join("log")).unwrap();
-        for (name, bytes) in &written {
-            fs::write(Path::new(fixture).join(name), bytes).unwrap();
-        }
+    let (written, fixture) = (log.collect::<Files>(), Path::new(fixture));
+    if std::env::var_os("HOLDGATE_WRITE_FIXTURE").is_some() && !fixture.exists() {
+        fs::create_dir_all(fixture.join("log")).unwrap();
+        fs::copy(folder.join("FORMAT"), fixture.join("FORMAT")).unwrap();
+        written.iter().for_each(|(name, bytes)| fs::write(fixture.join(name), bytes).unwrap());
     }
-    assert!(files_under(fixture.as_ref()) == written, "the format has changed");
+    let mut wanted = files_under(fixture);
+    wanted.retain(|name, _| name.starts_with("log"));
+    assert!(wanted == written, "the format has changed");
 }
 
 fn holding_the_sample(folder: &Folder) -> Opened {
@@ -79,6 +78,7 @@ fn the_fixture_opens_whole() {
     let ledger = folder.open();
     let log = files.iter().filter(|(name, _)| name.starts_with("log"));
     assert_eq!(ledger.end(), log.map(|(_, bytes)| bytes.len() as u64).sum::<u64>());
+    assert_eq!(fs::read(folder.join("FORMAT")).unwrap(), b"holdgate ledger format 2\n");
     assert_eq!(ledger.decisions(), [r#"{"any":"text"}"#]);
     let totals = Totals {
         calls: 12,
@@ -114,7 +114,12 @@ fn the_sample_holds_every_kind_of_event_and_cost() {
     let (mut events, mut costs) = (BTreeSet::new(), BTreeSet::new());
     let shortened = fs::read_to_string(SHORTENED_EXPORT).unwrap();
     let lines = shortened.lines().map(|line| serde_json::from_str::<Line>(line).unwrap());
-    for event in commits().concat().into_iter().chain(lines.filter_map(|line| line.event)) {
+    for event in [commits(), commits_of_format_2()]
+        .concat()
+        .concat()
+        .into_iter()
+        .chain(lines.filter_map(|line| line.event))
+    {
         events.insert(match event {
             Event::Call(call) => {
                 costs.insert(match call.cost {
@@ -152,5 +157,5 @@ fn the_sample_holds_every_kind_of_event_and_cost() {
             Event::Refused(_) => 21,
         });
     }
-    assert_eq!((events, costs), ((0..=17).collect(), (0..=5).collect()));
+    assert_eq!((events, costs), ((0..=21).collect(), (0..=5).collect()));
 }

@@ -2,8 +2,8 @@
 
 use holdgate_holdout::CostMoments;
 use holdgate_ledger::{
-    Call, Endpoint, Event, Judged, LedgerError, LogStretch, Look, Micros, Options, QUARTER, Trial,
-    TrialKind, Views,
+    Call, Endpoint, Event, LedgerError, LogStretch, Look, Micros, Options, QUARTER, Trial,
+    TrialKind, VerdictPositions, Views,
 };
 use serde_json::json;
 
@@ -19,8 +19,11 @@ use crate::model;
 
 const TEST: u32 = 3;
 
-pub(crate) fn judged(looks: &[Look]) -> Judged {
-    Judged { positions: looks.iter().map(|look| look.position).collect(), whole_until: u64::MAX }
+pub(crate) fn judged(looks: &[Look]) -> VerdictPositions {
+    VerdictPositions {
+        positions: looks.iter().map(|look| look.position).collect(),
+        whole_until: u64::MAX,
+    }
 }
 
 pub(crate) fn drop_before(ledger: &Opened, before: Micros, looks: &[Look]) {
@@ -216,7 +219,7 @@ fn a_round_stops_where_a_verdict_may_yet_rest() {
     let ledger = folder.open();
     let whole_until = ledger.store(&calls(0..50, START));
     ledger.store(&calls(50..100, START));
-    wait(ledger.drop_detail(START + DAY, Judged { whole_until, ..judged(&[]) })).unwrap();
+    wait(ledger.drop_detail(START + DAY, VerdictPositions { whole_until, ..judged(&[]) })).unwrap();
     assert_eq!([has_job(&ledger, "job-49"), has_job(&ledger, "job-50")], [false, true]);
     assert_eq!(ledger.totals().calls, 100);
 }

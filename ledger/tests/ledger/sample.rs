@@ -1,9 +1,9 @@
-//! The commits in the fixture of format 1: every kind of event and cost, and every field in use.
+//! The commits in the fixtures of each format: every kind of event and cost, and every field in use.
 
 use holdgate_holdout::Score;
 use holdgate_ledger::{
-    Assignment, Call, CallId, Cost, Ending, Endpoint, Enrolled, Event, Gap, Source, Trial,
-    TrialKind,
+    AnsweredBy, Assignment, Call, CallId, Cost, Ending, Endpoint, Enrolled, ErrorCode, Event, Gap,
+    Grading, GradingResult, LabelChange, Labelling, Refused, Source, Trial, TrialKind,
 };
 use holdgate_pricing::{Tier, Unpriced, Usage};
 
@@ -120,5 +120,49 @@ pub(crate) fn commits_to_shorten() -> Vec<Vec<Event>> {
         vec![Event::TrialOpened(watch), Event::Outcome(outcome("nobody's", true, START))],
         (100..130).map(job).collect(),
         vec![Event::Call(call(200, "recent", START + DAY))],
+    ]
+}
+
+/// Every kind of event and code that only format 2 holds, after the call that they are about.
+pub(crate) fn commits_of_format_2() -> Vec<Vec<Event>> {
+    use GradingResult::*;
+    let (call, at) = (Call { status: Some(400), ..full_call() }, START + MINUTE);
+    let assignment = call.assignment.unwrap();
+    let results = [
+        Fail,
+        CallFailed,
+        SpendLimit,
+        Timeout,
+        ProviderFailed,
+        Unparsable,
+        TooLong,
+        Unfinished,
+        EmptyReply,
+        NoQuestion,
+        Pass,
+    ];
+    let graded =
+        |result| Event::Graded(Grading::new("new".into(), "grader", result, START + 1, at));
+    let labelled = |id: &[u8], change| {
+        Event::Labelled(Labelling::new("new", CallId::derived(&[id]), change, at))
+    };
+    let give = |success, if_version| {
+        let outcome = from_source(Source::Human, outcome("new", success, at)).into();
+        LabelChange::Give { outcome, if_version }
+    };
+    let refused = |answered_by| Event::Refused(Refused::new("new", assignment, answered_by, at));
+    vec![
+        vec![opened(1, TrialKind::Test)],
+        vec![
+            Event::ErrorCode(ErrorCode::new(&call, assignment, "no_tools".into())),
+            Event::Call(call),
+        ],
+        [AnsweredBy::Nobody, AnsweredBy::Fallback, AnsweredBy::Control].map(refused).into(),
+        results.map(graded).into(),
+        vec![
+            labelled(b"first", give(false, None)),
+            labelled(b"first", LabelChange::Withdraw),
+            labelled(b"second", give(true, Some(2))),
+        ],
     ]
 }

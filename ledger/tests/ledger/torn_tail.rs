@@ -16,7 +16,10 @@ fn fill(folder: &Folder, options: Options) -> Vec<u64> {
     let store = |(texts, number): (&[&str], u64)| {
         ledger.store(&[vec![Event::Call(call(number, "job", START))], decisions(texts)].concat())
     };
-    COMMITS.into_iter().zip(1..).map(store).collect()
+    let ends = COMMITS.into_iter().zip(1..).map(store).collect();
+    drop(ledger);
+    folder.forget_its_length();
+    ends
 }
 
 fn set_aside(folder: &Folder) -> Vec<u8> {
@@ -33,6 +36,7 @@ fn assert_continues_after(folder: &Folder, commits: usize, case: &str) {
     assert_eq!(ledger.totals().calls, commits as u64, "{case}");
     ledger.store(&decisions(&["next"]));
     ledger.close().unwrap();
+    folder.forget_its_length();
     kept.push("next");
     assert_eq!(read_decisions(folder).unwrap(), kept, "{case}");
 }

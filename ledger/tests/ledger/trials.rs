@@ -165,3 +165,15 @@ fn effective_cost_adds_people_and_incidents_even_when_reported_late() {
     assert_eq!(look_after(effective, &events).sums[1].total.cost, cents(1 + 150 + 20 + 300));
     assert_eq!(look_after(json!({}), &events).sums[1].total.cost, cents(1));
 }
+
+#[test]
+fn a_job_s_cap_counts_an_unrated_cost_the_same_after_a_restart() {
+    let (folder, options) = (Folder::new(), crate::folder::checkpoint_every(2));
+    let cost = Cost::Unrated { why: holdgate_pricing::Unpriced::NoTierPrice, tokens: cents(7) };
+    folder.open_with(options).store(&[
+        Event::TrialOpened(trial(1, START, json!({"max_job_cost": 0.05}))),
+        Event::Call(Call { cost, ..call_in_arm(1, 1, "job", START) }),
+    ]);
+    let spend = folder.open_with(options).tally().job_spend(holdgate_ledger::JobKey::of("job"));
+    assert_eq!((spend.spent, spend.capped_by), (cost.for_limits(), Some(1)));
+}

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use holdgate_control::Audits;
 use holdgate_loadtest::FinishedJob;
+use holdgate_reports::Audits;
 use serde_json::{Value, json};
 
 pub(super) const FAVOURITE: &str = "glib";

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use holdgate_control::{ArmReport, PromoteRequest, Rollback, VerdictReport};
+use holdgate_control::{PromoteRequest, Rollback};
 use holdgate_loadtest::{Behaviour, FinishedJob, MockProvider, Traffic};
+use holdgate_reports::{ArmReport, VerdictReport};
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 use serde_json::{Value, json};

@@ -2,8 +2,8 @@
 
 use askama::Template;
 use askama::filters::HtmlSafe;
-use holdgate_control::VerdictReport;
 use holdgate_holdout::describe::planned_percent;
+use holdgate_reports::VerdictReport;
 
 use super::{Axes, Scale, dollar_tick};
 

@@ -2,9 +2,9 @@
 
 use askama::Template;
 use askama::filters::HtmlSafe;
-use holdgate_control::GatesAt;
 use holdgate_holdout::describe::{count, planned_percent};
 use holdgate_holdout::{GateState, Rules};
+use holdgate_reports::GatesAt;
 
 use super::{Axes, Scale, Tick};
 use crate::dashboard::inline::{Inline, Tone};
@@ -46,10 +46,10 @@ impl Gate {
         }
     }
 
-    fn describe(self, look: &GatesAt, rules: &Rules) -> Option<String> {
+    fn describe(self, look: &GatesAt, rules: &Rules) -> Option<[String; 2]> {
         match self {
-            Self::Quality => look.quality.map(|it| it.describe(rules)),
-            Self::Cost => look.cost.map(|it| it.describe(rules)),
+            Self::Quality => look.quality.map(|it| it.value_and_interval(rules)),
+            Self::Cost => look.cost?.value_and_interval(rules),
         }
     }
 
@@ -131,7 +131,7 @@ impl Intervals {
                 name: (latest.len() > 1).then(|| name.to_string()),
                 figure: gate
                     .describe(look, rules)
-                    .map_or(Inline::absent("no interval"), Inline::figure),
+                    .map_or(Inline::absent("no interval"), |it| Inline::Text(it.join(" "))),
                 state: Inline::Badge(tone, state.into()),
                 bar: reading.map(|it| Bar {
                     tone,
@@ -204,7 +204,7 @@ impl Narrowing {
         let said = |look| {
             format!(
                 "{} at {} {size_name}",
-                gate.describe(look, rules).unwrap_or_default(),
+                gate.describe(look, rules).map(|it| it.join(" ")).unwrap_or_default(),
                 count(size(look))
             )
         };

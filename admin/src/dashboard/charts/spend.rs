@@ -2,10 +2,10 @@
 
 use askama::Template;
 use askama::filters::HtmlSafe;
-use holdgate_control::{SpendSeries, TimeStep, Trend};
 use holdgate_holdout::describe::dollars;
 use holdgate_ledger::GroupBy;
 use holdgate_pricing::Usd;
+use holdgate_reports::{SpendSeries, TimeStep, Trend};
 
 use super::{Axes, Scale, Tick, dollar_tick};
 use crate::dashboard::inline::{Inline, words};

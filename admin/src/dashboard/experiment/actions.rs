@@ -1,8 +1,10 @@
 //! What can be done with an experiment in its present state.
 
-use holdgate_control::{Control, Expected, ExperimentView, RouteView, State};
+use holdgate_control::{Control, Expected};
 use holdgate_holdout::describe::planned_percent;
 use holdgate_holdout::plan::Plan;
+use holdgate_registry::State;
+use holdgate_reports::{ExperimentView, RouteView};
 use serde_json::json;
 
 use crate::dashboard::action::Action;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use holdgate_control::{ArmReport, VerdictReport};
 use holdgate_holdout::JudgeFigures;
 use holdgate_holdout::describe::{count, points, rate};
 use holdgate_holdout::plan::CONTROL;
+use holdgate_reports::{ArmReport, VerdictReport};
 
 use crate::dashboard::inline::Inline;
 use crate::dashboard::table::{Table, number, words};
@@ -14,7 +14,7 @@ type Row = (&'static str, fn(&ArmReport) -> Inline);
 
 const FIGURES: [Row; 15] = [
     ("Model", |arm| Inline::target(&arm.target)),
-    ("Success rate", |arm| Inline::figure(rate(arm.figures.success_rate))),
+    ("Success rate", |arm| Inline::figure(arm.figures.success_rate, rate)),
     ("Cost per success", |arm| {
         Inline::cost(arm.figures.cost_per_success_usd, arm.figures.unpriced_calls)
     }),
@@ -31,16 +31,19 @@ const FIGURES: [Row; 15] = [
     ("Refused requests", |arm| Inline::count(arm.health.refused_requests)),
     ("Calls", |arm| Inline::count(arm.figures.calls)),
     ("Calls of unknown cost", |arm| Inline::count(arm.figures.unpriced_calls)),
-    ("Failed calls", |arm| Inline::figure(rate(arm.health.error_rate))),
+    ("Failed calls", |arm| Inline::figure(arm.health.error_rate, rate)),
     ("Median latency", |arm| millis(arm.health.latency_median_ms)),
     ("95th percentile latency", |arm| millis(arm.health.latency_p95_ms)),
     ("First token", |arm| millis(arm.health.first_token_median_ms)),
 ];
 
+/// The rows that show whether a promoted target keeps up with the retained share.
+const RETAINED_ROWS: usize = 7;
+
 const AUDIT: [Row; 7] = [
-    ("The judge passed", |arm| of_judge(arm, |it| Inline::figure(rate(it.judged_rate)))),
-    ("Corrected by the audit", |arm| Inline::figure(rate(arm.figures.success_rate))),
-    ("Net bias", |arm| of_judge(arm, |it| Inline::figure(points(it.net_bias)))),
+    ("The judge passed", |arm| of_judge(arm, |it| Inline::figure(it.judged_rate, rate))),
+    ("Corrected by the audit", |arm| Inline::figure(arm.figures.success_rate, rate)),
+    ("Net bias", |arm| of_judge(arm, |it| Inline::figure(it.net_bias, points))),
     ("Wrongly passed", |arm| of_judge(arm, |it| Inline::count(it.false_accepts))),
     ("Wrongly failed", |arm| of_judge(arm, |it| Inline::count(it.false_rejects))),
     ("Audited", audited),
@@ -82,7 +85,7 @@ pub(super) fn side_by_side(report: &VerdictReport) -> Table {
 
 /// `None` without a retained share.
 pub(super) fn retained(report: &VerdictReport) -> Option<Table> {
-    Some(table("Figures since the promotion", report.retained.as_ref()?, &FIGURES))
+    Some(table("Figures since the promotion", report.retained.as_ref()?, &FIGURES[..RETAINED_ROWS]))
 }
 
 /// `None` without an audited judge.

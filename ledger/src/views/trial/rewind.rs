@@ -1,5 +1,8 @@
 //! Takes jobs out of a trial's mature sums again, after a clock that was ahead has been set right.
 
+use holdgate_holdout::UnitRow;
+use holdgate_store::checkpoint::Segments;
+
 use super::TrialView;
 use crate::Micros;
 use crate::views::evidence::Evidence;
@@ -18,11 +21,12 @@ impl TrialView {
         &mut self,
         now: Micros,
         evidence: &mut Evidence,
+        segments: &Segments,
         position: u64,
     ) -> crate::error::Result<()> {
         let too_young = self.maturity_bound(now)..self.mature_before;
         let mut jobs = Vec::new();
-        evidence.visit_jobs(position, |_, job, enrolment, arm| {
+        evidence.visit_jobs(position, &|| Ok(()), |_, job, enrolment, arm| {
             if too_young.contains(&job.started) && usize::from(arm) < self.sums.len() {
                 jobs.push((job.started, (arm, enrolment.user), job.row(enrolment, &self.trial)));
             }
@@ -30,21 +34,24 @@ impl TrialView {
         // The monitor may have seen these jobs, and must see none twice.
         let after_the_last = jobs.iter().map(|(started, ..)| started.saturating_add(1)).max();
         self.watched_until = self.watched_until.max(after_the_last.unwrap_or(Micros::MIN));
+        for (_, user, _) in &jobs {
+            self.users.recall(self.trial.id, *user, segments)?;
+        }
         for (started, user @ (arm, _), row) in jobs {
             let sums = &mut self.sums[usize::from(arm)];
-            match self.users.get_mut(&user) {
-                None => sums.remove(&row),
-                Some(all_of_user) => {
-                    sums.remove(all_of_user);
-                    all_of_user.remove(&row);
-                    if all_of_user.jobs > 0 {
-                        sums.add(all_of_user);
-                    }
+            if self.trial.has_user_units() {
+                let (before, after) = self.users.replace(user, Some(&row), &UnitRow::default());
+                sums.remove(&before);
+                if after.jobs > 0 {
+                    sums.add(&after);
                 }
+            } else {
+                sums.remove(&row);
             }
             self.update_pending(started, user, None, &row);
         }
-        (self.mature_before, self.has_stale_max) = (too_young.start, true);
+        self.mature_before = too_young.start;
+        self.dearest.forget();
         self.milestones.forget_after(now);
         Ok(())
     }

@@ -1,27 +1,26 @@
 //! What a trial keeps of dropped jobs, and how it takes that in again.
 
+use std::sync::Arc;
+
 use holdgate_holdout::UnitRow;
 
 use super::{Health, TrialView};
 use crate::{Micros, TrialKind, TrialRollUp};
 
 impl TrialView {
-    /// By arm, mature or not.
+    /// Each arm's total, mature or not.
     pub(in crate::views) fn totals(&self) -> Vec<UnitRow> {
         let mut totals = self.pending_totals();
         totals.iter_mut().zip(&self.sums).for_each(|(total, mature)| total.add(&mature.total));
         totals
     }
 
-    /// Of a view that holds only the dropped jobs.
+    /// Call it on a view that holds only the dropped jobs.
     pub(in crate::views) fn roll_up(&mut self) -> impl Iterator<Item = TrialRollUp> {
         self.mature(Micros::MAX);
-        let mut users: Vec<_> = self.users.iter().collect();
-        users.sort_unstable_by_key(|(user, _)| **user);
-        let users =
-            users.into_iter().map(|(&(arm, hash), &UnitRow { jobs, cost, estimate, .. })| {
-                TrialRollUp::User { arm, hash, jobs, cost, estimate }
-            });
+        let users = self.users.rows().map(|((arm, hash), UnitRow { jobs, cost, estimate, .. })| {
+            TrialRollUp::User { arm, hash, jobs, cost, estimate }
+        });
         let unmatched =
             (self.unmatched > 0).then_some(TrialRollUp::UnmatchedOutcomes(self.unmatched));
         self.periods.quarters().cloned().map(TrialRollUp::Period).chain(users).chain(unmatched)
@@ -38,10 +37,10 @@ impl TrialView {
 
     pub(in crate::views) fn take_in(&mut self, part: &TrialRollUp) {
         match *part {
-            TrialRollUp::Period(ref quarter) => self.periods.add(quarter),
+            TrialRollUp::Period(ref quarter) => Arc::make_mut(&mut self.periods).add(quarter),
             TrialRollUp::User { arm, hash, jobs, cost, estimate } => {
                 let Some(enrolled) = self.enrolled.get_mut(usize::from(arm)) else { return };
-                *enrolled += u64::from(!self.users.contains_key(&(arm, hash)));
+                *enrolled += u64::from(self.users.enrol((arm, hash)));
                 let row = UnitRow { jobs, cost, estimate, ..UnitRow::default() };
                 self.update_user((arm, hash), None, &row);
             }

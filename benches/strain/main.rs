@@ -1,0 +1,28 @@
+//! The server under strain: how long a rollback takes while heavy work runs, what a test with a
+//! million users holds in memory, and what the overview costs with very many agents or experiments.
+//! It needs Linux.
+//!
+//! `cargo bench --bench strain`, or with `-- rollback`, `-- users` or `-- overview` for one part.
+
+mod overview;
+mod rollback;
+mod server;
+mod users;
+
+use anyhow::Result;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let parts: Vec<_> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    let is_wanted = |part: &str| parts.is_empty() || parts.iter().any(|it| it == part);
+    if is_wanted("rollback") {
+        rollback::measure().await?;
+    }
+    if is_wanted("users") {
+        users::measure().await?;
+    }
+    if is_wanted("overview") {
+        overview::measure().await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,13 @@
+//! The tables that the views keep in segment files.
+
+use holdgate_store::segment::Table;
+
+/// Raise the version with any change to a table or to the state. A mismatch only rebuilds the views,
+/// so this is no released format.
+pub(super) const VERSION: u32 = 9;
+
+pub(super) const SPEND_BY_DAY: Table = Table(Table::FIRST_FREE);
+pub(super) const SPEND_BY_QUARTER: Table = Table(Table::FIRST_FREE + 1);
+pub(super) const SPEND_BY_CALL: Table = Table(Table::FIRST_FREE + 2);
+pub(super) const AGENT_JOBS: Table = Table(Table::FIRST_FREE + 3);
+pub(super) const USERS: Table = Table(Table::FIRST_FREE + 4);

@@ -1,0 +1,24 @@
+//! Routes, experiments and contracts as they stand: the fold of every [`Decision`] in the ledger.
+//!
+//! It does no I/O. `holdgate-control` makes the decisions and publishes the [`Registry`], and
+//! `holdgate-reports` reads it.
+
+mod agent;
+mod decision;
+mod error;
+mod evaluation;
+mod experiment;
+mod explanation;
+mod lineage;
+mod registry;
+mod traffic;
+
+pub use agent::{Agent, ContractHistory, Standing, Tenure};
+pub use decision::{Announcement, Cause, Decision, EndReason, Label, Revision, Stage, State, Step};
+pub use error::{ControlError, Result};
+pub use evaluation::{Arm, Candidate, Evaluation};
+pub use experiment::{Experiment, Phase, PlanArm, covers_agents_of};
+pub use explanation::describe_failing;
+pub use lineage::Lineage;
+pub use registry::{Registry, RouteRevision, RouteState};
+pub use traffic::{Traffic, name_agents};

@@ -1,0 +1,185 @@
+//! Routes, experiments, contracts and undelivered webhooks: the fold of all decisions.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use holdgate_config::RouteSettings;
+use holdgate_holdout::Target;
+
+use crate::agent::Agent;
+use crate::decision::{Announcement, Decision, Revision, State};
+use crate::error::{ControlError, Result};
+use crate::experiment::{Experiment, Phase, covers_agents_of};
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Registry {
+    /// How many decisions this is the fold of.
+    pub decisions: usize,
+    /// Each route's settings, or `None` once it is no longer served.
+    pub defined: BTreeMap<String, Option<RouteSettings>>,
+    /// The `model` that each route's settings last named, which a promotion leaves as it is.
+    pub declared: BTreeMap<String, Target>,
+    pub routes: BTreeMap<String, RouteState>,
+    pub experiments: BTreeMap<String, Experiment>,
+    pub agents: BTreeMap<String, Agent>,
+    /// The webhook messages that some receiver has yet to get, by id.
+    pub outbox: BTreeMap<String, Announcement>,
+    pub last_trial: u32,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RouteState {
+    pub current: RouteRevision,
+    pub earlier: Vec<RouteRevision>,
+}
+
+impl RouteState {
+    /// Oldest first.
+    pub fn revisions(&self) -> impl DoubleEndedIterator<Item = &RouteRevision> + Clone {
+        self.earlier.iter().chain([&self.current])
+    }
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RouteRevision {
+    pub revision: Revision,
+    /// The target that clients were set up for.
+    pub home: Target,
+}
+
+impl Registry {
+    pub fn from_log(decisions: &[String]) -> Result<Self> {
+        Self::default().after(decisions)
+    }
+
+    pub fn after(mut self, decisions: &[String]) -> Result<Self> {
+        for json in decisions {
+            self.apply(Decision::parse(json)?)?;
+        }
+        Ok(self)
+    }
+
+    pub fn apply(&mut self, decision: Decision) -> Result<()> {
+        self.decisions += 1;
+        match decision {
+            Decision::Defined { route, settings } => _ = self.defined.insert(route, settings),
+            Decision::Declared { route, model } => _ = self.declared.insert(route, model),
+            Decision::Revised { route, revision, home } => {
+                let current = RouteRevision { revision, home };
+                match self.routes.get_mut(&route) {
+                    Some(it) => it.earlier.push(std::mem::replace(&mut it.current, current)),
+                    None => _ = self.routes.insert(route, RouteState { current, earlier: vec![] }),
+                }
+            }
+            Decision::Started { plan, label, at } => {
+                self.experiments.insert(plan.name.clone(), Experiment::new(plan, label, at));
+            }
+            Decision::Moved { experiment, step } => {
+                let experiment = self.experiment_mut(&experiment)?;
+                experiment.state = step.state;
+                experiment.history.push(step);
+            }
+            Decision::PhaseOpened { experiment, trial, kind } => {
+                self.last_trial = trial;
+                let experiment = self.experiment_mut(&experiment)?;
+                experiment.phases.push(Phase { trial, kind });
+                experiment.is_open = true;
+            }
+            Decision::PhaseClosed { experiment } => {
+                self.experiment_mut(&experiment)?.is_open = false;
+            }
+            Decision::Evaluated { experiment, evaluation } => {
+                self.experiment_mut(&experiment)?.evaluations.push(*evaluation);
+            }
+            Decision::Concluded { experiment, conclusion } => {
+                self.experiment_mut(&experiment)?.conclusion = Some(conclusion);
+            }
+            Decision::Dropped { experiment, arm, at } => {
+                self.experiment_mut(&experiment)?.dropped.insert(arm, at);
+            }
+            Decision::ContractDeclared { agent, digest } => self.agent_mut(agent).declared = digest,
+            Decision::Contracted { agent, version } => self.agent_mut(agent).sign(*version),
+            Decision::ContractEnded { agent, at } => self.agent_mut(agent).end_contract(at),
+            Decision::Graded { agent, standing } => self.agent_mut(agent).standings.push(standing),
+            Decision::Announced(it) => _ = self.outbox.insert(it.id.clone(), it),
+            Decision::Dispatched { id, webhook, .. } => {
+                if let Some(announcement) = self.outbox.get_mut(&id) {
+                    announcement.webhooks.retain(|name| *name != webhook);
+                }
+                self.outbox.retain(|_, announcement| !announcement.webhooks.is_empty());
+            }
+        }
+        Ok(())
+    }
+
+    fn agent_mut(&mut self, name: String) -> &mut Agent {
+        self.agents.entry(name).or_default()
+    }
+
+    /// Returns `None` for a route that is not served.
+    pub fn served(&self, name: &str) -> Option<&RouteSettings> {
+        self.defined.get(name)?.as_ref()
+    }
+
+    pub fn route(&self, name: &str) -> Result<&RouteState> {
+        let unknown = || ControlError::unknown("route", name, self.routes.keys());
+        self.routes.get(name).ok_or_else(unknown)
+    }
+
+    pub fn experiment(&self, name: &str) -> Result<&Experiment> {
+        let unknown = || ControlError::unknown("experiment", name, self.experiments.keys());
+        self.experiments.get(name).ok_or_else(unknown)
+    }
+
+    fn experiment_mut(&mut self, name: &str) -> Result<&mut Experiment> {
+        let unknown = || ControlError::unknown("experiment", name, [].iter());
+        self.experiments.get_mut(name).ok_or_else(unknown)
+    }
+
+    pub fn on_route(&self, route: &str) -> impl Iterator<Item = &Experiment> {
+        self.experiments.values().filter(move |it| it.plan.route == route)
+    }
+
+    /// The experiments whose phases take the route's jobs: the one that splits it, if any, and
+    /// then the promotions that only count them, newest first.
+    pub fn open_on(&self, route: &str) -> Vec<&Experiment> {
+        let mut open: Vec<_> = self.on_route(route).filter(|it| it.is_open).collect();
+        open.sort_by_key(|it| (!it.splits(), Reverse(it.test_trial())));
+        open
+    }
+
+    /// The one experiment whose test or retained share splits the route.
+    pub fn splitting_on(&self, route: &str) -> Option<&Experiment> {
+        self.on_route(route).find(|it| it.splits())
+    }
+
+    /// The promoted experiment whose retained share still watches the route for harm.
+    pub fn watch_on(&self, route: &str) -> Option<&Experiment> {
+        self.splitting_on(route).filter(|it| it.state == State::Promoted)
+    }
+
+    pub fn test_on(&self, route: &str) -> Option<&Experiment> {
+        self.on_route(route).find(|it| it.state.is_testing())
+    }
+
+    /// The promoted experiments whose winners serve the route, newest first. One that a later
+    /// promotion of the same target has repeated is left out.
+    pub fn promotions_on(&self, route: &str) -> Vec<&Experiment> {
+        let Some(state) = self.routes.get(route) else { return Vec::new() };
+        let stands =
+            |it: &&Experiment| it.state == State::Promoted && it.serves_in(&state.current.revision);
+        let mut standing: Vec<_> = self.on_route(route).filter(stands).collect();
+        standing.sort_by_key(|it| Reverse(it.test_trial()));
+        let repeats = |newer: &Experiment, older: &Experiment| {
+            covers_agents_of(&newer.plan, &older.plan)
+                && newer.promoted().map(|it| it.target) == older.promoted().map(|it| it.target)
+        };
+        let is_first = |(nth, older): &(usize, &Experiment)| {
+            !standing[..*nth].iter().any(|newer| repeats(newer, older))
+        };
+        standing.iter().copied().enumerate().filter(is_first).map(|(_, it)| it).collect()
+    }
+}

@@ -1,0 +1,186 @@
+//! What waits for a person: decisions to take, and gaps in the data.
+
+use std::cmp::Reverse;
+
+use holdgate_economics::Grade;
+use holdgate_holdout::Verdict;
+use holdgate_holdout::describe::count;
+use holdgate_ledger::{DAY, GroupBy, Series, now};
+use holdgate_registry::{Experiment, Result, State};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::Reports;
+use crate::planner::Warnings;
+use crate::scorecard::Window;
+use crate::spending::TimeStep;
+
+const DAYS: u32 = 30;
+/// How long a candidate that was dropped for failing stays on the list once its test is over.
+const FAILURE_DAYS: i64 = 7;
+/// Clients name models, so only those with the most calls are listed.
+const MOST_MODELS: usize = 10;
+
+/// The most pressing kinds come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ConcernKind {
+    LedgerFault,
+    CandidateFailing,
+    JudgeFailing,
+    CappedJobs,
+    ReadyToPromote,
+    IncompleteExperiment,
+    MissedTerms,
+    AuditsWaiting,
+    UnpricedModel,
+    SlowExperiment,
+    UnmatchedOutcomes,
+    LedgerGaps,
+    TooManySeries,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Concern {
+    pub kind: ConcernKind,
+    /// The experiment, agent or model.
+    pub subject: Option<String>,
+    /// How many calls, jobs, outcomes, terms or gaps it is about.
+    pub count: Option<u64>,
+    pub summary: String,
+}
+
+impl Concern {
+    fn new(kind: ConcernKind, subject: Option<&str>, count: Option<u64>, summary: String) -> Self {
+        Self { kind, subject: subject.map(Into::into), count, summary }
+    }
+}
+
+fn recent_failures(experiment: &Experiment) -> Vec<String> {
+    let since = if experiment.state.is_testing() { 0 } else { now() - FAILURE_DAYS * DAY };
+    let recent = experiment.failures().filter(|step| step.at.as_microsecond() >= since);
+    recent.map(|step| step.summary.clone()).collect()
+}
+
+impl Reports {
+    pub async fn attention(&self) -> Result<Vec<Concern>> {
+        let behind = || Some(format!("Figures may lack calls, as {}.", self.ledger.behind()?));
+        let fault = self.ledger.fault().or_else(behind);
+        let mut concerns =
+            Vec::from_iter(fault.map(|it| Concern::new(ConcernKind::LedgerFault, None, None, it)));
+        let mut warnings = self.warnings(self.registry.experiments.keys()).await?;
+        for name in self.registry.experiments.keys() {
+            let warnings = warnings.remove(name).unwrap_or_default();
+            concerns.extend(self.concerns_of_experiment(name, warnings).await?);
+        }
+        concerns.extend(self.missed_terms().await?);
+        let waiting = self.audits(0).await?.waiting;
+        concerns.extend((waiting > 0).then(|| {
+            let summary = format!("Jobs that wait for a person's label: {}.", count(waiting));
+            Concern::new(ConcernKind::AuditsWaiting, None, Some(waiting), summary)
+        }));
+        concerns.extend(self.gaps_in_the_data().await?);
+        concerns.sort_by_key(|concern| concern.kind);
+        Ok(concerns)
+    }
+
+    async fn concerns_of_experiment(&self, name: &str, warnings: Warnings) -> Result<Vec<Concern>> {
+        let concern = |kind, summary| Concern::new(kind, Some(name), None, summary);
+        let mut concerns = Vec::new();
+        if self.registry.experiment(name)?.state.is_testing() {
+            let report = self.verdict(name).await?;
+            let judge = report.judge_failing.filter(|_| report.state == State::Running);
+            let is_explained = judge.is_some();
+            concerns.extend(judge.map(|it| concern(ConcernKind::JudgeFailing, it)));
+            concerns.extend(match (report.state, report.conclusion.verdict) {
+                (State::Adopted, _) => Some(concern(
+                    ConcernKind::ReadyToPromote,
+                    "Both gates passed. The route stays split until you promote or stop it.".into(),
+                )),
+                _ if is_explained => None,
+                (State::Running, Verdict::Incomplete) => {
+                    Some(concern(ConcernKind::IncompleteExperiment, report.conclusion.summary))
+                }
+                _ => warnings
+                    .pace
+                    .into_iter()
+                    .next()
+                    .map(|it| concern(ConcernKind::SlowExperiment, it)),
+            });
+            concerns.extend(warnings.cap.map(|it| concern(ConcernKind::CappedJobs, it)));
+        }
+        let failures = recent_failures(self.registry.experiment(name)?);
+        concerns.extend(failures.into_iter().map(|it| concern(ConcernKind::CandidateFailing, it)));
+        Ok(concerns)
+    }
+
+    async fn missed_terms(&self) -> Result<Vec<Concern>> {
+        let (registry, mut concerns) = (&self.registry, Vec::new());
+        for (agent, _) in registry.agents.iter().filter(|(_, it)| it.current().is_some()) {
+            let card = self.grade(agent, Window::default()).await?;
+            let missed = card.terms.iter().filter(|it| it.grade == Grade::Misses);
+            let missed: Vec<_> = missed.map(|it| format!("`{}`", it.term)).collect();
+            if !missed.is_empty() {
+                let summary = format!("{}: it misses {}.", card.decision, missed.join(", "));
+                let terms = Some(missed.len() as u64);
+                concerns.push(Concern::new(ConcernKind::MissedTerms, Some(agent), terms, summary));
+            }
+        }
+        Ok(concerns)
+    }
+
+    async fn gaps_in_the_data(&self) -> Result<Vec<Concern>> {
+        let times = TimeStep::Day.latest(DAYS);
+        let read = self.ledger.query(move |snapshot| {
+            let gaps = snapshot.gaps(&times).len() as u64;
+            let spend = snapshot.spend(times, Some(GroupBy::Model))?;
+            Ok((spend, snapshot.unsettled(), snapshot.unmatched_outcomes(), gaps))
+        });
+        let (spend, unsettled, unmatched, gaps) = read.await?;
+        let mut models: Vec<_> = spend.groups.iter().filter(|it| it.1.unpriced_calls > 0).collect();
+        models.sort_by_key(|(_, totals)| Reverse(totals.unpriced_calls));
+        let unpriced = models.into_iter().take(MOST_MODELS).map(|(model, totals)| {
+            let (model, calls) = (model.as_deref(), totals.unpriced_calls);
+            let cause = match model.and_then(|it| unsettled.get(it)) {
+                Some(it) if it.lacking_a_price > 0 => "Add its price under `[prices]` and reload.",
+                _ => "Their usage did not arrive in full.",
+            };
+            let summary =
+                format!("Calls of unknown cost in {DAYS} days: {}. {cause}", count(calls));
+            Concern::new(ConcernKind::UnpricedModel, model, Some(calls), summary)
+        });
+        let unnamed = spend.groups.get(&Some(Series::OTHER_MODELS.into())).map_or(0, |it| it.calls);
+        let counted = [
+            (
+                ConcernKind::UnmatchedOutcomes,
+                unmatched,
+                "Outcomes that name no known job",
+                "Check that `task` is the `x-holdgate-task` of its calls.",
+            ),
+            (
+                ConcernKind::LedgerGaps,
+                gaps,
+                "Recent stretches in which calls may have gone unrecorded",
+                "Spend over them is a lower bound.",
+            ),
+            (
+                ConcernKind::TooManySeries,
+                unnamed,
+                "Recent calls that are listed under the model `(other)`",
+                "Past 100,000 combinations of agent, model, route and key, new ones lose their model. \
+                 Totals, agents, routes and keys stay exact. Check that `x-holdgate-agent` names an \
+                 application, and not a user or a job.",
+            ),
+        ];
+        let others =
+            counted.into_iter().filter(|it| it.1 > 0).map(|(kind, number, what, advice)| {
+                Concern::new(
+                    kind,
+                    None,
+                    Some(number),
+                    format!("{what}: {}. {advice}", count(number)),
+                )
+            });
+        Ok(unpriced.chain(others).collect())
+    }
+}

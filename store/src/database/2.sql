@@ -1,0 +1,4 @@
+-- From here on the log may hold records of format 2. A replica that reads only format 1 can no
+-- longer join the roster, even over a connection that it opened earlier.
+ALTER TABLE holdgate_replicas ADD CONSTRAINT holdgate_needs_a_newer_release
+    CHECK (reads_format >= 2 OR is_done OR lost_at IS NOT NULL);
