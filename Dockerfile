@@ -8,14 +8,14 @@
 FROM rust:1.95-slim-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked --bin holdgate
+RUN cargo build --profile dist --locked --bin holdgate
 
 FROM debian:bookworm-slim
 RUN groupadd --gid 10001 holdgate \
     && useradd --no-log-init --uid 10001 --gid holdgate --home-dir /var/lib/holdgate holdgate \
     && install --directory --owner holdgate --group holdgate --mode 700 /var/lib/holdgate
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /source/target/release/holdgate /usr/local/bin/
+COPY --from=build /source/target/dist/holdgate /usr/local/bin/
 COPY LICENSE NOTICE /usr/share/doc/holdgate/
 COPY pricing/NOTICE /usr/share/doc/holdgate/pricing/
 

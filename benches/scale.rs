@@ -10,6 +10,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use holdgate_allocator as _;
 use holdgate_config::ConfigFile;
 use holdgate_control::Control;
 use holdgate_ledger::{
@@ -18,9 +19,6 @@ use holdgate_ledger::{
 use holdgate_pricing::{Usage, Usd};
 use holdgate_registry::Label;
 use rand::{RngExt, SeedableRng};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const BATCH: u64 = 1000;
 const TRIAL: Option<u32> = Some(1);

@@ -17,9 +17,6 @@ use clap::{CommandFactory, Parser};
 use crate::commands::*;
 use crate::failure::Failure;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 #[derive(Parser)]
 #[command(name = "holdgate", version, about)]
 enum Command {

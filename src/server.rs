@@ -6,11 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use holdgate_allocator::release_free_memory;
 use holdgate_config::Settings;
 use holdgate_control::Control;
 use holdgate_gateway::{Gateway, Reserve, Running, Traces, TracesRead, fetch};
 use holdgate_import::otlp;
 use holdgate_judge::Judging;
+use holdgate_ledger::Ledger;
 use holdgate_listener::Listener;
 use holdgate_registry::Label;
 use http::{Request, Response};
@@ -21,6 +23,7 @@ use crate::{Failure, store};
 
 const WEBHOOK_PATIENCE: Duration = Duration::from_secs(15);
 const ADMIN_DRAIN: Duration = Duration::from_secs(2);
+const RELEASE_MEMORY_EVERY: Duration = Duration::from_secs(10);
 
 pub(crate) struct Server {
     pub(crate) control: Control,
@@ -50,6 +53,7 @@ impl Server {
         chores.spawn(control.clone().while_leading(Control::keep_estimating));
         chores.spawn(control.clone().while_leading(Control::keep_grading));
         chores.spawn(control.clone().while_leading(|it| it.keep_announcing(send_webhook)));
+        chores.spawn(keep_releasing_memory(control.ledger().clone()));
         let gateway_url = format!("{origin}/v1");
         Ok(Self {
             judging: holdgate_judge::start(Arc::clone(&gateway), control.ledger().clone())?,
@@ -104,6 +108,19 @@ fn read_traces(traces: Traces<'_>, reserve: Reserve<'_>) -> TracesRead {
     let Traces { body, is_json, is_gzip, agent } = traces;
     let encoding = otlp::Encoding { is_json, is_gzip };
     otlp::read_export_within(body, encoding, agent, holdgate_ledger::now(), reserve)
+}
+
+/// The views are allocated on this thread at a start, and later on the thread that folds.
+async fn keep_releasing_memory(ledger: Ledger) {
+    loop {
+        tokio::time::sleep(RELEASE_MEMORY_EVERY).await;
+        release_free_memory();
+        let on_the_fold = ledger.read(|_| {
+            release_free_memory();
+            Ok(())
+        });
+        _ = on_the_fold.await;
+    }
 }
 
 async fn send_webhook(request: Request<String>) -> Result<Response<Vec<u8>>, String> {

@@ -24,6 +24,7 @@ const MAY_USE: &[(&str, &[&[&str]])] = &[
     ("economics", &[&["pricing", "holdout"]]),
     ("protocol", &[&["pricing"]]),
     ("config", &[PURE, &["protocol"]]),
+    ("allocator", &[]),
     ("store", &[]),
     ("ledger", &[PURE, &["store"]]),
     ("listener", &[&["config", "protocol"]]),

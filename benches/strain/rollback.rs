@@ -74,9 +74,11 @@ pub(crate) async fn measure() -> Result<()> {
         Ok(())
     };
     let idle = Some(during(&server, "idle", None, pause).await?);
+    ensure!(server.read("/api/jobs/long").await?["call_count"] == 300_000);
     let view = async {
         for _ in 0..5 {
-            ensure!(server.read("/api/jobs/long").await?["call_count"] == 300_000);
+            // Parsing the reply here would hold up this benchmark's own requests.
+            server.ask("/api/jobs/long", None).await?;
         }
         Ok(())
     };

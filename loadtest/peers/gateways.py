@@ -341,18 +341,25 @@ class Holdgate(Gateway):
             if calls >= self.completed or time.monotonic() > deadline:
                 break
             await asyncio.sleep(0.1)
-        line = f"holdgate completed {self.completed:,} requests, metered {calls:,}, left {unpriced:,} unpriced"
+        line = f"{self.name} completed {self.completed:,} requests, metered {calls:,}, left {unpriced:,} unpriced"
         if calls != self.completed or unpriced:
             raise Failure(line)
         return line
 
 
-GATEWAYS = {g.name: g for g in (Nginx, Holdgate, TensorZero, Portkey, LiteLLM)}
+class Baseline(Holdgate):
+    """Another build of holdgate, to measure a change against."""
+
+    name = "baseline"
+
+
+GATEWAYS = {g.name: g for g in (Nginx, Holdgate, Baseline, TensorZero, Portkey, LiteLLM)}
 
 
 def arguments(description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--holdgate", metavar="PATH", type=Path, help="the holdgate binary")
+    parser.add_argument("--baseline", metavar="PATH", type=Path, help="another holdgate binary")
     parser.add_argument("--only", metavar="A,B", help="some of: " + ",".join(GATEWAYS))
     parser.add_argument("--json", metavar="FILE", type=Path, help="also write the results here")
     return parser
@@ -362,16 +369,17 @@ def choose(args):
     names = (
         args.only.split(",")
         if args.only
-        else [n for n in GATEWAYS if n != "holdgate" or args.holdgate]
+        else [n for n in GATEWAYS if vars(args).get(n, True)]
     )
     if unknown := set(names) - set(GATEWAYS):
         raise Failure(
             f"unknown gateway {', '.join(sorted(unknown))}; choose from {', '.join(GATEWAYS)}"
         )
-    if "holdgate" in names:
-        if not (args.holdgate and args.holdgate.is_file() and os.access(args.holdgate, os.X_OK)):
-            raise Failure("--holdgate must name the holdgate binary")
-        Holdgate.binary = args.holdgate.resolve()
+    for build in (it for it in (Holdgate, Baseline) if it.name in names):
+        binary = vars(args)[build.name]
+        if not (binary and binary.is_file() and os.access(binary, os.X_OK)):
+            raise Failure(f"--{build.name} must name a holdgate binary")
+        build.binary = binary.resolve()
     return [kind for name, kind in GATEWAYS.items() if name in names]
 
 

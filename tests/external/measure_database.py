@@ -14,7 +14,7 @@ from harness.process import REPOSITORY, output_of
 REPLICAS, SECONDS = 10, 10
 # What each gathers in 25 ms at 10,000 calls a second, and the size of one.
 CALLS_PER_ROW, CALL_BYTES = 250, 203
-SOURCE = REPOSITORY / "ledger/src/database"
+SOURCE = REPOSITORY / "store/src/database"
 
 
 def append_script() -> str:

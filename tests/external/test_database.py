@@ -6,12 +6,11 @@ import shutil
 import subprocess
 
 from harness.cluster import PLAN, Cluster, spent
-from harness.gateway import ENVIRONMENT
 from harness.postgres import PASSWORD, Postgres, free_port
-from harness.process import PATIENCE_SECONDS, REPOSITORY, required_path
+from harness.process import REPOSITORY
 
 # The others cut, lock or damage a data folder's own files.
-SUITES = ["agents", "estimates", "export", "mixes", "retention", "spend", "trials"]
+SUITES = ["agents", "estimates", "export", "mixes", "retention", "snapshots", "spend", "trials"]
 FIGURES = [
     "/api/spend?by=model",
     "/api/jobs/job-7",
@@ -65,20 +64,6 @@ def test_a_ledger_moves_into_postgresql_and_back(cluster: Cluster) -> None:
     assert source.target("next") == "main/mock-small"
 
 
-def refusal(cluster: Cluster, name: str, url: str) -> str:
-    done = subprocess.run(
-        [required_path("HOLDGATE_BIN"), "serve", "--config", cluster.write(name)],
-        env={**ENVIRONMENT, "DATABASE_URL": url},
-        check=False,
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE_SECONDS,
-    )
-    assert done.returncode in (1, 2), done.stderr
-    assert PASSWORD not in done.stdout + done.stderr
-    return done.stderr
-
-
 def test_a_wrong_url_is_named_without_its_password(cluster: Cluster) -> None:
     url, postgres = cluster.url(), cluster.postgres
     for wrong, complaint in [
@@ -90,7 +75,7 @@ def test_a_wrong_url_is_named_without_its_password(cluster: Cluster) -> None:
         (postgres.url("absent"), "does not exist"),
         (postgres.url(cluster.database, free_port()), "cannot be reached"),
     ]:
-        assert complaint in refusal(cluster, "a", wrong)
+        assert complaint in cluster.refusal("a", wrong)
 
 
 def test_a_spool_of_no_known_ledger_is_refused(cluster: Cluster) -> None:
@@ -98,7 +83,7 @@ def test_a_spool_of_no_known_ledger_is_refused(cluster: Cluster) -> None:
     replica.chat("job").raise_for_status()
     replica.kill()
     (replica.folder / "holdgate-data/replicas/1/LEDGER").unlink()
-    assert "does not continue" in refusal(cluster, "a", cluster.url())
+    assert "does not continue" in cluster.refusal("a", cluster.url())
 
 
 def test_a_database_that_is_newer_other_restored_or_damaged_is_refused(cluster: Cluster) -> None:
@@ -109,19 +94,19 @@ def test_a_database_that_is_newer_other_restored_or_damaged_is_refused(cluster: 
     replica.chat("job").raise_for_status()
     assert replica.server.stop() == 0
     for other in [postgres.new_database(), backup]:
-        assert "does not continue" in refusal(cluster, "a", postgres.url(other))
+        assert "does not continue" in cluster.refusal("a", postgres.url(other))
 
     original, cluster.database = cluster.database, backup
     replica = cluster.start("b")
     for number in range(3):
         replica.chat(f"other-{number}").raise_for_status()
-    assert "does not continue" in refusal(cluster, "a", cluster.url())
+    assert "does not continue" in cluster.refusal("a", cluster.url())
     for part in ["log", "views"]:
         shutil.rmtree(cluster.folder / "a/holdgate-data/replicas/1" / part)
     assert spent(cluster.start("a")) == spent(replica)
 
     flip = "UPDATE holdgate_log SET records = set_bit(records, 80, 1 - get_bit(records, 80))"
     postgres.sql(original, flip)
-    assert "damaged at byte 0" in refusal(cluster, "c", postgres.url(original))
+    assert "damaged at byte 0" in cluster.refusal("c", postgres.url(original))
     postgres.sql(original, "INSERT INTO holdgate_migrations VALUES (999)")
-    assert "from a newer holdgate" in refusal(cluster, "c", postgres.url(original))
+    assert "from a newer holdgate" in cluster.refusal("c", postgres.url(original))

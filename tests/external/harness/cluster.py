@@ -1,5 +1,6 @@
 """Replicas on one database, in front of the mock provider."""
 
+import subprocess
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -62,6 +63,7 @@ class Cluster:
     def __init__(self, stack: ExitStack, folder: Path, postgres: Postgres, mock: Mock) -> None:
         self.stack, self.folder, self.postgres, self.mock = stack, folder, postgres, mock
         self.database = postgres.new_database()
+        self.pooler_url: str | None = None
         self.config = config_for(main=mock)
         self.config["prices"]["mock-small"] = SMALL_PRICES
         self.config["server"] = {
@@ -73,7 +75,7 @@ class Cluster:
         }
 
     def url(self) -> str:
-        return self.postgres.url(self.database)
+        return self.pooler_url or self.postgres.url(self.database)
 
     def edited(self, **tables: Json) -> Json:
         config = deepcopy(self.config)
@@ -90,6 +92,20 @@ class Cluster:
         env = {**ENVIRONMENT, "DATABASE_URL": self.url()}
         return output_of(required_path("HOLDGATE_BIN"), *arguments, env=env, status=status)
 
+    def refusal(self, name: str, url: str) -> str:
+        """What a replica says as it fails to start on `url`."""
+        done = subprocess.run(
+            [required_path("HOLDGATE_BIN"), "serve", "--config", self.write(name)],
+            env={**ENVIRONMENT, "DATABASE_URL": url},
+            check=False,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_SECONDS,
+        )
+        assert done.returncode in (1, 2), done.stderr
+        assert PASSWORD not in done.stdout + done.stderr
+        return done.stderr
+
     def cable(self) -> Cable:
         cable = Cable(self.postgres.port)
         self.stack.callback(cable.close)
@@ -97,7 +113,7 @@ class Cluster:
 
     def start(self, name: str, config: Json | None = None, cable: Cable | None = None) -> Replica:
         file = self.write(name, config)
-        url = self.postgres.url(self.database, cable.port if cable else None)
+        url = self.postgres.url(self.database, cable.port) if cable else self.url()
         command: list[str | Path] = [required_path("HOLDGATE_BIN"), "serve", "--config", file]
         env = {**ENVIRONMENT, "DATABASE_URL": url}
         server = self.stack.enter_context(serving(command, file.parent, env))

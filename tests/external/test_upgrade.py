@@ -1,0 +1,46 @@
+"""A database of format 1 that a replica of the first release is still using."""
+
+from harness.cluster import PLAN, Cluster, spent
+from harness.process import REPOSITORY, wait_for
+
+# These are the statements with which that release makes its schema and joins the roster.
+SCHEMA_1 = (REPOSITORY / "store/src/database/1.sql").read_text() + (
+    "CREATE TABLE holdgate_migrations (version integer PRIMARY KEY,"
+    " applied timestamptz NOT NULL DEFAULT now());"
+    "INSERT INTO holdgate_migrations (version) VALUES (1);"
+)
+# Its report lies ahead, as nothing here keeps it up to date.
+ENTER = (
+    "INSERT INTO holdgate_replicas (id, folder, whole_until, seen) VALUES ('{}', '/old',"
+    " extract(epoch FROM now() + interval '1h') * 1e6, now() + interval '1h')"
+)
+FORMAT = "SELECT max(version) FROM holdgate_migrations"
+
+
+def test_format_2_waits_for_the_last_older_replica(cluster: Cluster) -> None:
+    def sql(statement: str) -> str:
+        return cluster.postgres.sql(cluster.database, statement)
+
+    sql(SCHEMA_1 + ENTER.format("old"))
+    judge = {"model": "main/mock-small", "rubric": "Is it right?", "routes": ["main"]}
+    judge_limits = {"quiet": "1ms", "spend_limit": {"usd": 1, "period": "1d"}}
+    replica = cluster.start("a", cluster.edited(judges={"grader": judge | judge_limits}))
+
+    def graded(task: str) -> str:
+        replica.chat(task).raise_for_status()
+        wait_for("the judge's label", lambda: replica.job(task)["outcomes"] or None)
+        return cluster.run("export", "--log", "--admin", str(replica.admin.base_url))
+
+    assert '"graded"' not in graded("before")
+    label = {"task": "before", "id": "first", "success": True}
+    for path, body in [("/api/experiments", PLAN), ("/api/labels", label)]:
+        refused = replica.admin.post(path, json=body)
+        assert (refused.status_code, "older holdgate" in refused.text) == (503, True), refused.text
+    assert sql(FORMAT) == "1"
+
+    sql("UPDATE holdgate_replicas SET is_done = true WHERE id = 'old'")
+    wait_for("the upgrade", lambda: replica.admin.post("/api/experiments", json=PLAN).is_success)
+    assert (sql(FORMAT), '"graded"' in graded("after"), spent(replica)[0]) == ("2", True, 4)
+    late = f"BEGIN {ENTER.format('late')}; EXCEPTION WHEN check_violation THEN NULL; END"
+    sql(f"DO $$ {late} $$")
+    assert sql("SELECT count(*) FROM holdgate_replicas WHERE id = 'late'") == "0"
