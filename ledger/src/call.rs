@@ -16,9 +16,9 @@ pub struct Call {
     pub started: Micros,
     /// Microseconds from the start to the reply's first byte of content.
     pub first_byte: Option<u64>,
-    /// Microseconds.
+    /// The call's duration, in microseconds.
     pub duration: u64,
-    /// `None` makes it a job of its own, named by the call's id.
+    /// The task id. A call without one is a job of its own, named by the call's id.
     pub task: Option<CompactString>,
     pub agent: Option<CompactString>,
     pub user: Option<CompactString>,
@@ -31,7 +31,7 @@ pub struct Call {
     pub is_fallback: bool,
     pub endpoint: Endpoint,
     pub streamed: bool,
-    /// `None` when no reply began.
+    /// The provider's HTTP status, or `None` if no reply began.
     pub status: Option<u16>,
     pub ending: Ending,
     pub reply_model: Option<CompactString>,
@@ -110,11 +110,11 @@ pub enum Endpoint {
     Embeddings,
     Responses,
     Messages,
-    /// Passed through, and not metered.
+    /// A request to another path, which is passed through and not metered.
     Other,
     /// A model call that did not pass the gateway.
     Reported,
-    /// No model call: a tool's or another charge. Its target is `charge/NAME`.
+    /// A tool's fee or another charge that is not a model call. Its target is `charge/NAME`.
     Charge,
 }
 
@@ -140,7 +140,7 @@ pub enum Cost {
     Listed(Usd),
     /// What the provider said it charged.
     Reported(Usd),
-    /// Refused or never sent, so free.
+    /// The call was refused or never sent, so it is free.
     Unbilled,
     Unknown {
         why: Unpriced,
@@ -148,7 +148,8 @@ pub enum Cost {
     },
     #[default]
     Unmetered,
-    /// Unknown, as a tier or a surcharge has no rate. `tokens` counts against limits and nowhere else.
+    /// The cost is unknown, as a tier or a surcharge has no rate. `tokens` counts against limits
+    /// and nowhere else.
     Unrated {
         why: Unpriced,
         tokens: Usd,
@@ -208,12 +209,12 @@ impl Cost {
     }
 }
 
-/// 96 bits, written as 24 hex digits.
+/// A call's id: 96 bits, written as 24 hex digits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct CallId(pub(crate) [u8; 12]);
 
 impl CallId {
-    /// For something that was reported: the same parts always give the same id.
+    /// Derives an id for something that was reported. The same parts always give the same id.
     pub fn derived(parts: &[&[u8]]) -> Self {
         let mut hash = Sha256::new();
         for part in parts {

@@ -19,8 +19,9 @@ static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
 static STEPS: Mutex<Steps> = Mutex::new(Steps::new());
 
 impl FrozenPlan {
-    /// The time at which to look at this plan's trials. By it, a job is `outcome_window` old, and
-    /// the test `min_duration` old, only once that much time has really passed.
+    /// Returns the time at which to look at this plan's trials. By this time, a job is
+    /// `outcome_window` old, and the test `min_duration` old, only once that long has really
+    /// passed.
     pub fn steady_now(&self) -> Micros {
         let least = self.min_duration.map_or(0, |it| it.micros());
         steady_now(self.outcome_window.micros().max(least))

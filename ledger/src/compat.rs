@@ -44,7 +44,8 @@ impl From<sqlx::Error> for LedgerError {
 macro_rules! through_a_snapshot {
     ($(fn $name:ident($this:ty $(, $argument:ident: $kind:ty)*) -> $answer:ty;)*) => {
         impl Views {$(
-            /// Runs on the thread that folds. [`Ledger::query`] gives the same without holding it up.
+            /// Runs on the thread that folds. [`Ledger::query`] gives the same without holding it
+            /// up.
             pub fn $name(self: $this $(, $argument: $kind)*) -> $answer {
                 self.snapshot().$name($($argument),*)
             }

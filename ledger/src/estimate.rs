@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Call, Cost, Ending};
 
-/// Each priced call shrinks the earlier ones' weight by this, so that recent traffic leads.
+/// Each priced call multiplies the earlier ones' weight by this, so that recent calls count most.
 const DECAY: f64 = 0.999;
 
 /// Weighted sums over one target's priced calls.
@@ -17,7 +17,7 @@ pub struct Calibration {
     cache_read: f64,
     output: f64,
     dollars: f64,
-    /// Of streams alone: a JSON reply has far fewer bytes for each token.
+    /// The reply bytes of streamed calls only, as a JSON reply has far fewer bytes for each token.
     stream_bytes: f64,
     stream_output: f64,
 }

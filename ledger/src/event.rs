@@ -23,17 +23,18 @@ pub enum Event {
     Repriced(Repriced),
     TrialOpened(Trial),
     TrialClosed(u32),
-    /// A change of a route, experiment or contract. The ledger keeps its JSON and never looks into it.
+    /// A change of a route, experiment or contract. The ledger keeps its JSON and never looks into
+    /// it.
     Decision(String),
-    /// The process stopped in good order.
+    /// The process shut down cleanly.
     Stopped(Micros),
     Enrolled(Enrolled),
     /// A reported call turned out to be one that the gateway recorded too.
     Withdrawn(Call),
     Gap(Gap),
-    /// This is only ever the log's first event.
+    /// The marker that compaction leaves. It is only ever the log's first event.
     Shortened(Shortened),
-    /// This point of the log was at that position when a verdict was recorded.
+    /// Marks the point of the log that had this position, which a verdict names, before compaction.
     Moved(u64),
     RolledUp(RollUp),
     Graded(Grading),
@@ -86,12 +87,12 @@ impl Event {
         })
     }
 
-    /// When it happened to its job, for the events that belong to one.
+    /// Returns the event's time, if it belongs to a job.
     pub(crate) fn job_time(&self) -> Option<Micros> {
         self.job().map(|(_, at)| at)
     }
 
-    /// Returns `None` for an outcome that names a reply, too.
+    /// Returns the key of the event's job, or `None` if it has no job or names only a reply.
     pub(crate) fn job_key(&self) -> Option<JobKey> {
         match self.job()?.0 {
             JobName::Task(task) => Some(JobKey::of(task)),
@@ -218,11 +219,11 @@ impl TrialKind {
 #[serde(rename_all = "snake_case")]
 pub enum TrialKind {
     Test,
-    /// After promotion, with a retained share.
+    /// The phase after a promotion with a retained share, which is watched for harm.
     Watch {
         winner: u8,
     },
-    /// After promotion, with none.
+    /// The phase after a promotion with no retained share, in which jobs are only counted.
     Count {
         winner: u8,
     },
@@ -264,7 +265,8 @@ impl Deref for FrozenPlan {
     }
 }
 
-/// Stands for an id of any length: 128 bits of its SHA-256, so that no client can force a clash.
+/// A fixed-size key for an id of any length: 128 bits of its SHA-256, so that no client can force a
+/// collision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct JobKey([u64; 2]);
 

@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::log::ReadEvents;
 use crate::{Event, Gap, Ledger, LedgerError, format};
 
-/// A page ends with the first line past this.
+/// A page ends with the first line that takes it past this size.
 const PAGE_BYTES: usize = 4 << 20;
 
 #[derive(Deserialize)]
@@ -26,7 +26,8 @@ struct Header {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Line {
-    /// Records and verdicts name positions, so an import has to reach the same ones.
+    /// The event's log position. Records and verdicts name positions, so an import has to reach the
+    /// same ones.
     #[serde(skip_serializing_if = "Option::is_none")]
     position: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -34,7 +35,7 @@ struct Line {
     /// The stored bytes in hex, in place of an event whose JSON would not give them back.
     #[serde(skip_serializing_if = "Option::is_none")]
     payload: Option<String>,
-    /// Only on the last line: the digest of all before it, each ended by a line feed.
+    /// The digest of all earlier lines, each ended by a line feed. Only the last line has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     sha256: Option<String>,
 }
@@ -77,7 +78,7 @@ pub struct LogPage {
     pub lines: String,
     /// Where the next page begins; null after the last.
     pub next: Option<u64>,
-    /// Above 0 once retention has shortened the log.
+    /// The log's first position, which is above 0 once retention has compacted the log.
     pub start: u64,
     pub end: u64,
     /// Why the log may lack calls that have ended.
@@ -105,7 +106,8 @@ fn page(mut log: Reader, from: u64, end: u64, lost: Vec<Gap>) -> Result<(String,
         lines += &line_of(position, event, log.payload(position)?.0)?;
         position = next;
     }
-    // Only the database knows of these, and the next store will not hear from those replicas.
+    // Only the database knows of these gaps, and the store that imports them will not hear from the
+    // lost replicas.
     for gap in lost {
         let record = format::encode_group(&[Event::Gap(gap)])?;
         lines += &line_of(position, Event::Gap(gap), &record[frame::HEADER..])?;

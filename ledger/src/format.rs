@@ -1,8 +1,8 @@
 //! How events are stored. The first byte of a record's payload is its format.
 //!
 //! An event is written in the oldest format that can hold it, so the same event always has the same
-//! bytes, and an import reaches the positions that its export named. [`v1`] is frozen. A new field or
-//! kind of event goes into [`v2`].
+//! bytes, and an import reaches the positions that its export named. [`v1`] is frozen. A new field
+//! or kind of event goes into [`v2`].
 
 mod stored;
 pub(crate) mod v1;
@@ -16,13 +16,13 @@ use holdgate_store::log::frame;
 use crate::error::Result;
 use crate::{Event, LedgerError};
 
-/// Appends the event's record. With `continues`, it is stored only together with the next one.
+/// Appends the event's record. With `continues`, it is stored atomically with the next one.
 pub(crate) fn encode(buffer: &mut Vec<u8>, event: &Event, continues: bool) -> Result<()> {
     let write = |buffer: &mut Vec<u8>| v1::write(event, buffer) || v2::write(event, buffer);
     Ok(frame::push(buffer, continues, write)?)
 }
 
-/// Records that are stored all together or not at all.
+/// Encodes `events` as a group of records that are stored all together or not at all.
 pub(crate) fn encode_group(events: &[Event]) -> Result<Vec<u8>> {
     let mut records = Vec::new();
     for (index, event) in events.iter().enumerate() {

@@ -8,13 +8,13 @@ use crate::Micros;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gap {
-    /// `None` where nothing was recorded before it.
+    /// The gap's start, or `None` if nothing was recorded before it.
     pub since: Option<Micros>,
-    /// The last moment that is in it.
+    /// The gap's last moment, inclusive.
     pub until: Micros,
-    /// Stops that were not in good order. What they lost cannot be counted.
+    /// The number of unclean shutdowns. The calls that they lost cannot be counted.
     pub crashes: u64,
-    /// Calls that were served while no more could wait for the disk.
+    /// Calls that were served but not recorded, because the write backlog was full.
     pub unrecorded_calls: u64,
 }
 

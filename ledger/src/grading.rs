@@ -9,15 +9,15 @@ use crate::{Micros, Outcome, Source, Subject};
 #[non_exhaustive]
 pub struct Grading {
     pub task: CompactString,
-    /// The name of its `[judges]` table.
+    /// The judge's name under `[judges]` in the config.
     pub judge: CompactString,
     pub result: GradingResult,
-    /// When the graded call ended. Of one judge's labels for a job, the latest call's counts.
+    /// When the graded call ended. If a judge labels a job twice, the later call's label counts.
     pub call_ended: Micros,
     pub at: Micros,
 }
 
-/// The first three are labels. The others leave the job without one.
+/// The result of grading a job. The first three are labels, and the others leave it without one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

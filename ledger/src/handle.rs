@@ -1,4 +1,4 @@
-//! The ledger as the rest of the program sees it.
+//! [`Ledger`], the handle through which the rest of the program records, commits and reads events.
 
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -18,10 +18,10 @@ use crate::{CallId, Event, Gap, LedgerError, Micros, Tally, Views, folder, forma
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
-    /// Events between two checkpoints of the views, and so the most that a start replays.
+    /// The number of events between two checkpoints of the views, which a start may have to replay.
     pub checkpoint_events: u64,
     pub segment_bytes: u64,
-    /// The most that may wait for the disk before new calls, or new commits, are refused.
+    /// The most bytes that may wait for the disk before new calls, or new commits, are refused.
     pub backlog_bytes: usize,
     /// A write that takes longer than this is a fault, until it ends.
     pub stall_after: Duration,
@@ -30,7 +30,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            // As many jobs as fill a hash table of 2¹⁵ slots.
+            // This many jobs fill a hash table of 2¹⁵ slots.
             checkpoint_events: 28_672,
             segment_bytes: 64 << 20,
             backlog_bytes: 64 << 20,
@@ -39,7 +39,8 @@ impl Default for Options {
     }
 }
 
-/// Clones share one ledger. [`Ledger::close`] it to be sure that everything is on disk.
+/// A handle to the ledger, which its clones share. Call [`Ledger::close`] to be sure that
+/// everything is on disk.
 #[derive(Clone)]
 pub struct Ledger(Arc<Open>);
 
@@ -47,10 +48,10 @@ struct Open {
     queues: Arc<Queues>,
     tally: Arc<Tally>,
     options: Options,
-    /// `None` where this process has the log to itself.
+    /// The link to the shared database, or `None` if this process has the log to itself.
     link: Option<Arc<Link>>,
     writer: std::thread::Thread,
-    /// Held during a round of retention.
+    /// The lock that is held during a compaction.
     retention_lock: Mutex<()>,
     running: Mutex<Option<(JoinHandle<Result<()>>, DataDir)>>,
 }
@@ -60,7 +61,7 @@ impl Ledger {
         let dir = DataDir::open(path)?;
         let mut reader = Reader::open(&dir.log())?;
         let reached = data_dir::reached(path);
-        // Views that do not fit the log are deleted on opening, so a short log is refused before.
+        // Opening deletes views that do not match the log, so a truncated log is refused first.
         if reader.last_file().end < reached {
             folder::check_length(path, reader.intact_end(reader.start())?, reached)?;
         }
@@ -114,7 +115,7 @@ impl Ledger {
         }
     }
 
-    /// A queue of its own, for a thread that records calls.
+    /// Returns a recorder with a queue of its own, for a thread that records calls.
     pub fn recorder(&self) -> Recorder {
         let buffer = Arc::default();
         lock(&self.0.queues.buffers).push(Arc::clone(&buffer));
@@ -140,8 +141,8 @@ impl Ledger {
         async { answer.await.unwrap_or(Err(LedgerError::Closed)) }
     }
 
-    /// Runs `query` on the thread that folds, once everything recorded so far is folded. It holds up
-    /// every other read, so it should only take something away. Reports use [`Self::query`].
+    /// Runs `query` on the fold thread, once everything recorded so far is folded. It blocks every
+    /// other read, so it should only copy data out. Reports use [`Self::query`].
     pub async fn read<T: Send + 'static>(
         &self,
         query: impl FnOnce(&mut Views) -> Result<T> + Send + 'static,
@@ -216,7 +217,7 @@ impl Drop for Open {
     }
 }
 
-/// Queues events without waiting, and wakes nobody: the writer comes by on its own.
+/// Queues events without waiting. It does not wake the writer, which polls the queue.
 #[derive(Debug)]
 pub struct Recorder {
     buffer: Arc<Mutex<Vec<u8>>>,

@@ -1,4 +1,4 @@
-//! Stores what was reported, less what the ledger already holds.
+//! Stores reported calls and outcomes, skipping those that the ledger already holds.
 
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,7 @@ use crate::{Call, Event, Ledger, LedgerError, Micros, Snapshot};
 /// A report may date a dropped call a little later than the gateway did.
 const CLOCK_MARGIN: Micros = 3_600_000_000;
 
-/// What was new, and how much was not.
+/// How many reports were new, and how many were skipped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Ingested {
     pub calls: u64,
@@ -19,7 +19,8 @@ pub struct Ingested {
     /// New calls and charges of unknown cost.
     pub unpriced_calls: u64,
     pub duplicates: u64,
-    /// Left out, as retention has dropped the time that they are from and they may be duplicates.
+    /// Reports that were skipped because retention has dropped their time, so they may be
+    /// duplicates.
     pub too_old: u64,
 }
 
@@ -35,9 +36,11 @@ impl std::ops::AddAssign for Ingested {
 }
 
 impl Ledger {
-    /// All or nothing. The fold skips duplicates too, so two of these may race.
+    /// Stores the new `events`, all or none. The fold skips duplicates too, so two ingests may
+    /// safely race.
     pub async fn ingest(&self, mut events: Vec<Event>) -> Result<Ingested> {
-        // A read keeps its events queued after its sender has hung up.
+        // Refuse early during a stall, as a queued read holds its events even after the caller has
+        // gone.
         self.stall().map_or(Ok(()), |why| Err(LedgerError::Unwritable(why)))?;
         let offered = events.len() as u64;
         let read = self.query(move |views| {

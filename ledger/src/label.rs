@@ -26,7 +26,8 @@ pub struct Labelling {
 pub enum LabelChange {
     Give {
         outcome: Box<Outcome>,
-        /// The [`LabelState::version`] that the person saw. Without one, the job must have no label.
+        /// The [`LabelState::version`] that the person saw. Without one, the job must have no
+        /// label.
         if_version: Option<u32>,
     },
     Withdraw,
@@ -36,7 +37,7 @@ pub enum LabelChange {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct LabelState {
-    /// Rises whenever the job's outcome from a person or a system changes.
+    /// A counter that rises whenever the job's outcome from a person or a system changes.
     pub version: u32,
     /// The id of the person's outcome, if there is one.
     pub current: Option<CallId>,
@@ -72,7 +73,7 @@ impl LabelState {
         true
     }
 
-    /// Follows an outcome that was posted with no condition.
+    /// Updates the state for an outcome that was posted unconditionally.
     pub(crate) fn note(&mut self, outcome: &Outcome) {
         if outcome.source == crate::Source::Human {
             let parts = [outcome.received.to_le_bytes(), u64::from(self.version).to_le_bytes()];
@@ -83,8 +84,8 @@ impl LabelState {
 }
 
 impl Ledger {
-    /// Stores the change if the job's state admits it, and returns the job as it is afterwards.
-    /// `None` where there is no such job.
+    /// Stores the change if the job's state admits it. Returns the job as it is afterwards, or
+    /// `None` if there is no such job.
     pub async fn label(&self, labelling: Labelling) -> Result<Option<JobDetail>> {
         let task = labelling.task.clone();
         let job = || {

@@ -12,9 +12,10 @@ pub struct Outcome {
     pub subject: Subject,
     pub score: Score,
     pub source: Source,
-    /// When it became true. Of one job's outcomes from one source, the latest counts.
+    /// When the outcome became true. Among a job's outcomes from one source, the latest counts.
     pub at: Micros,
-    /// When we heard. This decides whether it is late, so that nobody can date one back.
+    /// When holdgate received the outcome. This decides whether it is late, so backdating has no
+    /// effect.
     pub received: Micros,
     pub error_flagged: Option<bool>,
     pub confirmed: Option<bool>,

@@ -1,4 +1,5 @@
-//! The two threads behind a ledger: the writer gathers and syncs, and the other folds.
+//! The two threads behind a ledger: the writer appends queued events to the log and syncs it, and
+//! the fold applies them to the views.
 
 use std::mem::take;
 use std::ops::Range;
@@ -18,17 +19,18 @@ use crate::replica::Link;
 use crate::views::Watermark;
 use crate::{Event, Gap, LedgerError, Views, format};
 
-/// The writer gathers for half of the 50 ms within which a call is on disk; the other half is the disk's.
+/// The writer gathers for half of the 50 ms within which a call is on disk; the other half is the
+/// disk's.
 const GATHER: Duration = Duration::from_millis(25);
-/// The pause between tries while the disk refuses.
+/// The pause between retries while writes to the disk fail.
 const RETRY: Duration = Duration::from_millis(250);
 const LARGE_BACKLOG: usize = 1 << 16;
-/// Calls that nobody waits for are folded this seldom, which disturbs fewer of the calls under way.
+/// How often calls that nobody waits for are folded. Folding seldom disturbs fewer calls in flight.
 const FOLD_EVERY: Duration = Duration::from_millis(200);
 const ENOUGH_TO_FOLD: usize = 256 << 10;
 /// How far the fold may fall behind before the writer waits for it.
 const UNFOLDED_BATCHES: usize = 1024;
-/// How often the folder notes how far its log has come.
+/// How often the writer saves the log's length, by which a truncated log is detected.
 const NOTE_EVERY: Duration = Duration::from_secs(10);
 
 pub(crate) type Query = Box<dyn FnOnce(Result<&mut Views>) + Send>;
@@ -46,7 +48,8 @@ pub(crate) struct Requests {
 }
 
 impl Requests {
-    /// A commit stays queued when its sender hangs up, so a stall needs the limit.
+    /// Queues `request`, but refuses a commit once `most_bytes` are waiting. A commit stays queued
+    /// when its sender hangs up, so a stall would otherwise grow the queue without limit.
     pub(crate) fn push(&mut self, request: Request, most_bytes: usize) {
         match request {
             Request::Commit { records, done } if !records.is_empty() => {
@@ -66,9 +69,9 @@ impl Requests {
 pub(crate) struct Queues {
     /// Each recorder has a buffer of its own.
     pub(crate) buffers: Mutex<Vec<Arc<Mutex<Vec<u8>>>>>,
-    /// `None` once the writer has gone.
+    /// The waiting commits and reads, or `None` once the writer has stopped.
     pub(crate) requests: Mutex<Option<Requests>>,
-    /// All that is missing from the log and not yet noted in it.
+    /// A gap that covers everything missing from the log and not yet noted in it.
     gap: Mutex<Option<Gap>>,
     pub(crate) backlog: AtomicUsize,
     pub(crate) is_closing: AtomicBool,
@@ -106,12 +109,12 @@ pub(crate) struct Batch {
     pub(crate) records: Vec<u8>,
     /// The positions that another process recorded, in order.
     pub(crate) elsewhere: Vec<Range<u64>>,
-    /// How whole the log is with these records, where replicas share it.
+    /// The log's watermark once these records are in it. Only replicas have one.
     pub(crate) watermark: Option<Watermark>,
     pub(crate) queries: Vec<Query>,
 }
 
-/// The fold ends once every sender has gone.
+/// Starts the fold thread, which ends once every sender has been dropped.
 pub(crate) fn start_fold(
     queues: Arc<Queues>,
     views: Views,
@@ -129,7 +132,7 @@ pub(crate) enum Destination {
     Spool(Arc<Link>),
 }
 
-/// The writer ends after the threads that are `behind` it.
+/// Starts the writer thread. Before it ends, it joins the threads in `behind`.
 pub(crate) fn start_writer(
     queues: Arc<Queues>,
     appender: Appender,
@@ -168,7 +171,7 @@ struct Writer {
     appender: Appender,
     batches: SyncSender<Batch>,
     link: Option<Arc<Link>>,
-    /// Calls stay here for as long as the disk refuses them.
+    /// Records that wait to be written. Calls stay here for as long as writes to the disk fail.
     unwritten: Vec<u8>,
     /// These records are on disk, and not yet given to the fold.
     unfolded: Batch,
@@ -195,13 +198,14 @@ impl Writer {
             LedgerError::Unwritable(format!("{cause}; {lost} calls were not recorded"))
         })?;
         self.note_length(self.appender.end());
-        // This is a write of its own, which proves that all before it was whole.
+        // The stop marker gets a write of its own, which proves that all earlier writes were
+        // complete.
         format::encode(&mut self.unwritten, &Event::Stopped(crate::now()), false)?;
         self.write(Vec::new()).map_err(LedgerError::Unwritable)
     }
 
-    /// Buffers are emptied after `requests` were taken, so each request follows every call that
-    /// was recorded before it.
+    /// Writes the recorders' buffers, and then `requests`. The buffers are drained after `requests`
+    /// were taken, so each request follows every call that was recorded before it.
     fn write(&mut self, requests: Vec<Request>) -> Result<(), String> {
         let began = crate::now();
         for buffer in lock(&self.queues.buffers).iter() {
@@ -263,7 +267,7 @@ impl Writer {
     }
 
     fn note_length(&self, length: u64) {
-        // Where the disk refuses, the earlier note is still true.
+        // If this write fails, the earlier note is still true.
         self.folder.iter().for_each(|folder| _ = data_dir::note_reached(folder, length));
     }
 
@@ -284,14 +288,16 @@ impl Writer {
     }
 
     fn append(&mut self) -> Result<(), String> {
-        // Sealing a full backlog takes far longer than hearing that the disk still refuses.
+        // Checksumming a full backlog takes far longer than a probe that shows the disk still
+        // fails.
         let is_large = self.queues.backlog.load(Ordering::Relaxed) > LARGE_BACKLOG;
         let probed = if is_large { self.appender.probe() } else { Ok(()) };
         let result = probed.and_then(|()| self.appender.append(&mut self.unwritten));
         self.report(result)
     }
 
-    /// A server that is not ready may get no call whose write would clear the fault.
+    /// Probes the disk after a write fault, as a server that is not ready may get no call whose
+    /// write would clear it.
     fn probe_after_fault(&mut self) {
         if self.unwritten.is_empty() && lock(&self.queues.write_fault).is_some() {
             let result = self.appender.probe();
@@ -333,7 +339,8 @@ fn fold(queues: &Queues, mut views: Views, inbox: &Receiver<Batch>) {
     }
 }
 
-/// A restart mends every fault of the fold but a record from a newer release.
+/// Returns the error that readers get after `fault`. A restart repairs every fault of the fold
+/// except a record from a newer release.
 fn as_told_to_readers(fault: &LedgerError) -> LedgerError {
     if let LedgerError::Newer { path, found, known } = fault {
         return LedgerError::Newer { path: path.clone(), found: *found, known: *known };

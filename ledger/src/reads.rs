@@ -1,4 +1,4 @@
-//! Reads that hold up neither the fold nor each other.
+//! Reads that block neither the fold nor each other.
 
 use std::time::{Duration, Instant};
 
@@ -18,8 +18,8 @@ impl Ledger {
         self.off_thread(move || query(&mut snapshot)).await
     }
 
-    /// Runs work on what a read has handed out. Damage that it meets makes the next start rebuild
-    /// the views.
+    /// Runs `work` on a blocking thread, for data that a read has returned. If it finds damage, the
+    /// next start rebuilds the views.
     pub async fn off_thread<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
@@ -32,8 +32,9 @@ impl Ledger {
 
     /// The sums of these trials, with the jobs that are mature now.
     ///
-    /// Once a trial's dearest unit has got cheaper, only a scan of all its jobs finds the next. This
-    /// waits for that scan for up to `patience`, and then gives a look that is not [`Look::is_exact`].
+    /// When a trial's costliest unit gets cheaper, only a scan of all its jobs finds the new
+    /// maximum. This waits for that scan for up to `patience`, and then returns a look that is not
+    /// [`Look::is_exact`].
     pub async fn looks(
         &self,
         trials: &[(u32, FrozenPlan)],
@@ -41,7 +42,8 @@ impl Ledger {
     ) -> Result<Vec<Look>> {
         let began = Instant::now();
         loop {
-            // The time is taken before the read is queued, so every outcome received by then is folded.
+            // The time is taken before the read is queued, so every outcome received by then is
+            // folded.
             let asked: Vec<_> = trials.iter().map(|(id, plan)| (*id, plan.steady_now())).collect();
             let read = self.read(move |views| {
                 let looks = asked.into_iter().map(|(trial, at)| views.look_in_passing(trial, at));

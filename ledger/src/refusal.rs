@@ -32,7 +32,7 @@ pub struct Refused {
 pub enum AnsweredBy {
     /// Control stepped in, which it will not do after a promotion. So the job counts as a failure.
     Control,
-    /// One of the route's own fallbacks, which will go on doing so.
+    /// One of the route's own fallbacks answered, as it also will after a promotion.
     Fallback,
     /// No other target could be asked, so the client got the refusal.
     Nobody,
@@ -42,7 +42,7 @@ impl Call {
     /// The statuses with which a provider turns down a request's parameters or its model.
     pub const REFUSALS: [u16; 3] = [400, 404, 422];
 
-    /// Its assignment, if it went to a candidate's own target.
+    /// Returns the call's assignment, if it went to a candidate's own target.
     pub fn candidate_assignment(&self) -> Option<Assignment> {
         self.assignment.filter(|it| it.arm > Some(0) && !self.is_fallback)
     }

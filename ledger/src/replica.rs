@@ -36,13 +36,13 @@ const OFFLINE_ROLLBACKS_FILE: &str = "UNHEARD";
 /// All replicas, as one of them last saw them.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Replicas {
-    /// The replica that answers.
+    /// The id of the replica that gave this answer.
     pub id: String,
     #[serde(rename = "acting")]
     pub is_acting: bool,
-    /// Why it cannot use the database.
+    /// Why this replica cannot use the database.
     pub database_fault: Option<String>,
-    /// What it has recorded and not yet sent.
+    /// The bytes that this replica has recorded and not yet sent to the database.
     pub spooled_bytes: u64,
     pub replicas: Vec<Replica>,
 }
@@ -87,8 +87,8 @@ fn start(path: &Path, options: Options, database: Database) -> Result<Ledger> {
 }
 
 impl Ledger {
-    /// Opens one replica of the database's ledger, in a folder of its own under `path`. One that has
-    /// joined before also starts while the database is down.
+    /// Opens one replica of the database's ledger, in a folder of its own under `path`. One that
+    /// has joined before also starts while the database is down.
     pub fn join(path: &Path, options: Options, database: Database) -> Result<Self> {
         // The caller's thread may be driving a runtime already.
         let started = thread::scope(|scope| scope.spawn(|| start(path, options, database)).join());
@@ -99,8 +99,9 @@ impl Ledger {
         self.link().is_some()
     }
 
-    /// Like [`Self::commit`], for events that were drawn up from the log as far as `seen`. A replica
-    /// stores them in the database or not at all, and fails if another has decided anything since.
+    /// Like [`Self::commit`], for events that are based on the log up to position `seen`. A replica
+    /// stores them in the database or not at all, and fails with a conflict if another has
+    /// committed a decision since.
     pub async fn decide(&self, events: &[Event], seen: u64) -> Result<()> {
         let Some(link) = self.link() else { return self.commit(events).await };
         let (done, answer) = oneshot::channel();
@@ -116,14 +117,14 @@ impl Ledger {
         }
     }
 
-    /// The decisions that this replica has copied, less the first `known`, and the position before
-    /// which there are no others. Returns `None` for a ledger of its own.
+    /// Returns the decisions that this replica has copied, without the first `known`, and the
+    /// position up to which that list is complete. Returns `None` if the ledger is not shared.
     pub fn copied_decisions(&self, known: usize) -> Option<(Vec<String>, u64)> {
         self.link().map(|link| link.decisions_after(known))
     }
 
-    /// Refuses `action`, which begins a sentence, while a replica of an older release may be reading
-    /// the log and would not understand it.
+    /// Refuses `action`, which begins a sentence, while a replica of an older release may be
+    /// reading the log and would not understand it.
     pub fn check_upgraded(&self, action: &str) -> Result<()> {
         match self.link().is_none_or(|link| link.writable_format() == FORMAT) {
             true => Ok(()),
@@ -133,8 +134,8 @@ impl Ledger {
         }
     }
 
-    /// Whether this replica is the leader, which runs background reviews and sends webhooks. A ledger
-    /// of its own always is.
+    /// Whether this replica is the leader, which runs background reviews and sends webhooks. A
+    /// process whose ledger is not shared always is.
     pub fn leadership(&self) -> watch::Receiver<bool> {
         self.link().map_or_else(|| watch::channel(true).1, |link| link.is_leader.subscribe())
     }
@@ -150,12 +151,13 @@ impl Ledger {
         self.link()?.fault()
     }
 
-    /// The other replicas that may be serving without the database. After a day, one is taken for dead.
+    /// The other replicas that may be serving without the database. After a day, one is taken for
+    /// dead.
     pub fn silent_replicas(&self) -> Vec<Replica> {
         self.link().map(Link::silent).unwrap_or_default()
     }
 
-    /// Returns `None` for a ledger of its own.
+    /// Returns the state of all replicas, or `None` if the ledger is not shared.
     pub fn replicas(&self) -> Option<Replicas> {
         self.link().map(Link::replicas)
     }

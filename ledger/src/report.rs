@@ -12,12 +12,13 @@ use crate::{
 };
 
 pub const MAX_ID_BYTES: usize = 256;
-/// A later time would outrank every correction until then.
+/// How far in the future a reported time may be. A later one would override every correction until
+/// then.
 const CLOCK_SKEW: Micros = 5 * 60_000_000;
-/// 2000-01-01. An earlier time is one in the wrong unit, or an unset one.
+/// The earliest time accepted, 2000-01-01. An earlier one is in the wrong unit, or was never set.
 const EARLIEST: Micros = 946_684_800_000_000;
 const MOST_MINUTES: f64 = 1e6;
-/// Keeps sums of squares of costs inside their integers.
+/// The highest cost accepted, which keeps sums of squared costs from overflowing.
 const MOST_COST: Usd = Usd::from_dollars(1_000_000);
 
 type Text = Option<CompactString>;
@@ -91,7 +92,8 @@ impl OutcomeReport {
         })
     }
 
-    /// As a row of a file, which counts once however often it is imported.
+    /// Checks the report as a row of a file, and gives it an id so that it counts once however
+    /// often it is imported.
     fn check_row(&self, received: Micros) -> Result<Outcome, String> {
         let outcome = self.check(received)?;
         let timeless =
@@ -105,7 +107,8 @@ impl OutcomeReport {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CallReport {
-    /// Unique within its job, unless it is 24 hex digits, as holdgate's own are.
+    /// The call's id, which is unique within its job. An id of 24 hex digits, like holdgate's own,
+    /// is global.
     pub id: CompactString,
     pub task: Text,
     pub agent: Text,
@@ -118,10 +121,10 @@ pub struct CallReport {
     pub reply_model: Text,
     pub response_id: Text,
     pub service_tier: Text,
-    /// When it began.
+    /// When the call began.
     pub at: Option<Timestamp>,
     pub duration_ms: Option<f64>,
-    /// Cache reads and writes included.
+    /// All input tokens, including cache reads and writes.
     pub input_tokens: Option<u64>,
     pub cache_read_tokens: Option<u64>,
     pub cache_write_tokens: Option<u64>,
@@ -129,13 +132,13 @@ pub struct CallReport {
     pub output_tokens: Option<u64>,
     pub reasoning_tokens: Option<u64>,
     pub web_searches: Option<u64>,
-    /// It outranks the price of the tokens.
+    /// The stated cost, which overrides the price of the tokens.
     pub cost_usd: Option<Usd>,
     pub failed: Option<bool>,
 }
 
 impl CallReport {
-    /// Returns when it began.
+    /// Validates the report, and returns when the call began.
     pub fn check(&self, now: Micros) -> Result<Micros, String> {
         check_texts([
             ("id", &Some(self.id.clone())),
@@ -164,7 +167,7 @@ impl CallReport {
         Err(problem.into())
     }
 
-    /// Stands for all that it says.
+    /// Returns an id that is a hash of the report's content.
     pub fn content_id(&self) -> CallId {
         CallId::derived(&[&v1::report_bytes(self)])
     }
@@ -258,7 +261,7 @@ impl Reports {
         self.len() == 0
     }
 
-    /// An error names the first report at fault.
+    /// Validates the reports and turns them into events. An error names the first report at fault.
     pub fn into_events(self, prices: &PriceBook, now: Micros) -> Result<Vec<Event>, String> {
         let calls = self.calls.into_iter().enumerate().map(|(index, call)| {
             call.into_call(prices, now)

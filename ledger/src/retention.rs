@@ -1,5 +1,6 @@
-//! Drops old calls. A thread of its own drafts a shorter log and folds new views from it, while the
-//! old ones go on answering. Nothing is deleted until the new ones have taken over.
+//! Drops old calls by compacting the log. A separate thread drafts the compacted log and folds new
+//! views from it, while the old views go on answering. Nothing is deleted until the new ones have
+//! taken over.
 
 use std::collections::BTreeSet;
 use std::thread;
@@ -12,11 +13,11 @@ use tokio::sync::oneshot;
 use crate::error::Result;
 use crate::{Ledger, LedgerError, Micros, Views};
 
-/// The fold's own thread catches up on no more than this.
+/// The most log bytes that the fold thread itself replays when new views take over.
 const LAST_BYTES: u64 = 1 << 20;
 const LEASE_POLL: Duration = Duration::from_millis(20);
 
-/// Long work calls this now and then. It fails once the ledger is closing.
+/// A cancellation check that long work calls now and then. It fails once the work should stop.
 pub(crate) type Watchdog<'a> = &'a dyn Fn() -> Result<()>;
 
 #[derive(Clone, Copy, Debug)]
@@ -34,8 +35,8 @@ pub struct VerdictPositions {
 }
 
 impl Ledger {
-    /// Replaces with roll-ups the jobs that have no event from `before` on and that no test enrolled.
-    /// `before` is the start of a day.
+    /// Replaces with roll-ups the jobs that have no event from `before` on and that no test
+    /// enrolled. `before` is the start of a day.
     pub async fn drop_detail(
         &self,
         before: Micros,
@@ -103,7 +104,8 @@ impl Ledger {
         Ok(())
     }
 
-    /// Runs one piece of work at a time, and clears up after it. [`Self::close`] waits for that.
+    /// Runs one piece of retention work at a time on its own thread, and then deletes unused files.
+    /// [`Self::close`] waits for it.
     async fn aside<T: Send + 'static>(
         &self,
         work: impl AsyncFnOnce(&Self) -> Result<T> + Send + 'static,
@@ -120,7 +122,8 @@ impl Ledger {
                     runtime.block_on(ledger.read(|views| views.sweeper()))?();
                     result
                 });
-            // Before the answer, so that its receiver may be the one to close the ledger.
+            // These are dropped before the answer is sent, so that its receiver can close the
+            // ledger.
             drop(guard);
             drop(ledger);
             _ = done.send(result);

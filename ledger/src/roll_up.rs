@@ -1,4 +1,4 @@
-//! What stands in the log for the jobs that retention has dropped.
+//! Roll-ups: the sums that replace, in the log, the jobs that retention has dropped.
 
 use compact_str::CompactString;
 use holdgate_holdout::Monitor;
@@ -14,7 +14,7 @@ pub enum RollUp {
     Trial { id: u32, part: TrialRollUp },
 }
 
-/// What spend is kept by: every call belongs to one series.
+/// The combination that spend is summed by. Every call belongs to one series.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Series {
     pub agent: Option<CompactString>,
@@ -48,7 +48,7 @@ pub struct SpendRollUp {
 pub enum TrialRollUp {
     /// The jobs that began in one quarter of an hour, which savings rest on.
     Period(Period),
-    /// Where users are the units, their costs set the width of the savings' bounds.
+    /// One user's costs. Where users are the units, these set the width of the bounds on savings.
     User {
         arm: u8,
         hash: u64,
@@ -57,7 +57,7 @@ pub enum TrialRollUp {
         estimate: Usd,
     },
     UnmatchedOutcomes(u64),
-    /// The watch for harm, once it has seen the jobs that began before `until`.
+    /// The harm monitor's state, once it has seen the jobs that began before `until`.
     Watched {
         until: Micros,
         monitor: Box<Monitor>,

@@ -14,7 +14,7 @@ use crate::{Calibration, JobKey, Micros};
 
 const MINUTE: Micros = 60_000_000;
 const LONGEST_PERIOD_MINUTES: i64 = 31 * 24 * 60;
-/// A job that falls out is put back by the fold after its next call.
+/// How many jobs' spend is cached. The fold puts an evicted job back after its next call.
 const FOLLOWED_JOBS: usize = 200_000;
 
 /// One key's spend, minute by minute.
@@ -53,7 +53,7 @@ impl Trailing {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct JobSpend {
     pub spent: Usd,
-    /// The trial whose `max_job_cost` holds for it, on whichever route it calls.
+    /// The trial whose `max_job_cost` applies to the job, whichever route it calls.
     pub capped_by: Option<u32>,
 }
 
@@ -102,7 +102,7 @@ impl Tally {
         }
     }
 
-    /// From the start of the minute that holds `since`.
+    /// Returns the key's spend from the start of the minute that contains `since`.
     pub fn key_spend(&self, key: &str, since: Micros) -> Usd {
         self.keys.get_mut(key).map_or(Usd::ZERO, |mut spend| spend.since(since))
     }
@@ -116,12 +116,13 @@ impl Tally {
         self.agents.get(agent).map_or(Usd::ZERO, |it| current(&it))
     }
 
-    /// Does nothing for an agent whose spend has never been read.
+    /// Adds to an agent's spend. Does nothing if its spend has never been read.
     pub fn add_agent_spend(&self, agent: &str, amount: Usd) {
         self.agents.get_mut(agent).into_iter().for_each(|mut it| it.added += amount);
     }
 
-    /// Call it before reading an agent's spend from the views, and give its result that figure.
+    /// Starts a refresh of an agent's spend. Call it before reading that spend from the views, and
+    /// pass the figure to the closure that it returns.
     pub fn begin_reading(&self, agent: &str) -> impl FnOnce(Usd) {
         let added_before_reading = self.agents.entry(agent.into()).or_default().added;
         move |read| {

@@ -1,10 +1,11 @@
 //! Everything that is derived from the log.
 //!
-//! The log is folded in runs of a fixed number of events. The open run lives in memory. A full one is
-//! written to a segment file, together with the small state that outlives runs.
+//! The log is folded in runs of a fixed number of events. The current, open run lives in memory. At
+//! a checkpoint it is written to a segment file, and the small state that outlives runs is saved
+//! beside it.
 //!
-//! [`Views`] belongs to the thread that folds: `fold` says what each event does to it. Reports read a
-//! [`Snapshot`] of it.
+//! [`Views`] belongs to the thread that folds: `fold` says what each event does to it. Reports read
+//! a [`Snapshot`] of it.
 
 mod agents;
 mod audits;
@@ -74,7 +75,7 @@ use crate::log::ReadEvents;
 use crate::tally::Trailing;
 use crate::{Calibration, Event, Gap, JobKey, LedgerError, Micros, Tally, format};
 
-/// What outlives runs. Changing its shape needs only a new [`tables::VERSION`].
+/// The state that each checkpoint saves. Changing its shape needs only a new [`tables::VERSION`].
 #[derive(Default, Serialize, Deserialize)]
 struct State {
     readable: Readable,
@@ -96,7 +97,7 @@ type Observer = Box<dyn FnMut(&Event) + Send>;
 
 pub struct Views {
     state: State,
-    /// Holds one folder of checkpoints for each length of the log's shortened start.
+    /// The folder that holds a subfolder of checkpoints for each compaction of the log.
     folder: PathBuf,
     checkpoints: Checkpoints,
     records: Records,
@@ -116,7 +117,7 @@ pub struct Views {
 }
 
 impl Views {
-    /// Starts from the last checkpoint, or from nothing where that does not fit the log.
+    /// Opens the views at the last checkpoint, or empty if that does not match the log.
     pub(crate) fn open(folder: &Path, mut log: Reader, checkpoint_events: u64) -> Result<Self> {
         let path = Self::store_path(folder, &log);
         let resumed = Checkpoints::open::<State>(&path, LAYOUT)
@@ -140,7 +141,7 @@ impl Views {
     }
 
     fn empty(folder: &Path, path: &Path, log: Reader, checkpoint_events: u64) -> Result<Self> {
-        // In case a file stands in its place.
+        // A file may stand where the folder belongs.
         _ = std::fs::remove_file(folder);
         let state = State {
             readable: Readable { position: log.start(), ..Readable::default() },
@@ -176,7 +177,7 @@ impl Views {
         }
     }
 
-    /// Where the next event will be.
+    /// The log position of the next event.
     pub fn position(&self) -> u64 {
         self.state.readable.position
     }
@@ -205,7 +206,7 @@ impl Views {
         self.watermark = watermark;
     }
 
-    /// The gap of a crash after the last event.
+    /// Returns the gap that a crash left between the last event and `restart`.
     pub(crate) fn gap_until(&self, restart: Micros) -> Gap {
         self.state.readable.gaps.of_a_crash(restart)
     }
@@ -215,7 +216,8 @@ impl Views {
         self.observer = Box::new(observer);
     }
 
-    /// Folds what a start finds after the checkpoint. Damage that this meets in the views makes it begin again from nothing.
+    /// Folds the log from the checkpoint to `end`. If the views turn out to be damaged, it rebuilds
+    /// them.
     pub(crate) fn resume(mut self, end: u64) -> Result<Self> {
         match self.catch_up(end) {
             Err(error @ LedgerError::Views(_)) => {
@@ -267,7 +269,7 @@ impl Views {
         Ok(())
     }
 
-    /// The gateway adds only its own calls to a key's spend.
+    /// Adds another process's call to its key's spend, as the gateway adds only its own calls.
     fn tally_elsewhere(&self, event: &Event) {
         if let Event::Call(call) = event
             && let Some(key) = call.key.as_ref().filter(|_| call.is_proxied())

@@ -24,7 +24,7 @@ pub struct Export<R> {
     digest: Sha256,
     pub(super) position: u64,
     pub(super) events: u64,
-    /// The stretch that retention has rewritten.
+    /// The positions that compaction has rewritten.
     pub(super) kept: Range<u64>,
     is_whole: bool,
 }
@@ -68,7 +68,8 @@ impl<R: BufRead> Export<R> {
         LedgerError::BadExport { line: self.line, problem: problem.to_string() }
     }
 
-    /// False at the end. Blank lines and the kind of line ending are no part of the digest.
+    /// Reads the next line, or returns `false` at the end. The digest ignores blank lines and the
+    /// kind of line ending.
     fn read_line(&mut self) -> Result<bool> {
         if !self.text.is_empty() {
             self.digest.update(&self.text);

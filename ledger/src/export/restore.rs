@@ -13,11 +13,11 @@ use super::Export;
 use crate::error::Result;
 use crate::{Database, LedgerError, Options};
 
-/// Becomes `log/` once it is whole.
+/// The folder that an import writes to. It is renamed to `log/` once it is complete.
 const DRAFT_FOLDER: &str = "log.new";
 
 impl<R: BufRead> Export<R> {
-    /// Returns the number of events.
+    /// Imports the export into the empty data folder at `path`. Returns the number of events.
     pub fn into_folder(mut self, path: &Path) -> Result<u64> {
         let dir = DataDir::open(path)?;
         if Reader::open(&dir.log())?.last_file().end > 0 {
@@ -50,7 +50,7 @@ impl<R: BufRead> Export<R> {
         Ok(())
     }
 
-    /// Returns the number of events.
+    /// Imports the export into an empty database. Returns the number of events.
     pub async fn into_database(mut self, database: &Database) -> Result<u64> {
         let mut session = database.connect_first().await?;
         session.migrate().await?;

@@ -8,7 +8,8 @@ use holdgate_pricing::Usd;
 
 use crate::CallId;
 
-/// `Self` is how a `T` is stored. It may borrow from the `T`, or from the bytes that it was read from.
+/// `Self` is how a `T` is stored. It may borrow from the `T`, or from the bytes that it was read
+/// from.
 pub(super) trait Stored<'a, T>: Sized {
     fn store(value: &'a T) -> Self;
 
@@ -36,7 +37,7 @@ macro_rules! stored_struct {
     };
 }
 
-/// The same for an enum. A variant has no data, one unnamed value, or named fields.
+/// Like `stored_struct!`, for an enum. A variant has no data, one unnamed value, or named fields.
 macro_rules! stored_enum {
     ($name:ident $(<$life:lifetime>)? for $domain:path {
         $($variant:ident $(($value:ident: $value_kind:ty))? $({ $($field:ident: $kind:ty),* })?),* $(,)?

@@ -1,5 +1,6 @@
-//! Format 1, frozen. It is postcard, which stores no names: the order and the types of the fields and
-//! variants below are the format. Nothing here may change, whatever the program's own types gain.
+//! Format 1, frozen. It is postcard, which stores no names: the order and the types of the fields
+//! and variants below are the format. Nothing here may change, whatever the program's own types
+//! gain.
 
 use std::collections::BTreeMap;
 
@@ -83,7 +84,7 @@ pub(super) fn is_no_decision(payload: &[u8]) -> bool {
     matches!(payload, [VERSION, kind, ..] if *kind != DECISION)
 }
 
-/// An outcome on its own. The ids of imported rows are hashes of these bytes.
+/// Encodes an outcome on its own. The ids of imported rows are hashes of these bytes.
 pub(crate) fn outcome_bytes(outcome: &crate::Outcome) -> Vec<u8> {
     postcard::to_stdvec(&Outcome::store(outcome)).unwrap_or_default()
 }
@@ -92,7 +93,7 @@ pub(super) fn read_outcome(bytes: &[u8]) -> Option<crate::Outcome> {
     postcard::from_bytes::<Outcome<'_>>(bytes).ok()?.load()
 }
 
-/// The id of an imported row that has none of its own is a hash of these bytes.
+/// Encodes a call report. An imported row that has no id of its own gets a hash of these bytes.
 pub(crate) fn report_bytes(it: &CallReport) -> Vec<u8> {
     let names = [&it.task, &it.agent, &it.user, &it.stratum, &it.name, &it.provider, &it.model];
     let reply = [&it.reply_model, &it.response_id, &it.service_tier];

@@ -1,7 +1,7 @@
 //! Format 2: Protocol Buffers, where every field has a tag and a reader skips the tags it lacks.
 //!
-//! To add a field, give it an unused tag and make its absence mean what it meant before. For an event
-//! of format 1, such as a call, put the field in [`Record`] beside [`Kind::Format1`], and let
+//! To add a field, give it an unused tag and make its absence mean what it meant before. For an
+//! event of format 1, such as a call, put the field in [`Record`] beside [`Kind::Format1`], and let
 //! `v1::write` refuse the events that set it. No migration is needed, and older replicas go on
 //! reading. A new [`Kind`] or code is different: they cannot skip it, so it needs a new format.
 
@@ -207,7 +207,7 @@ impl Record {
     }
 }
 
-/// Appends the payload, or returns false.
+/// Appends the event's payload. Returns `false` if the event has no form in format 2.
 pub(super) fn write(event: &Event, buffer: &mut Vec<u8>) -> bool {
     buffer.push(VERSION);
     Record::store(event).is_some_and(|record| record.encode(buffer).is_ok())

@@ -1,4 +1,5 @@
-//! What a replica's threads share: who waits for the database, and when they stop waiting.
+//! The state that a replica's threads share: the commits, reads and decisions that wait for the
+//! database, and their timeouts.
 
 use std::mem::take;
 use std::path::{Path, PathBuf};
@@ -18,13 +19,13 @@ use crate::{DAY, Database, LedgerError, Micros, Replica};
 const COMMIT_PATIENCE: Duration = Duration::from_secs(1);
 /// After this long, reads are answered from the mirror as it is, and decisions are refused.
 const READ_PATIENCE: Duration = Duration::from_secs(3);
-/// A replica reports ten times a second, so one that is this far back is in trouble.
+/// The most that a replica may lag. It reports ten times a second, so more than this means trouble.
 const MOST_LAG: Micros = 2_000_000;
 /// Replicas that started during an outage get this long after it to put themselves on the roster.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// Decisions that are to be stored unless another replica has decided anything after `seen`. One with
-/// no records only waits for a round.
+/// Decisions to store, unless another replica has committed one after position `seen`. A proposal
+/// with no records only waits for a sync round.
 pub(super) struct Proposal {
     pub(super) records: Vec<u8>,
     pub(super) seen: u64,
@@ -50,11 +51,11 @@ impl<T> Waiters<T> {
     }
 }
 
-/// How far the writer has come.
+/// How far the writer has written the spool.
 #[derive(Clone, Copy)]
 pub(super) struct Spooled {
     pub(super) end: u64,
-    /// All that was recorded by then is before `end`.
+    /// The spool's watermark: everything recorded by this time is before `end`.
     pub(super) whole_until: Micros,
     /// Whether the writer stored everything, once it has stopped.
     pub(super) stopped_whole: Option<bool>,
@@ -68,18 +69,19 @@ struct State {
     commits: Waiters<Done>,
     queries: Waiters<Query>,
     proposals: Vec<Proposal>,
-    /// Those that this round has sent, and whether each was stored, once that is known.
+    /// The proposals that this round has sent, and whether each was stored, once that is known.
     proposed: Vec<(Done, Option<bool>)>,
-    /// This is set from a failed round until a whole one.
+    /// Why the last round failed. A successful round clears it.
     fault: Option<String>,
     recovered: Option<Instant>,
     last_round: Instant,
     roster: Vec<Replica>,
-    /// Where the shortened start of the database's log ends.
+    /// Where the compacted start of the database's log ends.
     kept_end: u64,
     /// The newest format that every running replica reads.
     writable_format: u32,
-    /// Every decision that the mirror holds. Control reads them here, so it never waits for the fold.
+    /// Every decision that the mirror holds. Control reads them here, so it never waits for the
+    /// fold.
     decisions: Vec<String>,
     mirror_end: u64,
 }
@@ -137,12 +139,14 @@ impl Link {
         Self { id, folder, database, is_leader, wake: Notify::new(), state: Mutex::new(state) }
     }
 
-    /// The time that a start took does not count against the database.
+    /// Restarts the timeouts, so that the time spent on start-up does not count against the
+    /// database.
     pub(super) fn begin_waiting(&self) {
         lock(&self.state).last_round = Instant::now();
     }
 
-    /// The writer calls this after each of its writes.
+    /// Notes the spool's new end, and who now waits for the database. The writer calls this after
+    /// each write.
     pub(crate) fn note_spooled(
         &self,
         end: u64,
@@ -168,7 +172,8 @@ impl Link {
         }
     }
 
-    /// Answers without the database whoever it has kept waiting for too long.
+    /// Answers, without the database, the commits, proposals and reads that have waited too long
+    /// for it.
     pub(crate) fn release_overdue(&self, batches: &SyncSender<Batch>) {
         let mut state = lock(&self.state);
         if state.trouble(COMMIT_PATIENCE).is_some() {
@@ -186,7 +191,7 @@ impl Link {
         }
     }
 
-    /// The writer calls this once it has stopped.
+    /// Notes that the writer has stopped, and whether it stored everything.
     pub(crate) fn close(&self, is_whole: bool) {
         lock(&self.state).spooled.stopped_whole = Some(is_whole);
         self.wake.notify_one();
@@ -236,7 +241,7 @@ impl Link {
         commits.into_iter().for_each(|done| _ = done.send(Ok(())));
     }
 
-    /// The next proposal's records, and the position that they were drawn up from.
+    /// Takes the next proposal. Returns its records, and the log position that they are based on.
     pub(super) fn next_proposal(&self) -> Option<(Vec<u8>, u64)> {
         let mut state = lock(&self.state);
         let Proposal { records, seen, done } =
@@ -258,7 +263,7 @@ impl Link {
         take(&mut lock(&self.state).queries.in_round)
     }
 
-    /// Call it once the fold has been given all that the round brought.
+    /// Ends a successful round. Call it once the fold has been given all that the round copied.
     pub(super) fn end_round(&self, roster: Option<Vec<Replica>>) {
         let mut state = lock(&self.state);
         state.last_round = Instant::now();

@@ -24,7 +24,7 @@ pub(super) struct Mirror {
 }
 
 impl Mirror {
-    /// The log is known to be intact before `checked`.
+    /// Opens the mirror, whose log is known to be intact before position `checked`.
     pub(super) fn open(dir: &DataDir, checked: u64, segment_bytes: u64) -> Result<Self> {
         let mut log = Reader::open(&dir.log())?;
         let end = log.intact_end(checked)?;
@@ -47,7 +47,8 @@ impl Mirror {
         self.ledger.is_some()
     }
 
-    /// Call it only once the mirror has caught up: a part of the log would serve routes that are long gone.
+    /// Records that this folder has joined `ledger`. Call it only once the mirror has caught up, as
+    /// a partial log would serve routes that are long gone.
     pub(super) fn mark_joined(&mut self, ledger: String) -> Result<()> {
         if self.ledger.is_none() {
             replace_file(&self.folder, LEDGER_FILE, format!("{ledger}\n"))?;
@@ -85,7 +86,8 @@ impl Mirror {
         }))
     }
 
-    /// Before anything is folded: takes the kept start in place of rows that may be gone.
+    /// Fetches the database's compacted start, if the mirror ends before it, as the rows that it
+    /// replaced may be gone. Call it before anything is folded.
     pub(super) async fn skip_dropped(&mut self, session: &mut Session) -> Result<()> {
         if self.end() < session.kept_end().await? {
             session.fetch_kept(&self.log_folder).await?.commit()?;

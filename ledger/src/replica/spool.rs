@@ -1,6 +1,6 @@
-//! What a replica has recorded, until the database holds it.
+//! The spool: a local log of what a replica has recorded, kept until the database holds it.
 //!
-//! Each run has a spool under a new id, so not even two copies of one folder write to the same.
+//! Each run has a spool under a new id, so not even two copies of one folder share an id.
 
 use std::fs;
 use std::path::Path;
@@ -17,7 +17,7 @@ use crate::views::whole_until;
 use crate::{Event, Gap, LedgerError, Micros, format};
 
 const SPOOL_FOLDER: &str = "spool";
-/// A file goes once all of it is sent.
+/// The largest size of a spool file. A file is deleted once all of it has been sent.
 const SEGMENT_BYTES: u64 = 16 << 20;
 
 pub(super) struct Spool {
@@ -37,13 +37,14 @@ pub(super) struct Inherited {
 }
 
 pub(super) struct Spools {
-    /// Oldest first.
+    /// The spools of earlier runs, oldest first.
     pub(super) inherited: Vec<Inherited>,
     pub(super) own: Spool,
 }
 
 impl Spools {
-    /// Also returns the writer's end of this run's spool.
+    /// Opens the spools of earlier runs, and creates this run's. Also returns the appender for the
+    /// new one.
     pub(super) fn open(folder: &Path, segment_bytes: u64) -> Result<(Self, Appender)> {
         let (all, segment_bytes) = (folder.join(SPOOL_FOLDER), segment_bytes.min(SEGMENT_BYTES));
         fs::create_dir_all(&all).and_then(|()| sync_folder(folder)).at(&all)?;
@@ -102,7 +103,7 @@ impl Spool {
         Ok(())
     }
 
-    /// Sends all that is before `end`, which holds what was recorded by `whole_until`.
+    /// Sends the spool up to position `end`, which covers everything recorded by `whole_until`.
     pub(super) async fn send(
         &mut self,
         session: &mut Session,
@@ -134,7 +135,8 @@ impl Spool {
         Ok(())
     }
 
-    /// The folder is renamed first, as a spool that has lost only its files would read as a crash.
+    /// Deletes the spool. Its folder is renamed first, as a spool that has lost only its files
+    /// would read as a crash.
     pub(super) fn delete(&self) -> Result<()> {
         let (folder, aside) = (self.log.folder(), self.log.folder().with_file_name("sent"));
         _ = fs::remove_dir_all(&aside);

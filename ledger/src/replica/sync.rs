@@ -1,5 +1,5 @@
-//! The rounds in which a replica sends its spool and copies the log. It asks, and relies on no
-//! notification, so none can be lost.
+//! The sync rounds in which a replica sends its spool and copies the database's log. It polls, so
+//! there is no notification that could be lost.
 
 use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
@@ -33,7 +33,7 @@ struct Connected {
     session: Session,
     since: Instant,
     last_tick: Option<Instant>,
-    /// No row of the log ends by this position.
+    /// The position up to which the rows that compaction superseded have been deleted.
     deleted_until: u64,
 }
 
@@ -62,7 +62,8 @@ impl Synchronizer {
         self.mirror.end()
     }
 
-    /// Fills the mirror before anything is served. `None` where the start goes on without that.
+    /// Fills the mirror before anything is served. Returns `None` if the database is unreachable
+    /// and the replica starts from the mirror as it is.
     pub(super) async fn begin(&mut self) -> Result<Option<Watermark>> {
         match self.catch_up().await {
             Ok(watermark) => Ok(Some(watermark)),
@@ -74,11 +75,13 @@ impl Synchronizer {
         }
     }
 
-    /// This run is not on the roster yet, so a long start holds back no verdict.
+    /// Sends earlier runs' spools and copies the log. This run is not on the roster yet, so a long
+    /// start holds back no verdict.
     async fn catch_up(&mut self) -> Result<Watermark> {
         let mut session = self.link.database.connect_first().await?;
         let ledger = self.prepare(&mut session).await?;
-        // Another database does not know how much of them an import has brought along.
+        // A database that this folder has not joined cannot tell how much of these spools an import
+        // has already brought it.
         if !self.mirror.has_joined() && self.spools.inherited_bytes() > 0 {
             return Err(LedgerError::Diverged(self.link.folder.clone()));
         }
@@ -150,7 +153,8 @@ impl Synchronizer {
             let spooled = self.link.begin_round();
             let round = self.round(connected.take(), spooled, &batches).await;
             connected = round.inspect_err(|error| self.link.fail_round(error)).ok();
-            // After the round, so that the views hold a decision by the time that it is answered.
+            // Proposals are answered after the round, so that the views already hold their
+            // decisions.
             self.link.answer_proposals();
             self.link.release_overdue(&batches);
             if let Some(is_whole) = spooled.stopped_whole {
@@ -190,7 +194,8 @@ impl Synchronizer {
         self.link.note_unsent(own.sent, 0);
         self.link.confirm_commits();
         self.store_proposals(session).await?;
-        // Before the log is copied, so that the copy holds all that the roster says was sent.
+        // The roster is read before the log is copied, so that the copy holds all that it says was
+        // sent.
         let mut roster = None;
         if connected.last_tick.is_none_or(|tick| tick.elapsed() >= TICK) {
             connected.last_tick = Some(Instant::now());
@@ -231,7 +236,7 @@ impl Synchronizer {
         Connected { session, since, deleted_until, .. }: &mut Connected,
     ) -> Result<()> {
         let timeout = self.link.database.replica_timeout;
-        // Without views it can review nothing, so another replica has to.
+        // A replica without views can review nothing, so another has to lead.
         if lock(&self.queues.fold_fault).is_some() {
             let was_leader = self.link.is_leader.send_if_modified(std::mem::take);
             return if was_leader { Ok(session.stop_leading().await?) } else { Ok(()) };
@@ -257,7 +262,8 @@ impl Synchronizer {
         Ok(())
     }
 
-    /// A spool that is not whole stays, for the next start to end it with a gap.
+    /// Gives up leadership and leaves the roster. An incomplete spool stays, for the next start to
+    /// end it with a gap.
     async fn leave(&self, connected: Option<Connected>, is_whole: bool) {
         self.link.is_leader.send_replace(false);
         let Some(Connected { mut session, .. }) = connected else {

@@ -26,14 +26,14 @@ use crate::{JobKey, LedgerError, Micros, Source};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AgentJob {
-    /// The log position of the agent's first call in it, which also names the row.
+    /// The log position of the agent's first call in the job, which also identifies the row.
     pub position: u64,
     pub began: Micros,
     is_revised: bool,
     pub facts: JobFacts,
 }
 
-/// One agent's jobs as they stood, to be read away from the fold's thread.
+/// A snapshot of one agent's jobs, to be read off the fold thread.
 pub struct AgentJobs {
     segments: Segments,
     log: Reader,
@@ -43,7 +43,7 @@ pub struct AgentJobs {
 }
 
 impl AgentJob {
-    /// On disk, a row's position and time are their distances from the row before.
+    /// Adds offsets to the row, whose position and time are stored as deltas from the row before.
     fn shift(&mut self, position: u64, began: Micros) {
         self.position = self.position.wrapping_add(position);
         self.began = self.began.wrapping_add(began);
@@ -99,7 +99,7 @@ pub(super) fn write_run(
 }
 
 impl AgentJobs {
-    /// `jobs` are those that the open run has touched since `run_start`.
+    /// Takes the snapshot. `jobs` are those that the open run has touched since `run_start`.
     pub(super) fn new(
         agent: &str,
         times: Range<Micros>,

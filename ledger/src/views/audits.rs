@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::job::Job;
 use crate::{Event, JobKey, Micros, Source, Trial};
 
-/// This is far more than any team labels.
+/// The most jobs that the queue holds, which is far more than any team labels.
 const MOST_WAITING: usize = 200_000;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -21,7 +21,8 @@ struct Waiting {
 }
 
 impl AuditQueue {
-    /// Call it after each event of a drawn job.
+    /// Updates a job's place in the queue. Call it after each event of a job that was drawn for
+    /// audit.
     pub(super) fn follow(&mut self, key: JobKey, job: &Job, trial: &Trial, event: &Event) {
         let is_judged = job.outcome_in(trial).is_some();
         let needs_no_label = job.enrolment(trial.id).is_some_and(|it| it.fixed_score().is_some());

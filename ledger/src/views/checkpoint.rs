@@ -13,7 +13,7 @@ use crate::error::Result;
 
 pub(super) const LAYOUT: Layout = Layout { version: tables::VERSION, merge_tables };
 
-/// How long a disk that refused a checkpoint is left alone, unless the run fills up again.
+/// How long to wait after a failed checkpoint, unless the run fills up again.
 const AFTER_A_FAILURE: Duration = Duration::from_secs(60);
 
 fn merge_tables(input: &MergeInput, writer: &mut SegmentWriter) -> Result<(), StoreError> {

@@ -1,4 +1,4 @@
-//! Drafts a shorter start for the log, and proves that it gives the same figures.
+//! Compaction: drafts a shorter start for the log, and checks that it gives the same figures.
 //!
 //! The draft holds every decision, the jobs that stay, and roll-ups of the rest. It ends where the
 //! stretch that it replaces ended, so no later event moves.
@@ -19,7 +19,7 @@ use crate::log::ReadEvents;
 use crate::retention::Watchdog;
 use crate::{Event, LedgerError, Micros, RollUp, Shortened, TrialKind, VerdictPositions, format};
 
-/// How much of the log is folded between two looks at the watchdog.
+/// How much of the log is folded between two cancellation checks.
 const STRIDE_BYTES: u64 = 1 << 20;
 
 /// What retention must not change.
@@ -27,7 +27,7 @@ const STRIDE_BYTES: u64 = 1 << 20;
 struct Figures {
     spend: Spend,
     decisions: usize,
-    /// With a test's totals, mature or not.
+    /// Each trial's costs and, for a test, its arms' totals, mature or not.
     trials: BTreeMap<u32, (Period, Option<Vec<UnitRow>>)>,
 }
 
@@ -39,7 +39,7 @@ pub(crate) struct ViewsBuilder {
     watermark: Watermark,
 }
 
-/// One round of retention, with what it needs of the views as they stood.
+/// One compaction of the log, with a snapshot of what it needs from the views.
 pub(crate) struct Compaction {
     builder: ViewsBuilder,
     filter: RetentionFilter,
@@ -105,7 +105,8 @@ impl Views {
         Ok(())
     }
 
-    /// Compares only what late events for dropped jobs leave alone, as those begin new jobs in `new`.
+    /// Fails unless `new` has the same spend. It ignores job counts, as late events for dropped
+    /// jobs begin new jobs in `new`.
     pub(crate) fn check_costs_of(&self, new: &mut Self) -> Result<()> {
         new.catch_up(self.position())?;
         let costs = |views: &Self| {
@@ -114,7 +115,8 @@ impl Views {
         (costs(self)? == costs(new)?).then_some(()).ok_or(LedgerError::WouldChangeFigures)
     }
 
-    /// Call it once the draft that they were folded from is the log's start.
+    /// Reopens the log. Call it once the draft that these views were folded from has been
+    /// committed.
     pub(crate) fn follow_committed_draft(&mut self) -> Result<()> {
         self.records.log = Reader::open(self.records.log.folder())?;
         Ok(())
@@ -129,7 +131,7 @@ impl Views {
         Ok(std::mem::replace(self, new))
     }
 
-    /// Deletes the files that neither these views nor their log use.
+    /// Returns a closure that deletes the files that neither these views nor their log use.
     pub(crate) fn sweeper(&self) -> Result<impl FnOnce() + Send + use<>> {
         let (log, folder) = (self.records.log.reopen()?, self.folder.clone());
         Ok(move || {
@@ -184,7 +186,8 @@ impl Gathered {
         Ok(self.appender.append(&mut std::mem::take(&mut self.unwritten)).at(self.log.folder())?)
     }
 
-    /// `None` where they would not fit before `end`.
+    /// Copies the records to a draft that ends at `end`. Returns `None` if they do not fit before
+    /// it.
     fn into_draft(mut self, folder: &Path, end: u64) -> Result<Option<Draft>> {
         self.flush()?;
         let length = self.appender.end();
@@ -202,7 +205,8 @@ impl Compaction {
         self.filter.records.log.kept_end()
     }
 
-    /// The draft, and its views up to where these stood. `None` where there is nothing to drop.
+    /// Returns the draft and its views, folded as far as the snapshot, or `None` if there is
+    /// nothing to drop.
     pub(crate) fn draft(
         mut self,
         before: Micros,
@@ -216,7 +220,8 @@ impl Compaction {
             return Ok(None);
         }
         let selection = self.filter.select(before, end, watchdog)?;
-        // Reports from before then are refused for good, so a clock that is far ahead must not set it.
+        // Reports from before then are refused for good, so a clock that is far ahead must not set
+        // it.
         let before = before.min((selection.latest / DAY + 1) * DAY).max(self.dropped_before);
         let gathered =
             self.gather(Shortened { before, end }, &selection, &judged.positions, watchdog)?;
@@ -241,7 +246,7 @@ impl Compaction {
         let (log, folder) = (&mut self.filter.records.log, &self.builder.folder);
         let mut gathered = Gathered::create(&folder.join("gathered"))?;
         let mut dropped = self.builder.views_at(&folder.join("dropped"), log.reopen()?)?;
-        // Earlier ones have their events already.
+        // Verdict positions before this range got their `Moved` events in an earlier compaction.
         let unmoved = log.kept_end()..head.end;
         gathered.push(&Event::Shortened(head))?;
         log.clone().scan(log.start()..head.end, |position, event| {

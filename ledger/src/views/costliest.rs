@@ -1,4 +1,4 @@
-//! The dearest jobs of each recent day, by the day on which they began.
+//! The costliest jobs of each recent day, by the day on which they began.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -12,7 +12,7 @@ use super::spend::DAY;
 use crate::{Event, JobKey, Micros};
 
 const LISTED: usize = 25;
-/// The spare ones move up when a listed job gets cheaper.
+/// More jobs are kept than listed, so that one can move up when a listed job gets cheaper.
 const KEPT_PER_DAY: usize = 2 * LISTED;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,16 +27,16 @@ pub struct CostlyJob {
 }
 
 impl CostlyJob {
-    /// How far back they are kept.
+    /// How many days of costliest jobs are kept.
     pub const DAYS: u32 = 30;
 }
 
-/// Each day's jobs are dearest first.
+/// Each day's costliest jobs, in descending order of cost.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Costliest(BTreeMap<Micros, Vec<CostlyJob>>);
 
 impl Costliest {
-    /// `job` already includes `event`.
+    /// Updates the job's rank after `event`, which `job` already includes.
     pub(super) fn note(&mut self, key: JobKey, job: &Job, event: &Event) {
         let Some(change) = event.call_change() else { return };
         let (call, may_have_fallen) = (change.call, change.was.is_some());

@@ -1,4 +1,4 @@
-//! Jobs one by one, rebuilt from the log away from the fold's thread.
+//! Rebuilds a trial's jobs one by one from the log, off the fold thread.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use crate::{Assignment, Cost, Event, JobKey, LedgerError, Micros, Trial};
 pub struct Evidence {
     trial: Trial,
     opened_at: u64,
-    /// From where a look was to where retention has moved that point of the log.
+    /// Maps a look's original log position to where compaction has moved that point.
     moved: Arc<BTreeMap<u64, u64>>,
     records: Records,
 }
@@ -57,7 +57,7 @@ impl Evidence {
         Ok(named.collect())
     }
 
-    /// The cost and estimate of each arm's dearest mature unit at `position`.
+    /// The cost plus estimate of each arm's costliest mature unit at `position`.
     pub(super) fn dearest_units(
         &mut self,
         position: u64,

@@ -19,8 +19,8 @@ use crate::{
 const MOST_TARGETS: usize = 10_000;
 
 impl State {
-    /// An outcome waits for its reply until an event of the day after next. That depends on events
-    /// alone, so every fold of a log matches the same outcomes.
+    /// Forgets outcomes that still lack their reply at the first event of the day after next. That
+    /// depends on events alone, so every fold of a log matches the same outcomes.
     fn forget_stale_waits(&mut self, event: &Event) {
         let Some(day) = event.job_time().map(|at| at / DAY).filter(|day| *day > self.latest_day)
         else {
@@ -147,7 +147,7 @@ impl Views {
         Ok(())
     }
 
-    /// A charge that names no agent is its job's first agent's.
+    /// Applies a charge. One that names no agent goes to its job's first agent.
     fn apply_charge(&mut self, event: &Event, charge: &Call, position: u64) -> Result<()> {
         let key = charge.job_key();
         self.update_job(key, event, position, charge.ended())?;
@@ -159,7 +159,8 @@ impl Views {
         self.move_charges(&adopted, &charge)
     }
 
-    /// Gives the charges at `positions`, which came before their job had an agent, to `first`'s.
+    /// Moves the charges at `positions`, which came before their job had an agent, to the agent of
+    /// `first`.
     fn move_charges(&mut self, positions: &[u64], first: &Call) -> Result<()> {
         for position in positions {
             let Event::Call(mut charge) = self.records.event(*position)? else { continue };

@@ -1,4 +1,4 @@
-//! Where the log is known to lack calls, and how far it is known to be whole.
+//! The gaps in which the log is known to lack calls, and the watermark up to which it is complete.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ impl Watermark {
     }
 }
 
-/// How far `event` shows that its process had stored everything.
+/// Returns the time up to which `event` shows that its process had stored everything.
 pub(crate) fn whole_until(event: &Event) -> Option<Micros> {
     match event {
         Event::Call(call) => call.is_proxied().then(|| call.ended().saturating_sub(DISORDER)),
@@ -72,7 +72,7 @@ impl Gaps {
         self.all.iter()
     }
 
-    /// The gap of a crash after the last event.
+    /// Returns the gap that a crash left between the last event and `restart`.
     pub(super) fn of_a_crash(&self, restart: Micros) -> Gap {
         Gap::crash(self.whole_until, restart)
     }

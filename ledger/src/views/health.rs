@@ -10,12 +10,14 @@ use crate::{Call, Ending, ErrorCode, JobKey, Micros, Refused};
 
 const RECENT_JOBS: usize = 40;
 const FEWEST_FAILURES: u64 = 10;
-/// Standard errors between the arms' failure rates, far beyond what chance gives in a long test.
+/// How many standard errors must separate the arms' failure rates: far more than chance gives in a
+/// long test.
 const PLAINLY: f64 = 4.0;
 /// A latency keeps this many leading bits, so it is known to within 1%.
 const SIGNIFICANT_BITS: u32 = 7;
 
-/// Over all of an arm's calls to its own target, mature or not. Latencies are of complete calls.
+/// Errors and latency over all of an arm's calls to its own target, mature or not. Latencies cover
+/// complete calls only.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ArmHealth {
     pub error_rate: Option<f64>,
@@ -23,10 +25,11 @@ pub struct ArmHealth {
     pub latency_p95_ms: Option<f64>,
     /// The median wait for a stream's first event.
     pub first_token_median_ms: Option<f64>,
-    /// Requests that a candidate refused and another target accepted, or that none could be sent.
+    /// Requests that a candidate refused, and that another target accepted or no other could be
+    /// asked.
     #[serde(default)]
     pub refused_requests: u64,
-    /// Its latest failed call.
+    /// The arm's latest failed call.
     #[serde(default)]
     pub last_error: Option<LastError>,
 }
@@ -41,7 +44,7 @@ pub struct LastError {
 }
 
 impl fmt::Display for LastError {
-    /// Such as ``status 400 and the error code `unsupported_value` ``.
+    /// Writes a phrase such as ``status 400 and the error code `unsupported_value` ``.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.status {
             None => f.write_str("no reply from the provider")?,
@@ -68,7 +71,7 @@ impl Latencies {
         *self.0.entry(micros >> dropped << dropped | 1 << dropped >> 1).or_default() += 1;
     }
 
-    /// By nearest rank.
+    /// Returns a quantile of the latencies in milliseconds, by nearest rank.
     fn millis(&self, quantile: f64) -> Option<f64> {
         let (rank, mut seen) = ((self.0.values().sum::<u64>() as f64 * quantile).ceil() as u64, 0);
         self.0.iter().find_map(|(micros, count)| {
@@ -107,8 +110,8 @@ impl Health {
         Self(vec![Arm::default(); arms])
     }
 
-    /// Where `awaits_control`, a refusal counts against a candidate only once a [`Refused`] says
-    /// that the request was not to blame.
+    /// Counts a call. With `awaits_control`, a refusal counts against a candidate only once a
+    /// [`Refused`] says that the request was not to blame.
     pub(super) fn observe(&mut self, place: usize, job: JobKey, call: &Call, awaits_control: bool) {
         let Some(arm) = self.0.get_mut(place) else { return };
         arm.calls += 1;
@@ -152,8 +155,8 @@ impl Health {
         }
     }
 
-    /// At least half of its latest jobs failed, and control's in the same time did not: an outage
-    /// that hits both says nothing against the candidate.
+    /// Returns the arm's failures if at least half of its latest jobs failed, and clearly fewer of
+    /// control's did in the same time. An outage that hits both says nothing against the candidate.
     fn plainly_failing(&self, arm: &Arm) -> Option<Failing> {
         let since = arm.recent.back()?.1;
         let (own, control) =

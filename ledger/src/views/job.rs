@@ -20,7 +20,7 @@ pub(super) type Trials<'a> = &'a dyn Fn(u32) -> Option<&'a Trial>;
 pub(super) struct Job {
     /// When its first recorded call began.
     pub(super) started: Micros,
-    /// Model calls. The costs include charges too.
+    /// The number of model calls. The costs below include charges too.
     pub(super) calls: u64,
     pub(super) cost: Usd,
     pub(super) estimate: Usd,
@@ -40,7 +40,8 @@ pub(super) struct Job {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Enrolment {
     pub(super) trial: u32,
-    /// `None` for a job that was left out. Its first call by a tested agent settles that for good.
+    /// The job's arm, or `None` if it was left out. Its first call by a tested agent settles that
+    /// for good.
     pub(super) arm: Option<u8>,
     /// Why it was left out, if it was.
     pub(super) exclusion: Option<Exclusion>,
@@ -64,13 +65,14 @@ impl Enrolment {
 
     /// The score that the method gives the job, whatever outcome is reported.
     pub(super) fn fixed_score(&self) -> Option<Score> {
-        // One cap cuts off more of the dearer arm's jobs, which would flatter a worse candidate.
+        // A shared cap cuts off more of the costlier arm's jobs, which would flatter a worse
+        // candidate.
         let is_excused = self.capped && self.arm == Some(0);
         is_excused.then_some(Score::PASS).or(self.was_rescued.then_some(Score::FAIL))
     }
 }
 
-/// Who a call or a request for an arm says that its job is.
+/// The ids that a call, or a request for an arm, gives for its job.
 #[derive(Clone, Copy)]
 struct Identity<'a> {
     task: &'a dyn Fn() -> CompactString,
@@ -245,7 +247,7 @@ impl Job {
         self.outcomes.as_ref()?.latest_from(source)
     }
 
-    /// A person's outcome, else a system's.
+    /// Returns a person's outcome, or else a system's.
     pub(super) fn outcome(&self) -> Option<&Outcome> {
         self.outcomes.as_ref()?.reported().next()
     }
@@ -254,7 +256,7 @@ impl Job {
         self.outcomes.as_ref()?.counted_by(&trial.plan)
     }
 
-    /// Where its first outcome is, while it has outcomes and no call.
+    /// Returns the position of the job's first outcome, while it has outcomes but no call.
     pub(super) fn unmatched_since(&self) -> Option<u64> {
         self.outcomes.as_ref().filter(|_| !self.has_begun()).map(|outcomes| outcomes.first_position)
     }
@@ -277,7 +279,7 @@ impl Job {
         if enrolment.is_drawn { row.with_audit(person()) } else { row }
     }
 
-    /// The job apart from any plan.
+    /// Returns the job's row without regard to any plan.
     pub(super) fn plain_row(&self) -> UnitRow {
         self.row_scored(self.outcome().map(|outcome| outcome.score))
     }

@@ -27,7 +27,7 @@ pub struct JobDetail {
     /// The agents that its calls and charges name, in the order in which they came.
     pub agents: Vec<String>,
     pub stratum: Option<String>,
-    /// Each built-in judge's latest word on it.
+    /// Each built-in judge's latest grading of the job.
     pub gradings: Vec<Grading>,
     pub label: LabelState,
     /// The trials that enrolled it.
@@ -57,7 +57,7 @@ fn keep_latest(gradings: &mut Vec<Grading>, grading: Grading) {
 }
 
 impl JobDetail {
-    /// Returns `None` where there is no such job.
+    /// Replays the job from its events. Returns `None` if there is no such job.
     pub(super) fn read(
         task: &str,
         records: &mut Records,

@@ -14,13 +14,13 @@ pub(super) enum Exclusion {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct LeftOut {
-    /// They lacked the unit's id: a task id, or a user id where users are the units.
+    /// Jobs that lacked the unit's id: a task id, or a user id where users are the units.
     pub no_id: u64,
-    /// The plan's `agents` does not list theirs.
+    /// Jobs of an agent that the plan's `agents` does not list.
     pub other_agents: u64,
-    /// Their first call came before the test began.
+    /// Jobs whose first call came before the test began.
     pub begun_earlier: u64,
-    /// They drew a candidate that had lost its traffic, and went to control's target.
+    /// Jobs that drew a candidate that had lost its traffic, and went to control's target.
     pub dropped_arms: u64,
 }
 

@@ -1,4 +1,5 @@
-//! Looks at a trial. A look lets jobs mature, so it is the one read that runs on the live views.
+//! Takes a look at a trial: its sums at one moment. A look lets jobs mature, so it runs on the live
+//! views and not on a snapshot.
 
 use super::Views;
 use super::snapshot::unknown_trial;
@@ -8,7 +9,8 @@ use crate::error::Result;
 
 impl Views {
     /// The trial with the jobs that are mature at `now`, which [`crate::FrozenPlan::steady_now`]
-    /// gives. It may hold up the fold for a scan of all jobs, which [`crate::Ledger::looks`] does not.
+    /// gives. It may hold up the fold for a scan of all jobs, which [`crate::Ledger::looks`] does
+    /// not.
     pub fn look(&mut self, trial: u32, now: Micros) -> Result<Look> {
         loop {
             let look = self.look_in_passing(trial, now)?;
@@ -19,7 +21,7 @@ impl Views {
         }
     }
 
-    /// Starts the scan that an exact look needs, if any, and does not wait for it.
+    /// Takes a look without blocking. If an exact look needs a scan, this only starts it.
     pub(crate) fn look_in_passing(&mut self, trial: u32, now: Micros) -> Result<Look> {
         let (position, whole_until) = (self.position(), self.watermark.until);
         if self.trial_mut(trial)?.is_ahead_of(now) {

@@ -14,7 +14,7 @@ const LEAST_STEP: u64 = 10;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Milestone {
     pub at: Micros,
-    /// By the arm's place in the plan.
+    /// Each arm's sums, in the order of the plan.
     pub sums: Vec<ArmSums>,
 }
 
@@ -46,7 +46,7 @@ impl Milestones {
     }
 }
 
-/// A candidate has none while its audit, or control's, is unfinished.
+/// Whether any candidate has gates. One has none while its audit, or control's, is unfinished.
 fn has_gates(sums: &[ArmSums]) -> bool {
     let mut finished = sums.iter().map(|arm| !arm.total.audit.is_unfinished());
     finished.next() == Some(true) && finished.any(|it| it)

@@ -9,9 +9,9 @@ use crate::{Event, LabelChange, LabelState, Outcome, Source};
 #[derive(Clone, Debug)]
 pub(super) struct Outcomes {
     pub(super) first_position: u64,
-    /// The latest from each source that has posted any.
+    /// The latest outcome from each source that has posted any.
     posted: Vec<Outcome>,
-    /// The latest from each built-in judge, by its name.
+    /// The latest outcome from each built-in judge, by the judge's name.
     graded: Vec<(CompactString, Outcome)>,
     pub(super) label: LabelState,
 }
@@ -22,7 +22,7 @@ impl Outcomes {
         Self { first_position, posted, graded, label: LabelState::default() }
     }
 
-    /// Returns whether an outcome changed.
+    /// Applies `event`, and returns whether an outcome changed.
     pub(super) fn apply(&mut self, event: &Event) -> bool {
         match event {
             Event::Outcome(outcome) => self.add_posted(outcome),
@@ -80,14 +80,14 @@ impl Outcomes {
         self.posted.iter().find(|outcome| outcome.source == source)
     }
 
-    /// The latest from `source`, which for judges is over all of them.
+    /// The latest outcome from `source`. All judges count as one source.
     pub(super) fn latest_from(&self, source: Source) -> Option<&Outcome> {
         let graded = self.graded.iter().map(|(_, outcome)| outcome);
         let all = self.posted.iter().chain(graded);
         all.filter(|outcome| outcome.source == source).max_by_key(|outcome| outcome.at)
     }
 
-    /// The latest of each source, in the order in which the sources first posted.
+    /// The latest outcome of each source, in the order in which the sources first posted.
     pub(super) fn latest(&self) -> Vec<Outcome> {
         let only_graded = self.posted_by(Source::Judge).is_none().then_some(Source::Judge);
         let sources = self.posted.iter().map(|outcome| outcome.source).chain(only_graded);

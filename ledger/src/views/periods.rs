@@ -45,7 +45,7 @@ impl CostSums {
         self.squares = op(self.squares, other.squares);
     }
 
-    /// With each job as a unit.
+    /// Returns the moments of cost, with each job as a unit.
     pub fn moments(&self) -> CostMoments {
         let cost_per_job = self.cost.as_f64() / self.jobs.max(1) as f64;
         let squares = (self.squares as f64 * 1e-18 - cost_per_job * self.cost.as_f64()).max(0.0);
@@ -58,7 +58,7 @@ impl CostSums {
 pub struct Period {
     /// When its first and its last job began.
     pub jobs_began: Option<(Micros, Micros)>,
-    /// By the arm's place in the plan.
+    /// Each arm's sums, keyed by its place in the plan.
     pub arms: BTreeMap<u8, CostSums>,
 }
 

@@ -16,22 +16,23 @@ use crate::{Call, Cost, Micros, Series, SpendRollUp};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
-/// Each page is filed under the number of its period.
+/// The tables of summed spend, each with the width of its periods. A page's key is its period's
+/// number.
 const TIERS: [(Table, Micros); 2] =
     [(tables::SPEND_BY_DAY, DAY), (tables::SPEND_BY_QUARTER, QUARTER)];
 
-/// Takes a time, a series and its sums.
+/// A visitor that takes a time, a series id and its sums.
 pub(super) type Visit<'a> = &'a mut dyn FnMut(Micros, u32, &Sums);
 
 /// One call's effect on spend.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Posting {
-    /// On disk, the time since the row before.
+    /// When the call ended. On disk, it is a delta from the row before.
     at: Micros,
     series: u32,
     first_in: u8,
     cost: Cost,
-    /// Input, cache reads and output.
+    /// The tokens of input, cache reads and output.
     tokens: [u64; 3],
     is_charge: bool,
     is_reversal: bool,
@@ -52,12 +53,12 @@ impl Posting {
         }
     }
 
-    /// Also takes back its job, in every grouping.
+    /// Makes a reversal take back the call's job too, in every grouping.
     pub(super) fn with_its_job(self) -> Self {
         Self { first_in: u8::MAX, ..self }
     }
 
-    /// Takes back the same call at an earlier cost.
+    /// Returns the posting that takes back the same call at an earlier `cost`.
     pub(super) fn reversed(self, cost: Cost) -> Self {
         Self { cost, is_reversal: true, ..self }
     }
@@ -87,7 +88,8 @@ impl Posting {
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Sums {
-    /// The fields of [`Totals`] but `jobs`, in order. Signed, as a run may hold only a reversal.
+    /// The fields of [`Totals`] except `jobs`, in order. They are signed, as a run may hold only a
+    /// reversal.
     amounts: [i128; 10],
     jobs: [i64; GROUPINGS.len()],
 }
@@ -247,7 +249,8 @@ fn visit_sums(segment: &Segment, page: &Page, width: Micros, visit: Visit<'_>) -
     Ok(())
 }
 
-/// Whole periods come from their sums, none wider than `widest`, and the ragged ends from calls.
+/// Visits a segment's spend within `times`. Whole periods come from their sums, none wider than
+/// `widest`, and the partial ones at each end from single calls.
 pub(super) fn visit_segment(
     segment: &Segment,
     times: Range<Micros>,

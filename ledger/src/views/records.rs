@@ -16,7 +16,7 @@ use crate::{Call, CallId, Event, JobKey, Outcome};
 /// An id's event is read back and compared, so a short hash is enough.
 const ID_BITS: u32 = 36;
 
-/// A clone is cheap, and goes on finding the events as they stood.
+/// The log and its indexes. A clone is a cheap snapshot.
 #[derive(Clone)]
 pub(super) struct Records {
     pub(super) log: Reader,
@@ -65,7 +65,7 @@ impl Records {
         self.ids.write_run(writer)
     }
 
-    /// `segments` must include the run that has just been written.
+    /// Starts a new run. `segments` must include the run that has just been written.
     pub(super) fn close_run(&mut self, segments: Segments) {
         self.segments = segments;
         self.jobs.close_run();
@@ -82,7 +82,7 @@ impl Records {
         Ok(self.jobs.positions(&self.segments, job.short())?)
     }
 
-    /// The same for a job that the open run has not touched.
+    /// Like [`Self::job_events`], for a job that the open run has not touched.
     pub(super) fn earlier_job_events(&self, job: JobKey) -> Result<Vec<u64>> {
         Ok(self.jobs.closed_positions(&self.segments, job.short())?)
     }

@@ -1,4 +1,5 @@
-//! Finds where the log's old start ends, and which of its jobs must stay. A job stays or goes whole.
+//! Chooses how much of the log to compact, and which of its jobs must stay. A job stays or goes
+//! whole.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -42,7 +43,7 @@ pub(super) struct RetentionFilter {
 #[derive(Default)]
 pub(super) struct Selection {
     pub(super) kept: Vec<u64>,
-    /// What the fold skipped as a duplicate, and would count once its original is gone.
+    /// Events that the fold skipped as duplicates, and would count once their originals are gone.
     pub(super) void: Vec<u64>,
     /// The time of the stretch's latest event.
     pub(super) latest: Micros,
@@ -60,14 +61,16 @@ impl RetentionFilter {
         Ok(found.map_or(self.log_end, |(position, _)| position))
     }
 
-    /// A job stays if a test enrolled it, or if it has an event from `end` on.
+    /// Selects the events to keep. A job stays if a test enrolled it, or if it has an event from
+    /// `end` on.
     pub(super) fn select(
         &mut self,
         before: Micros,
         end: u64,
         watchdog: Watchdog<'_>,
     ) -> Result<Selection> {
-        // An outcome may be all that an old stretch has of a job, as it can wait a day for its call.
+        // An outcome may be all that an old stretch has of a job, as it can wait a day for its
+        // call.
         let scan_end = self.position_at(before.saturating_add(DAY), end, watchdog)?;
         let (mut selection, mut settled) = (Selection::default(), BTreeSet::new());
         self.records.log.clone().scan(self.records.log.start()..scan_end, |position, event| {

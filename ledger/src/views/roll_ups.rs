@@ -15,7 +15,7 @@ impl Views {
             RollUp::Spend(spend) => {
                 self.postings.push_rolled_up(self.state.series.id_of(spend.series.clone()), spend);
                 if let Some(key) = &spend.series.key {
-                    // At the quarter's end, so that a limit never frees spend early.
+                    // The spend counts at the quarter's end, so that a limit never frees it early.
                     let at = spend.quarter.saturating_add(QUARTER - 1);
                     let trailing = self.state.keys.entry(key.clone()).or_default();
                     trailing.change(at, Usd::ZERO, spend.cost + spend.estimate);
@@ -27,9 +27,9 @@ impl Views {
         }
     }
 
-    /// Call it on views that hold only the dropped jobs.
+    /// Passes the views' roll-ups to `keep`. Call it on views that hold only the dropped jobs.
     pub(super) fn roll_up(&mut self, mut keep: impl FnMut(RollUp) -> Result<()>) -> Result<()> {
-        // A day at a time, which bounds the memory.
+        // Working a day at a time bounds the memory.
         let (snapshot, mut days) = (self.snapshot(), BTreeSet::new());
         snapshot.visit_spend(0..Micros::MAX, DAY, |at, _, _| _ = days.insert(at / DAY))?;
         for day in days {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::spend::DAY;
 use crate::Micros;
 
-/// A whole week, and the part of today that has passed.
+/// The days that are kept: a whole week, and today so far.
 const DAYS: usize = 8;
 /// Clients name agents, so a route keeps a history for only this many at a time.
 const MOST_AGENTS: usize = 1000;
@@ -63,7 +63,7 @@ impl RouteHistory {
         }
     }
 
-    /// A job of a day that is no longer kept changes nothing.
+    /// Replaces a job's row. Does nothing if the job's day is no longer kept.
     pub(super) fn replace(
         &mut self,
         traffic: RouteTraffic<'_>,
@@ -81,7 +81,8 @@ impl RouteHistory {
         }
     }
 
-    /// The sums of the route's jobs, or of those of `agents`, and the times between which they began.
+    /// The sums of the route's jobs, or of those of `agents`, and the times between which they
+    /// began.
     pub(super) fn last_week(
         &self,
         route: &str,
@@ -89,7 +90,7 @@ impl RouteHistory {
     ) -> (ArmSums, Option<Range<Micros>>) {
         let (mut sums, mut began) = (ArmSums::default(), None::<Range<Micros>>);
         let Some(route) = self.0.get(route) else { return (sums, began) };
-        // A day that has not come yet is a wrong clock's.
+        // A day in the future can only come from a wrong clock.
         let latest = route.all.range(..=crate::now() / DAY).next_back().map_or(0, |(day, _)| *day);
         let histories: Vec<_> = match agents {
             None => vec![&route.all],

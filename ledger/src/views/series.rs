@@ -11,8 +11,8 @@ use utoipa::ToSchema;
 use super::route_history::RouteTraffic;
 use crate::{Call, Cost, Series};
 
-/// Past this many series, a new one keeps its agent, route and key, but not its model. Budgets, limits
-/// and contracts rest on those three, so they stay exact.
+/// Past this many series, a new one keeps its agent, route and key, but not its model. Budgets,
+/// limits and contracts rest on those three, so they stay exact.
 const MOST_SERIES: usize = 100_000;
 /// A job's calls in further series still count as spend, but do not count the job in their groups.
 const MOST_SERIES_PER_JOB: usize = 64;
@@ -28,7 +28,7 @@ pub enum GroupBy {
     Key,
 }
 
-/// In the order of their discriminants.
+/// Every grouping, in the order of the discriminants.
 pub(super) const GROUPINGS: [GroupBy; 6] =
     [GroupBy::Day, GroupBy::Agent, GroupBy::Model, GroupBy::Provider, GroupBy::Route, GroupBy::Key];
 
@@ -41,7 +41,7 @@ impl Series {
         Call::judge_of_account(self.key.as_deref())
     }
 
-    /// The name of the group that it belongs to, if it has one.
+    /// The name of the group that the series belongs to, if it has one.
     pub fn group(&self, by: GroupBy) -> Option<&str> {
         match by {
             GroupBy::Day => None,

@@ -16,12 +16,12 @@ use crate::{Call, CallId, Cost, Event};
 pub struct Unsettled {
     pub lacking_a_price: u64,
     pub lacking_an_estimate: u64,
-    /// None of them is before this position.
+    /// A log position that none of these calls precedes.
     pub from: u64,
 }
 
 impl Unsettled {
-    /// Returns whether any are left.
+    /// Changes the count for a call of this `cost`, and returns whether any calls are left.
     pub(super) fn count(&mut self, cost: Cost, position: u64, change: i64) -> bool {
         if self.lacking_a_price + self.lacking_an_estimate == 0 {
             self.from = position;
@@ -35,7 +35,7 @@ impl Unsettled {
     }
 }
 
-/// A stretch of the log, to be read away from the fold's thread.
+/// A stretch of the log, to be read off the fold thread.
 pub struct CallScan {
     log: Reader,
     positions: Range<u64>,
@@ -59,7 +59,7 @@ impl CallScan {
             let Some(CallChange { call, was: Some(was), is }) = event.call_change() else {
                 return Ok(());
             };
-            // As in the fold: of two changes to one cost, the first counts.
+            // Of two changes to one cost only the first counts, as in the fold.
             if is_wanted(&call.target) && latest.get(&call.id).is_none_or(|it| *it == Some(was)) {
                 latest.insert(call.id, is);
             }

@@ -17,9 +17,9 @@ const REPEATS_THAT_WARN: u32 = 3;
 #[derive(Clone, Debug, Default)]
 pub(super) struct Shares {
     pub(super) all: SmallVec<[Share; 1]>,
-    /// The first that a call named.
+    /// The first stratum that a call named.
     pub(super) stratum: Option<CompactString>,
-    /// Where the charges are that came before the job had an agent.
+    /// The positions of the charges that came before the job had an agent.
     orphans: Vec<u64>,
     /// The place in `all` of each agent after the first [`SEARCHED_AGENTS`].
     further_places: HashMap<CompactString, usize>,
@@ -27,7 +27,7 @@ pub(super) struct Shares {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Share {
-    /// `None` while the job has only charges that name no agent.
+    /// The agent, or `None` while the job has only charges that name no agent.
     pub(super) agent: Option<CompactString>,
     /// The position and start of its first call or charge.
     pub(super) position: u64,
@@ -95,7 +95,7 @@ impl Shares {
         }
     }
 
-    /// The orphans' positions, once, when the job has got an agent.
+    /// Takes the positions of the charges that had no agent, once the job has one.
     pub(super) fn take_adopted(&mut self) -> Vec<u64> {
         if self.first_agent().is_some() { std::mem::take(&mut self.orphans) } else { Vec::new() }
     }

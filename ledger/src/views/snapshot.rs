@@ -32,12 +32,12 @@ use crate::{Call, CallId, Event, Gap, LedgerError, Micros, Series};
 /// The part of the views' state that reads need. It is cheap to clone.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Readable {
-    /// Where the next event is.
+    /// The log position of the next event.
     pub(super) position: u64,
     /// The position of each decision.
     pub(super) decisions: SharedList<u64>,
     pub(super) dropped_before: Option<Micros>,
-    /// From each [`Event::Moved`] to its own position.
+    /// Maps the old position in each [`Event::Moved`] to that event's own position.
     pub(super) moved: Arc<BTreeMap<u64, u64>>,
     pub(super) gaps: Gaps,
     pub(super) route_history: Arc<RouteHistory>,
@@ -48,7 +48,8 @@ pub(super) struct Readable {
     pub(super) duplicate_reports: Arc<HashSet<CallId>>,
 }
 
-/// Retention deletes no file that a snapshot reads, so keep one only as long as a report takes.
+/// A read-only view of the ledger at one log position. Retention deletes no file that a snapshot
+/// reads, so keep one only as long as a report takes.
 pub struct Snapshot {
     pub(super) state: Readable,
     pub(super) records: Records,
@@ -63,7 +64,7 @@ pub(super) fn unknown_trial(id: u32) -> LedgerError {
 }
 
 impl Snapshot {
-    /// Where the next event will be.
+    /// The log position of the next event.
     pub fn position(&self) -> u64 {
         self.state.position
     }
@@ -73,7 +74,7 @@ impl Snapshot {
         self.state.dropped_before
     }
 
-    /// When the first event happened that retention has yet to consider.
+    /// The time of the first event that retention has yet to consider.
     pub fn oldest_detail(&mut self) -> Result<Option<Micros>> {
         let positions = self.records.log.kept_end()..self.position();
         let first = first_since(&mut self.records.log, positions, Micros::MIN, &|| Ok(()))?;
@@ -104,7 +105,7 @@ impl Snapshot {
         JobDetail::read(task, &mut self.records, &|id| self.trials.get(&id).map(|it| &it.trial))
     }
 
-    /// The 25 dearest jobs that began on the day of `since` or later.
+    /// The 25 costliest jobs that began on the day of `since` or later.
     pub fn costliest_jobs(&self, since: Micros) -> Vec<CostlyJob> {
         self.state.costliest.since(since)
     }
@@ -115,7 +116,8 @@ impl Snapshot {
         self.recent_jobs_of(route, None)
     }
 
-    /// The same for the jobs in which one of `agents` called it. A job counts once for each of them.
+    /// Like [`Self::recent_jobs`], for the jobs in which one of `agents` called the route. A job
+    /// counts once for each of them.
     pub fn recent_jobs_of(
         &self,
         route: &str,

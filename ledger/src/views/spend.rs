@@ -32,11 +32,11 @@ pub struct Totals {
     pub estimated_calls: u64,
     /// Requests to other paths, which `calls` leaves out.
     pub unmetered_calls: u64,
-    /// Each counts where and when its first call in the group ended.
+    /// Jobs, each counted where and when its first call in the group ended.
     pub jobs: u64,
     #[schema(value_type = String)]
     pub cost_usd: Usd,
-    /// Never part of `cost_usd`.
+    /// The estimated cost of unpriced calls, which is never part of `cost_usd`.
     #[schema(value_type = String)]
     pub estimate_usd: Usd,
     pub input_tokens: u64,
@@ -45,7 +45,7 @@ pub struct Totals {
 }
 
 impl Totals {
-    /// `None` where there is something to pay and none of it is known.
+    /// Returns the known cost, or `None` if there is something to pay and none of it is known.
     pub fn known_cost(&self) -> Option<Usd> {
         let is_known = self.cost_usd > Usd::ZERO || self.unpriced_calls < self.calls.max(1);
         is_known.then_some(self.cost_usd)
@@ -55,7 +55,7 @@ impl Totals {
 /// One agent's spend on one target in one day. Lines add up to the totals, jobs included.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SpendLine {
-    /// In UTC, as `2026-03-01`.
+    /// The day in UTC, such as `2026-03-01`.
     pub day: String,
     pub agent: Option<String>,
     pub target: String,
@@ -65,7 +65,7 @@ pub struct SpendLine {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Spend {
     pub totals: Totals,
-    /// `None` holds the calls that have no agent, route or key.
+    /// The totals by group. The key `None` holds the calls that have no agent, route or key.
     pub groups: BTreeMap<Option<String>, Totals>,
 }
 
@@ -74,7 +74,7 @@ pub struct Spend {
 #[non_exhaustive]
 pub struct SpendTrends {
     pub all: Vec<Totals>,
-    /// The dearest groups, dearest first.
+    /// The costliest groups, in descending order of cost.
     pub groups: Vec<(Option<String>, Vec<Totals>)>,
     /// The remaining groups together, if there are any.
     pub others: Option<Vec<Totals>>,
@@ -175,8 +175,9 @@ impl Snapshot {
         Ok(lines.collect())
     }
 
-    /// Spend within `times` in steps of `step`, with the dearest `listed` groups apart. The start of
-    /// `times` and the step must both be whole days, or else whole quarters of an hour.
+    /// Spend within `times` in steps of `step`, with the `listed` costliest groups shown
+    /// separately. The start of `times` and the step must both be whole days, or else whole
+    /// quarters of an hour.
     pub fn spend_trends(
         &self,
         times: Range<Micros>,

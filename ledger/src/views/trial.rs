@@ -49,12 +49,14 @@ pub struct Look {
     pub unenrolled: u64,
     pub left_out: LeftOut,
     pub unmatched_outcomes: u64,
-    /// Served while it was open, on any route: each may have been part of one of its jobs.
+    /// Calls that went unrecorded on any route while the trial was open. Each may have been part of
+    /// one of its jobs.
     pub unrecorded_calls: u64,
     pub harm: Option<Harm>,
     pub gradings: GradingCounts,
-    /// If false, an arm's `cost_max` may be too high. That can only widen the cost gate's bounds, but
-    /// no verdict may be recorded on it, as its record would not verify.
+    /// Whether every arm's `cost_max` is exact. If not, one may be too high. That can only widen
+    /// the cost gate's bounds, but no verdict may be recorded on it, as its record would not
+    /// verify.
     pub is_exact: bool,
 }
 
@@ -63,7 +65,7 @@ struct Bucket {
     jobs: Vec<ArmSums>,
     /// Where users are the units, these hold each arm's jobs by user, and their total.
     users: Vec<(PackedRows, UnitRow)>,
-    /// A cost fell, so an arm's `cost_max` may be too high.
+    /// Whether a cost fell, so that an arm's `cost_max` may be too high.
     has_stale_max: bool,
 }
 
@@ -169,7 +171,7 @@ impl TrialView {
         !self.buckets.is_empty()
     }
 
-    /// Call it before [`Self::update`], as the job's user may have been moved to disk.
+    /// Loads the job's user from disk, if it was moved there. Call it before [`Self::update`].
     pub(super) fn recall_user(&mut self, enrolment: &Enrolment, segments: &Segments) -> Result<()> {
         let Some(arm) = enrolment.arm else { return Ok(()) };
         self.users.recall(self.trial.id, (arm, enrolment.user), segments)
@@ -198,12 +200,13 @@ impl TrialView {
         }
     }
 
-    /// Whether this trial caps the job's spend.
+    /// Tracks whether the job has reached `max_job_cost`. Returns whether this trial caps its
+    /// spend.
     pub(super) fn follow_spend(&mut self, key: JobKey, job: &Job) -> bool {
         let splits =
             self.positions.end == u64::MAX && !matches!(self.trial.kind, TrialKind::Count { .. });
         let Some(cap) = self.trial.plan.max_job_cost.filter(|_| splits) else { return false };
-        // The same amount that admission holds against the cap, so that a restart changes nothing.
+        // Admission compares the same amount with the cap, so a restart changes nothing.
         if job.for_limits < cap {
             self.spent_out.remove(&key);
         } else if self.spent_out.len() < MOST_SPENT_OUT {
@@ -216,7 +219,8 @@ impl TrialView {
         &self.spent_out
     }
 
-    /// `before` is the job's enrolment and row until now; `None` when it has just been enrolled.
+    /// Updates the sums after a job has changed. `before` is its enrolment and row until now, or
+    /// `None` if it has just been enrolled.
     pub(super) fn update(
         &mut self,
         job: &Job,
@@ -284,7 +288,7 @@ impl TrialView {
         self.dearest.note(place, self.sums[place].cost_max, whole_cost(after), fallen);
     }
 
-    /// Returns whether these are the user's first mature jobs.
+    /// Updates a user's mature row, and returns whether these are the user's first mature jobs.
     fn update_user(&mut self, user: (u8, u64), before: Option<&UnitRow>, after: &UnitRow) -> bool {
         let (earlier, row) = self.users.replace(user, before, after);
         let earlier = Some(earlier).filter(|row| row.jobs > 0);
@@ -297,8 +301,8 @@ impl TrialView {
         self.bucket_start(now.saturating_sub(self.trial.plan.outcome_window.micros()))
     }
 
-    /// An event's time is the word of some clock, so it matures no job that this machine's own
-    /// steady clock still finds too young.
+    /// Matures jobs up to an event's time. That time may come from a wrong clock, so no job matures
+    /// that this machine's steady clock still finds too young.
     pub(super) fn mature_by_event(&mut self, at: Micros) {
         let would_advance = self.maturity_bound(at) > self.mature_before;
         self.mature(if would_advance { at.min(self.trial.plan.steady_now()) } else { at });

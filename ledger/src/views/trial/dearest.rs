@@ -1,7 +1,7 @@
-//! Keeps each arm's `cost_max` true when its dearest unit gets cheaper.
+//! Keeps each arm's `cost_max` true when its costliest unit gets cheaper.
 //!
-//! Sums cannot tell which unit is the next dearest, so a thread scans the trial's jobs. The fold goes
-//! on meanwhile, and notes enough of what changes to bring the scan's answer up to date.
+//! Sums cannot tell which unit is the next costliest, so a thread scans the trial's jobs. The fold
+//! goes on meanwhile, and notes enough of what changes to bring the scan's answer up to date.
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -49,7 +49,8 @@ impl Dearest {
         }
     }
 
-    /// Call it when units have left the sums, which no scan under way would know.
+    /// Marks the maxima as stale and cancels any scan. Call it when units have left the sums, which
+    /// a running scan would not know.
     pub(super) fn forget(&mut self) {
         *self = Self { is_stale: true, scan: None };
     }
@@ -60,7 +61,7 @@ impl TrialView {
         self.dearest.is_stale && self.dearest.scan.is_none()
     }
 
-    /// `position` is the end of the log that the view was folded from.
+    /// Starts a scan of the log up to `position`, which is how far the view has been folded.
     pub(in crate::views) fn start_scan(
         &mut self,
         mut evidence: Evidence,
@@ -77,7 +78,7 @@ impl TrialView {
         Ok(())
     }
 
-    /// Takes in the answer of a scan that has ended. With `waits`, it waits for that.
+    /// Applies the result of a finished scan. With `waits`, it first waits for the scan to finish.
     pub(in crate::views) fn finish_scan(&mut self, waits: bool) -> Result<()> {
         let scan = self.dearest.scan.take_if(|scan| waits || scan.thread.is_finished());
         let Some(scan) = scan else { return Ok(()) };

@@ -16,7 +16,8 @@ impl TrialView {
         self.maturity_bound(now).saturating_add(SMALLEST_REWIND) < self.mature_before
     }
 
-    /// `position` is the end of the log that the view was folded from.
+    /// Makes the jobs that are too young at `now` pending again. `position` is how far the view has
+    /// been folded.
     pub(in crate::views) fn rewind(
         &mut self,
         now: Micros,

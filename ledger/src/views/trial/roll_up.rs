@@ -1,4 +1,4 @@
-//! What a trial keeps of dropped jobs, and how it takes that in again.
+//! Writes and reads the roll-ups that a trial keeps of the jobs that retention drops.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ impl TrialView {
         totals
     }
 
-    /// Call it on a view that holds only the dropped jobs.
+    /// Returns the trial's roll-ups. Call it on a view that holds only the dropped jobs.
     pub(in crate::views) fn roll_up(&mut self) -> impl Iterator<Item = TrialRollUp> {
         self.mature(Micros::MAX);
         let users = self.users.rows().map(|((arm, hash), UnitRow { jobs, cost, estimate, .. })| {
@@ -26,7 +26,8 @@ impl TrialView {
         self.periods.quarters().cloned().map(TrialRollUp::Period).chain(users).chain(unmatched)
     }
 
-    /// Testing the same jobs again in other blocks would add to the chance of a false alarm.
+    /// Returns the harm monitor's state as a roll-up. It must survive compaction, as testing the
+    /// same jobs again in other blocks would add to the chance of a false alarm.
     pub(in crate::views) fn watched(&self) -> Option<TrialRollUp> {
         matches!(self.trial.kind, TrialKind::Watch { .. }).then(|| TrialRollUp::Watched {
             until: self.mature_before.max(self.watched_until),

@@ -41,7 +41,8 @@ impl PackedRow {
     }
 }
 
-/// One arm's rows, by user. Unlike a hash table, a tree never needs twice its size in order to grow.
+/// One arm's rows, by user. Unlike a hash table, a tree never needs twice its size in order to
+/// grow.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct PackedRows(BTreeMap<u64, PackedRow>);
 
@@ -94,7 +95,7 @@ impl Users {
         self.arms.iter().map(|arm| arm.mature.0.len() + arm.waiting.len()).sum()
     }
 
-    /// Returns whether the user is new.
+    /// Enrols a user, and returns whether the user is new.
     pub(super) fn enrol(&mut self, (arm, user): User) -> bool {
         let arm = self.arms.get_mut(usize::from(arm));
         arm.is_some_and(|arm| !arm.mature.0.contains_key(&user) && arm.waiting.insert(user))
