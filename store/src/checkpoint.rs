@@ -17,13 +17,14 @@ use crate::merge::{Merge, MergeTables};
 use crate::segment::{Segment, SegmentId, SegmentWriter, path_of};
 
 const STATE_FILE: &str = "state";
-/// A large state, as with millions of users, is saved only as often as this pays for.
+/// After each save, the state waits one event for every this many bytes that it took. So a large
+/// state, as with millions of users, is saved less often.
 const STATE_BYTES_PER_EVENT: u64 = 128;
 
 /// Segments, oldest first. A copy stays readable whatever is merged or deleted later.
 pub type Segments = Vec<Arc<Segment>>;
 
-/// What the owner of a folder keeps in it.
+/// The version and the merge function of the tables that a folder's owner keeps in it.
 #[derive(Clone, Copy)]
 pub struct Layout {
     /// A folder that was written with another version is refused.
@@ -50,7 +51,8 @@ impl Layout {
 }
 
 impl Checkpoints {
-    /// Also returns the state of the last checkpoint. Returns `None` before the first.
+    /// Opens the last checkpoint, and returns it with its state. Returns `None` if there is none
+    /// yet.
     pub fn open<T: DeserializeOwned>(folder: &Path, layout: Layout) -> Result<Option<(Self, T)>> {
         let bytes = match fs::read(folder.join(STATE_FILE)) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
@@ -67,7 +69,7 @@ impl Checkpoints {
         Ok(Some((store, state)))
     }
 
-    /// Deletes whatever is at `folder` first.
+    /// Creates an empty folder of checkpoints, deleting whatever is at `folder`.
     pub fn create(folder: &Path, layout: Layout) -> Result<Self> {
         fresh_folder(folder)?;
         Ok(Self::holding(folder, layout, Segments::new()))

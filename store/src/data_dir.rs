@@ -19,7 +19,7 @@ pub const REPLICAS_FOLDER: &str = "replicas";
 const REACHED_FILE: &str = "REACHED";
 const NEW_FORMAT_FILE: &str = "FORMAT.new";
 
-/// Holds the folder's lock for as long as it lives.
+/// An open data folder, which stays locked until this is dropped.
 #[derive(Debug)]
 pub struct DataDir {
     path: PathBuf,
@@ -59,12 +59,12 @@ pub fn format_of(path: &Path) -> Result<Option<u32>> {
 
 /// A position that the log of the folder at `path` is known to have reached.
 pub fn reached(path: &Path) -> u64 {
-    // A crash may leave the file empty, which only proves nothing.
+    // A crash may leave the file empty, which is read as no known position.
     let text = read_file(path, REACHED_FILE).ok().flatten();
     text.and_then(|text| text.trim().parse().ok()).unwrap_or(0)
 }
 
-/// Call it only once the log is on disk up to `position`.
+/// Saves `position` as reached. Call it only once the log is on disk up to there.
 pub fn note_reached(path: &Path, position: u64) -> Result<()> {
     replace_file(path, REACHED_FILE, format!("{position}\n"))
 }
@@ -88,7 +88,8 @@ impl DataDir {
         Ok(dir)
     }
 
-    /// Returns whether the mark was still there, as it is after a crash.
+    /// Marks the folder as in use. Returns whether the mark was already there, as it is after a
+    /// crash.
     pub fn mark_running(&self) -> Result<bool> {
         match File::create_new(self.path.join(RUNNING_FILE)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(true),
@@ -115,7 +116,8 @@ impl DataDir {
 }
 
 impl Drop for DataDir {
-    /// Closing is not enough while a child process that is being started shares the file.
+    /// Unlocks explicitly, as closing is not enough while a child process that is being started
+    /// shares the file.
     fn drop(&mut self) {
         _ = self.lock.unlock();
     }

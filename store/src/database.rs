@@ -25,8 +25,8 @@ const POOLED: &str = "it is behind a pooler in transaction mode, and holdgate ne
     its own for its lock and its settings; set PgBouncer's `pool_mode = session` for this \
     database, or connect to PostgreSQL directly";
 
-/// The server ends a silent session, which frees its advisory lock. Whatever the server's defaults,
-/// a commit is durable and an update sees the one before it.
+/// The settings of each session. The server ends a silent one, which frees its advisory lock.
+/// Whatever the server's defaults, a commit is durable and an update sees the one before it.
 const SESSION: &str = "
     SET idle_session_timeout = '10s';
     SET idle_in_transaction_session_timeout = '60s';
@@ -41,7 +41,7 @@ pub struct Session(PgConnection);
 impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
         match error {
-            // How rustls reports a certificate that it does not accept.
+            // This is how rustls reports a certificate that it does not accept.
             sqlx::Error::Io(cause) if cause.kind() == std::io::ErrorKind::InvalidData => {
                 Self::Database(cause.to_string())
             }
@@ -53,7 +53,8 @@ impl From<sqlx::Error> for StoreError {
                 Self::Database(POOLED.into())
             }
             sqlx::Error::Database(cause) => {
-                // These codes mean a lost connection, a lack of resources, a shutdown and a standby.
+                // These codes mean a lost connection, a lack of resources, a shutdown and a
+                // standby.
                 let passing = ["08", "53", "57", "25006"];
                 match cause.code().is_some_and(|code| passing.iter().any(|it| code.starts_with(it)))
                 {
@@ -121,7 +122,7 @@ impl Session {
         in_time(sqlx::raw_sql("BEGIN").execute(&mut self.0)).await.map(drop)
     }
 
-    /// Until [`Self::commit`], every read sees the same rows.
+    /// Begins a transaction in which every read sees the same rows, until [`Self::commit`].
     async fn begin_snapshot(&mut self) -> Result<()> {
         let begin = sqlx::raw_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
         in_time(begin.execute(&mut self.0)).await.map(drop)

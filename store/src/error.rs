@@ -19,10 +19,10 @@ pub enum StoreError {
     /// A segment or a checkpoint cannot be used. Both can be rebuilt from the log.
     #[error("{0}")]
     Unusable(String),
-    /// The database may answer a later try.
+    /// The database cannot be reached, but a retry may succeed.
     #[error("{0}")]
     Unreachable(String),
-    /// The database answers, and needs a person.
+    /// The database gave an error that needs a person to fix it.
     #[error("{0}")]
     Database(String),
     #[error("another writer committed first")]

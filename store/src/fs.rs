@@ -37,7 +37,8 @@ fn delete(path: &Path) {
     _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
 }
 
-/// Empties `folder` of all but the `wanted` paths. What cannot be deleted now is tried again the next time.
+/// Empties `folder` of all but the `wanted` paths. What cannot be deleted now is tried again the
+/// next time.
 pub fn delete_all_but(folder: &Path, wanted: &[PathBuf]) {
     let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     paths.filter(|path| !wanted.contains(path)).for_each(|path| delete(&path));

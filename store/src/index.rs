@@ -1,7 +1,7 @@
 //! Finds the log positions of the records that were filed under a hash.
 //!
-//! Each segment has sorted pages, and filters that stay in memory, so that a new id is known to be new
-//! without reading a page.
+//! Each segment has sorted pages, and filters that stay in memory, so that a new id is known to be
+//! new without reading a page.
 
 use std::iter::successors;
 use std::sync::Arc;
@@ -26,7 +26,8 @@ struct Entry {
     position: u64,
 }
 
-/// A segment has room for two indexes. Their pages and filters are filed under their last hash.
+/// One of the two indexes that a segment has room for. An index's pages and filters are keyed by
+/// their last hash.
 #[derive(Clone, Copy)]
 pub enum Slot {
     First,
@@ -74,7 +75,7 @@ impl Slot {
         Ok(())
     }
 
-    /// `next` gives the entries in the order of their hashes.
+    /// Writes an index to a segment. `next` must give the entries in the order of their hashes.
     fn write(
         self,
         writer: &mut SegmentWriter,
@@ -102,7 +103,7 @@ impl Slot {
     }
 }
 
-/// A page holds each hash as its distance from the one before.
+/// Decodes a page, which holds each hash as a delta from the one before.
 fn read_page(segment: &Segment, page: &Page) -> Result<Vec<Entry>> {
     let mut hash = 0_u64;
     let entry = |(step, position)| {
@@ -138,7 +139,7 @@ pub fn merge(parts: &MergeInput, writer: &mut SegmentWriter) -> Result<()> {
                 parts.check_wanted()?;
                 cursor.entries = read_page(cursor.segment, page)?.into_iter();
             }
-            // Of equal hashes this takes the oldest segment's.
+            // Among equal hashes, the oldest segment's entry comes first.
             let heads =
                 cursors.iter_mut().filter_map(|it| Some((it.entries.as_slice().first()?.hash, it)));
             Ok(heads.min_by_key(|(hash, _)| *hash).and_then(|(_, it)| it.entries.next()))
@@ -147,12 +148,14 @@ pub fn merge(parts: &MergeInput, writer: &mut SegmentWriter) -> Result<()> {
     Ok(())
 }
 
-/// One index: the entries of the open run, which are not yet in a segment, and lookups over both.
+/// An index from hashes to log positions. It holds the entries that are not yet in a segment file,
+/// and looks up both those and the segments' entries.
 pub struct Index {
     slot: Slot,
     open_run: SharedList<Entry>,
     scans: u32,
-    /// The place of each hash's latest entry. It is filled only by lookups, so adding never pays for it.
+    /// The place of each hash's latest entry. It is filled only by lookups, so adding never pays
+    /// for it.
     latest: HashMap<u64, u32>,
     /// For each entry, the place of the one before it with the same hash.
     earlier: Vec<Option<u32>>,
@@ -174,7 +177,7 @@ impl Index {
         self.open_run.push(Entry { hash, position });
     }
 
-    /// The open run's positions of `hash`, newest first.
+    /// The positions of `hash` that are not yet in a segment file, newest first.
     fn open_positions(&mut self, hash: u64) -> Vec<u64> {
         if self.scans < MOST_SCANS {
             self.scans += 1;
@@ -230,7 +233,8 @@ impl Index {
         self.slot.write(writer, || Ok(entries.next()))
     }
 
-    /// Call it once the segment of [`Self::write_run`] is among those that lookups are given.
+    /// Clears the entries in memory. Call it once lookups are given the segment that
+    /// [`Self::write_run`] wrote.
     pub fn close_run(&mut self) {
         *self = Self::new(self.slot);
     }

@@ -1,5 +1,5 @@
-//! Joins segments of one size in the background, so that a lookup meets few of them however long the
-//! log is. No figure depends on when that happens.
+//! Joins segments of one size in the background, so that a lookup meets few of them however long
+//! the log is. No figure depends on when that happens.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -66,7 +66,7 @@ impl MergeInput {
 }
 
 impl Merge {
-    /// Returns `None` where there is nothing to join, or no thread to be had.
+    /// Starts a merge. Returns `None` if there is nothing to merge, or no thread can be started.
     pub(crate) fn start(
         folder: &Path,
         segments: &[Arc<Segment>],

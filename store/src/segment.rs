@@ -126,7 +126,7 @@ pub struct SegmentWriter {
 }
 
 impl SegmentWriter {
-    /// Leaves no file unless `fill` and the disk both succeed.
+    /// Writes a segment. It leaves no file unless `fill` and the disk both succeed.
     pub(crate) fn write(
         folder: &Path,
         runs: Range<u32>,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 const CHUNK: usize = 256;
 
-/// Clones share the full chunks, and copy only the last, unfinished one.
+/// An append-only list whose clones share the full chunks, and copy only the last, unfinished one.
 #[derive(Clone, Debug)]
 pub struct SharedList<T> {
     full: Vec<Arc<[T]>>,

@@ -1,4 +1,4 @@
-//! The shared log's start, once retention has shortened it.
+//! Stores and fetches the compacted start of the shared log.
 
 use std::path::Path;
 use std::time::Duration;
@@ -24,8 +24,8 @@ const DELETE_SUPERSEDED: &str = "
     SELECT EXISTS (SELECT FROM superseded)";
 
 impl Session {
-    /// Stores all of `draft` or nothing, in place of the start that ends at `replaced_end`. It ends
-    /// the session, which gives up the transaction after an error.
+    /// Stores all of `draft` or nothing, in place of the compacted start that ends at
+    /// `replaced_end`. It ends the session, which aborts the transaction after an error.
     pub async fn store_kept(self, replaced_end: u64, draft: &Draft) -> Result<()> {
         let mut session = self;
         session.begin().await?;
@@ -45,13 +45,13 @@ impl Session {
         Ok(())
     }
 
-    /// Where the shortened start ends, or 0 if nothing has been dropped.
+    /// Where the compacted start ends, or 0 if nothing has been dropped.
     pub async fn kept_end(&mut self) -> Result<u64> {
         let end = query_scalar("SELECT coalesce(max(log_end), 0) FROM holdgate_kept");
         Ok(in_time::<i64>(end.fetch_one(&mut self.0)).await? as u64)
     }
 
-    /// The records end at `end`.
+    /// Inserts a row of the compacted start, whose records end at position `end`.
     pub async fn insert_kept(&mut self, end: u64, mut records: Vec<u8>) -> Result<()> {
         frame::seal(&mut records, 0);
         let insert = query("INSERT INTO holdgate_kept (log_end, records) VALUES ($1, $2)");
@@ -65,7 +65,7 @@ impl Session {
         in_time(found).await?.map(checked).transpose()
     }
 
-    /// Copies the shortened start to a draft in a log's folder.
+    /// Copies the compacted start to a draft in a log's folder.
     pub async fn fetch_kept(&mut self, folder: &Path) -> Result<Draft> {
         self.begin_snapshot().await?;
         let start = self.kept_row_after(0).await?.ok_or_else(|| damage(0))?.positions.start;
@@ -79,8 +79,8 @@ impl Session {
         self.commit().await.map(|()| draft)
     }
 
-    /// Deletes rows that the kept ones stand for, once replicas have had `grace` to copy them.
-    /// Returns whether there were any.
+    /// Deletes some of the rows that compaction superseded, once replicas have had `grace` to copy
+    /// them. Returns whether there were any.
     pub async fn delete_superseded(&mut self, grace: Duration) -> Result<bool> {
         let delete = query_scalar(DELETE_SUPERSEDED).bind(grace.as_secs_f64());
         in_time(delete.fetch_one(&mut self.0)).await

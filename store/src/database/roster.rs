@@ -15,13 +15,15 @@ const ENTER: &str = "
     INSERT INTO holdgate_replicas (id, folder, whole_until, reads_format) VALUES ($1, $2, $3, $4)
     ON CONFLICT (id) DO UPDATE SET seen = now(), lost_at = NULL, reads_format = $4 RETURNING sent";
 
-/// The time may go back: one that a wrong clock set ahead would stop others waiting for this replica.
+/// A replica's heartbeat. Its watermark may go back, as one that a wrong clock set ahead would stop
+/// the others from waiting for this replica.
 const REPORT: &str = "
     UPDATE holdgate_replicas
     SET whole_until = coalesce($2, whole_until), seen = now(), lost_at = NULL, is_done = false
     WHERE id = $1";
 
-/// The key is "hold" in ASCII and the table's id, so that each schema has a lock of its own.
+/// Takes the leader's advisory lock. The key is "hold" in ASCII and the table's id, so that each
+/// schema has a lock of its own.
 const TRY_LEADING: &str = "
     WITH lock AS MATERIALIZED (
         SELECT pg_try_advisory_lock(
@@ -42,11 +44,11 @@ const ROSTER: &str = "
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Replica {
     pub id: String,
-    /// As the database sees it; null over a Unix socket.
+    /// The replica's address as the database sees it; null over a Unix socket.
     pub address: Option<String>,
     pub folder: String,
     pub state: ReplicaState,
-    /// The log holds all that it recorded by then.
+    /// The replica's watermark: the log holds all that it recorded by this time.
     pub whole_until: Timestamp,
     /// When the others stopped waiting for it.
     pub lost_at: Option<Timestamp>,
@@ -58,7 +60,7 @@ pub enum ReplicaState {
     /// The leader, which also reviews experiments, grades agents and sends webhooks.
     Acting,
     Serving,
-    /// Silent for longer than `server.replica_timeout`.
+    /// The replica has been silent for longer than `server.replica_timeout`.
     Lost,
 }
 
@@ -76,14 +78,14 @@ fn replica((id, address, folder, whole_until, lost_at, is_acting): Columns) -> R
 }
 
 impl Session {
-    /// Returns how many bytes of that run's spool the log holds.
+    /// Puts a run on the roster. Returns how many bytes of its spool the log holds.
     pub async fn enter(&mut self, id: &str, folder: &str, started: Micros) -> Result<u64> {
         let sent = query_scalar(ENTER).bind(id).bind(folder).bind(started).bind(FORMAT as i32);
         let sent = sent.fetch_one(&mut self.0);
         Ok(in_time::<i64>(sent).await? as u64)
     }
 
-    /// Without `whole_until`, it only says that the replica is alive.
+    /// Reports that the replica is alive and, with `whole_until`, sets its watermark.
     pub async fn report(&mut self, id: &str, whole_until: Option<Micros>) -> Result<()> {
         in_time(query(REPORT).bind(id).bind(whole_until).execute(&mut self.0)).await.map(drop)
     }
@@ -97,7 +99,8 @@ impl Session {
         in_time(query("SELECT pg_advisory_unlock_all()").execute(&mut self.0)).await.map(drop)
     }
 
-    /// Returns how many replicas have just been silent for too long.
+    /// Marks the replicas that have been silent for `timeout` as lost, and returns how many it
+    /// marked.
     pub async fn give_up_on_silent(&mut self, timeout: Duration) -> Result<u64> {
         let give_up = query(GIVE_UP).bind(crate::now()).bind(timeout.as_secs_f64());
         Ok(in_time(give_up.execute(&mut self.0)).await?.rows_affected())

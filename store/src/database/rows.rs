@@ -12,7 +12,8 @@ use crate::{Micros, StoreError};
 /// A write or a read ends with the first whole commit past this many bytes.
 pub const ENOUGH_BYTES: usize = 512 << 10;
 
-/// The spool's position moves with the log, so no byte of it is appended twice.
+/// Appends spooled records and moves the spool's position in one statement, so that no byte is
+/// appended twice.
 const APPEND_SPOOLED: &str = "
     WITH spool AS (
         UPDATE holdgate_replicas
@@ -25,7 +26,8 @@ const APPEND_SPOOLED: &str = "
     )
     INSERT INTO holdgate_log SELECT log_end, $1, false, $5 FROM ledger";
 
-/// Leaves `sent` alone, as the run may be alive and only a copy of its folder ending it.
+/// Ends a run. It leaves `sent` alone, as the run may still be alive while a copy of its folder
+/// ends it.
 const LEAVE: &str = "
     WITH run AS (
         UPDATE holdgate_replicas SET is_done = true WHERE id = $1 AND NOT is_done RETURNING id
@@ -68,7 +70,8 @@ pub(super) fn checked((end, replica, records): (i64, Option<String>, Vec<u8>)) -
 }
 
 impl Session {
-    /// Moves the replica's `sent` from one position to the other. False if it was elsewhere.
+    /// Appends spooled records, and moves the replica's position from `sent.start` to `sent.end`.
+    /// Returns `false`, and stores nothing, if the position was elsewhere.
     pub async fn append_spooled(
         &mut self,
         replica: &str,
@@ -88,7 +91,8 @@ impl Session {
         in_time(query(LEAVE).bind(replica).bind(records).execute(&mut self.0)).await.map(drop)
     }
 
-    /// False, and nothing is stored, if the log holds a decision beyond the position `seen`.
+    /// Appends decisions. Returns `false`, and stores nothing, on a conflict: the log holds a
+    /// decision beyond position `seen`.
     pub async fn append_decided(
         &mut self,
         replica: &str,
@@ -100,13 +104,14 @@ impl Session {
         Ok(in_time(append.execute(&mut self.0)).await?.rows_affected() == 1)
     }
 
-    /// Within a transaction: keeps every replica from appending until it ends.
+    /// Keeps every replica from appending until the current transaction ends. Returns the log's
+    /// end.
     pub async fn lock_log(&mut self) -> Result<u64> {
         let end = query_scalar("SELECT log_end FROM holdgate_ledger FOR UPDATE");
         Ok(in_time::<i64>(end.fetch_one(&mut self.0)).await? as u64)
     }
 
-    /// After [`Self::lock_log`]. The records end at `end`.
+    /// Inserts imported records that end at position `end`. Call [`Self::lock_log`] first.
     pub async fn insert_imported(
         &mut self,
         end: u64,

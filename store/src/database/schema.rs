@@ -9,11 +9,11 @@ use super::{Session, in_time};
 use crate::error::Result;
 use crate::{FORMAT, StoreError};
 
-/// A released script never changes.
+/// The first migration. A released script never changes.
 const CREATE_TABLES: &str = include_str!("1.sql");
 const CLOSE_TO_FORMAT_1: &str = include_str!("2.sql");
 
-/// The key is "holdgate" in ASCII.
+/// Takes the advisory lock for migrations, whose key is "holdgate" in ASCII.
 const LOCK_SCHEMA: &str = "SELECT pg_advisory_xact_lock(7525352680712729701)";
 const KEEP_VERSIONS: &str = "CREATE TABLE IF NOT EXISTS holdgate_migrations (
     version integer PRIMARY KEY, applied timestamptz NOT NULL DEFAULT now())";
@@ -27,7 +27,8 @@ const HAS_OLDER_REPLICA: &str = "SELECT EXISTS (SELECT FROM holdgate_replicas
     WHERE reads_format < 2 AND NOT is_done AND lost_at IS NULL)";
 
 impl Session {
-    /// Returns 0 for a new database, and an error for one that a newer release has migrated.
+    /// Returns the schema's version: 0 for a new database, and an error for one that a newer
+    /// release has migrated.
     pub(super) async fn schema_version(&mut self) -> Result<u32> {
         if !self.ask("SELECT to_regclass('holdgate_migrations') IS NOT NULL").await? {
             return Ok(0);

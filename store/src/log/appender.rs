@@ -20,11 +20,12 @@ pub struct Appender {
     folder: PathBuf,
     file_bytes: u64,
     file_start: u64,
-    /// The day of the file's writes. Each day begins a new one, so that retention can delete the last.
+    /// The day of the current file's writes. Each day begins a new file, so that retention can
+    /// delete the one before.
     day: Micros,
     file: File,
     end: u64,
-    /// A failed write may have left bytes past `end`.
+    /// Whether a failed write may have left bytes past `end`.
     needs_cut: bool,
 }
 
@@ -80,7 +81,8 @@ impl Appender {
         written.inspect_err(|_| _ = self.cut())
     }
 
-    /// After an error the log is as it was, and the batch can be tried again.
+    /// Appends `batch` and syncs it. After an error the log is as it was, and the batch can be
+    /// retried.
     pub fn append(&mut self, batch: &mut [u8]) -> io::Result<()> {
         frame::seal(batch, self.end);
         self.write(batch)?;
@@ -88,7 +90,8 @@ impl Appender {
         Ok(())
     }
 
-    /// Whether the disk takes writes. Zeros are no record, so a crash leaves only a torn tail.
+    /// Tests whether the disk takes writes. It writes zeros, which are not a record, so a crash
+    /// leaves only a torn tail.
     pub fn probe(&mut self) -> io::Result<()> {
         self.write(&[0; PROBE_BYTES]).and_then(|()| self.cut())
     }

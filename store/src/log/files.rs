@@ -1,4 +1,4 @@
-//! Which file holds which positions.
+//! Lists the log's files, and finds the one that holds a position.
 
 use std::fs;
 use std::ops::Range;
@@ -38,7 +38,7 @@ impl Files {
         self.files.last().cloned().unwrap_or(self.kept_end()..self.kept_end())
     }
 
-    /// Where the file that holds `position` begins, and whether it is the kept one.
+    /// Where the file that holds `position` begins, and whether it is the compacted file.
     pub(super) fn place_of(&self, position: u64) -> (u64, bool) {
         if position < self.kept_end() {
             return (self.start(), true);
@@ -63,7 +63,7 @@ impl Files {
         let first = starts.first().filter(|start| self.is_trimmed || **start <= kept_end);
         let first = first.copied().unwrap_or(kept_end);
         let (mut files, mut previous) = (Vec::new(), first..first);
-        // Lengths come after all names: a file has stopped growing once the next one exists.
+        // Lengths are read after all names, as a file has stopped growing once the next one exists.
         for start in starts {
             if start != previous.end {
                 let path = log_path(&self.folder, previous.start);
@@ -71,7 +71,8 @@ impl Files {
             }
             let path = log_path(&self.folder, start);
             previous = start..start.saturating_add(fs::metadata(&path).at(&path)?.len());
-            // A mirror that was away may end before what it has since been given.
+            // The files of a mirror that was offline may end before the compacted start that it has
+            // since fetched.
             files.extend((previous.end >= kept_end).then(|| previous.clone()));
         }
         self.files = files;
@@ -83,7 +84,7 @@ impl Files {
             && first.end <= position
         {
             let path = log_path(&self.folder, first.start);
-            // One by one on disk too, so that a crash leaves no hole.
+            // Each deletion is synced before the next, so that a crash leaves no hole.
             fs::remove_file(&path).and_then(|()| sync_folder(&self.folder)).at(&path)?;
             self.files.remove(0);
         }

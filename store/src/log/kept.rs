@@ -1,5 +1,6 @@
-//! The file that stands for the log's start once retention has shortened it. It is named after the
-//! position that it ends at. Where it and another file cover the same bytes, this one is read.
+//! The compacted file, which replaces the log's start once retention has dropped old records. It is
+//! named after the position that it ends at. Where it and another file cover the same bytes, this
+//! one is read.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -29,7 +30,8 @@ impl Kept {
     }
 }
 
-/// A new start for the log. It is no part of the log until it is committed, and is deleted if it never is.
+/// A new start for the log. It is no part of the log until it is committed, and is deleted if it
+/// never is.
 pub struct Draft {
     folder: PathBuf,
     kept: Kept,

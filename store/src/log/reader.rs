@@ -78,7 +78,7 @@ impl Reader {
         self.files.start()
     }
 
-    /// Where the stretch ends that retention has rewritten; 0 if there is none.
+    /// Where the compacted start of the log ends, or 0 if there is none.
     pub fn kept_end(&self) -> u64 {
         self.files.kept_end()
     }
@@ -88,7 +88,7 @@ impl Reader {
         self.files.trim(position)
     }
 
-    /// Deletes drafts, and the files that the kept one stands for.
+    /// Deletes drafts, and the files that the compacted file replaces.
     pub fn delete_superseded(&self) {
         self.files.delete_superseded();
     }
@@ -98,7 +98,8 @@ impl Reader {
         self.files.list()
     }
 
-    /// What was buffered beyond the log's end may since have been cut and written again.
+    /// Discards the read buffer, as bytes beyond the log's end may since have been cut and written
+    /// again.
     pub fn forget_read_ahead(&mut self) {
         self.cursor = None;
     }
