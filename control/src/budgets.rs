@@ -10,8 +10,8 @@ use crate::writer::Writer;
 
 const READ_EVERY: Duration = Duration::from_millis(500);
 
-/// The gateway adds its own calls at once. This brings in charges and imports, and lets old
-/// spend drop out.
+/// Refreshes agents' spend twice a second. The gateway adds its own calls at once; this brings in
+/// charges and imports, and lets old spend drop out.
 pub(crate) async fn keep_reading(writer: &Writer) {
     loop {
         tokio::time::sleep(READ_EVERY).await;

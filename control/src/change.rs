@@ -102,7 +102,7 @@ impl Change {
         self.decide(Decision::Revised { route: route.into(), revision, home })
     }
 
-    /// A revision in which only an experiment's split changes.
+    /// Records a revision in which only an experiment's split changes.
     fn revise_split(&mut self, experiment: &Experiment, cause: Cause) -> Result<()> {
         let plan = &experiment.plan;
         let traffic = Traffic::from(&self.registry.route(&plan.route)?.current);
@@ -121,7 +121,8 @@ impl Change {
     }
 }
 
-/// Slack reads these three as markup, which a name could use to mention a whole channel.
+/// Escapes the three characters that Slack reads as markup, which a name could use to mention a
+/// whole channel.
 fn slack_text(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

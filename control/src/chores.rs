@@ -55,17 +55,19 @@ impl Control {
         self.reviewer.keep_reviewing().await;
     }
 
-    /// Estimates calls that were cut off, and withdraws reports of calls that the gateway recorded too.
+    /// Estimates calls that were cut off, and withdraws reports of calls that the gateway recorded
+    /// too.
     pub async fn keep_estimating(self) {
         self.repricer.keep_estimating().await;
     }
 
-    /// Grades every agent under contract, so that a change is recorded and announced unasked.
+    /// Grades every agent under contract in the background, and records and announces each change.
     pub async fn keep_grading(self) {
         grading::keep_grading(&self.writer).await;
     }
 
-    /// Sends webhooks. `send` makes one request. Its error must not name the URL, which can be a secret.
+    /// Sends webhooks. `send` makes one request. Its error must not name the URL, which can be a
+    /// secret.
     pub async fn keep_announcing<F>(self, send: fn(Request<String>) -> F)
     where
         F: Future<Output: Into<Receipt>> + Send + 'static,

@@ -1,4 +1,5 @@
-//! What earlier releases exported from this crate, so that programs written against them still compile.
+//! What earlier releases exported from this crate, so that programs written against them still
+//! compile.
 #![expect(deprecated, reason = "this module defines the deprecated types")]
 
 use std::ops::Range;

@@ -1,8 +1,9 @@
-//! The one writer of routes, experiments and contracts: what starts, decides, promotes and rolls back.
+//! The one writer of routes, experiments and contracts: what starts, decides, promotes and rolls
+//! back.
 //!
-//! Each change is a list of decisions, drawn up in `change`. `writer` stores them together, and only
-//! then gives the gateway new routing. The state at any start is the fold of those decisions, which
-//! `holdgate-registry` defines. Whatever only reads is in `holdgate-reports`.
+//! Each change is a list of decisions, drawn up in `change`. `writer` stores them together, and
+//! only then gives the gateway new routing. The state at any start is the fold of those decisions,
+//! which `holdgate-registry` defines. Whatever only reads is in `holdgate-reports`.
 
 mod budgets;
 mod change;

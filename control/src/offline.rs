@@ -1,5 +1,5 @@
 //! Rollbacks that a replica made while it could not reach the database. They are kept on its disk
-//! and hold for its own calls, until the ledger takes them.
+//! and apply to its own calls, until the ledger stores them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,7 +18,8 @@ pub(crate) struct OfflineRollbacks(BTreeMap<String, PendingRollback>);
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct PendingRollback {
-    /// A revision that the ledger holds, so that telling it twice changes nothing.
+    /// The revision to return to. The ledger already holds it, so applying the rollback twice
+    /// changes nothing.
     to: u32,
     at: Timestamp,
 }
@@ -60,7 +61,8 @@ impl OfflineRollbacks {
         self.0.is_empty()
     }
 
-    /// Adds a rollback of `route` to the latest revision in `stored` that sends calls where `wanted` does.
+    /// Adds a rollback of `route` to the latest revision in `stored` that sends calls where
+    /// `wanted` does.
     pub(crate) fn add(&mut self, route: &str, stored: &RouteState, wanted: &RouteRevision) {
         let is_like = |it: &&RouteRevision| {
             it.revision.sends_like(&wanted.revision) && it.home == wanted.home
@@ -69,7 +71,7 @@ impl OfflineRollbacks {
         self.0.insert(route.into(), PendingRollback { to, at: timestamp(now()) });
     }
 
-    /// Adds to `change`, which is to the stored registry, the rollbacks that still apply.
+    /// Adds the rollbacks that still apply to `change`, which must be based on the stored registry.
     pub(crate) fn draw_up(&self, change: &mut Change) {
         let stored = Arc::clone(&change.registry);
         for (route, pending) in &self.0 {
@@ -79,7 +81,8 @@ impl OfflineRollbacks {
                 true => format!("a later change of route `{route}` replaces its rollback"),
                 false => match change.roll_back(route, pending.rollback()) {
                     Ok(_) => format!("all replicas now hear of the rollback of route `{route}`"),
-                    // This happens after a restore. Kept, it would block every change on this replica.
+                    // This happens after a restore. If the rollback were kept, it would block every
+                    // change on this replica.
                     Err(error) => {
                         tracing::warn!(route, "a rollback no longer fits, and is dropped: {error}");
                         continue;

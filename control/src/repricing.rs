@@ -28,7 +28,7 @@ const EVENTS_PER_COMMIT: usize = 512;
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reprice {
-    /// `provider/model`.
+    /// The target whose calls to reprice, as `provider/model`.
     pub target: String,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
@@ -58,7 +58,8 @@ fn listed(settings: &Settings, call: &Call) -> Option<Cost> {
 #[derive(Clone)]
 pub(crate) struct Repricer {
     writer: Writer,
-    /// Held while calls are given new costs, as each event names the cost that it replaces.
+    /// The lock that is held while calls get new costs, as each event names the cost that it
+    /// replaces.
     busy: Arc<Mutex<()>>,
 }
 
@@ -119,7 +120,8 @@ impl Repricer {
         loop {
             tokio::time::sleep(ESTIMATE_EVERY).await;
             let ledger = self.writer.ledger.clone();
-            // The views would not show the last round's events, so each would spool them again.
+            // Without the database the views lack the last round's events, so each round would
+            // spool them again.
             if ledger.database_fault().is_some() {
                 continue;
             }
@@ -159,7 +161,7 @@ impl Repricer {
         new_cost: impl Fn(&Settings, &Call) -> Option<Cost> + Send + 'static,
     ) -> Result<Repricing> {
         let guard = self.lock().await;
-        // Or it might price calls that another replica has dropped.
+        // Compaction is followed first, so as not to price calls that another replica has dropped.
         self.writer.ledger.follow_dropped_detail().await?;
         let scan = self.writer.ledger.query(move |snapshot| snapshot.calls_from(from)).await?;
         let (ledger, settings) = (self.writer.ledger.clone(), self.writer.settings());

@@ -11,7 +11,8 @@ use crate::writer::Writer;
 
 const LOOK_EVERY: Duration = Duration::from_secs(10);
 const AFTER_A_FAILURE: Duration = Duration::from_secs(3600);
-/// Each round folds all that stays, so it waits until it can drop a tenth as much.
+/// Each compaction folds all that stays, so it waits until it can drop a tenth of the retention
+/// period.
 const ROUNDS_PER_RETENTION: Micros = 10;
 
 /// How far back a scorecard or an open phase still needs single jobs.
@@ -22,11 +23,11 @@ fn longest_window(registry: &Registry) -> Micros {
     windows.map(|window| window.micros()).max().unwrap_or(0)
 }
 
-/// What earlier looks found.
+/// What earlier retention checks found.
 #[derive(Default)]
 struct Seen {
     old_calls: Option<u64>,
-    /// The last day before which a round found nothing to gain.
+    /// The last cutoff for which compaction found too little to drop.
     in_vain: Option<Micros>,
 }
 

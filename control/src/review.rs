@@ -1,8 +1,8 @@
-//! Looks at experiments, and records what follows: verdicts, dropped candidates, automatic promotions
-//! and rollbacks for harm.
+//! Looks at experiments, and records what follows: verdicts, dropped candidates, automatic
+//! promotions and rollbacks for harm.
 //!
-//! A look is taken before the write lock, which is held only if there is something to store. So a slow
-//! look delays no rollback.
+//! A look is taken before the write lock, which is held only if there is something to store. So a
+//! slow look delays no rollback.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,12 +22,12 @@ const LOOK_EVERY: Duration = Duration::from_millis(200);
 #[derive(Clone)]
 pub(crate) struct Reviewer {
     writer: Writer,
-    /// Held for reading from a look until what follows from it is stored.
+    /// A lock that is held for reading from a look until the resulting decisions are stored.
     looking: Arc<RwLock<()>>,
 }
 
-/// Fails with a conflict if the experiment has moved on since `looked_at`, as a look from before that
-/// must not be recorded after it.
+/// Fails with a conflict if the experiment has moved on since `looked_at`, as a look from before
+/// that must not be recorded after it.
 fn check_unchanged(looked_at: &Experiment, now: &Registry) -> Result<()> {
     let extent = |it: &Experiment| (it.history.len(), it.evaluations.len(), it.phases.len());
     match extent(looked_at) == extent(now.experiment(&looked_at.plan.name)?) {
@@ -96,7 +96,7 @@ impl Reviewer {
         let mut result = Ok(());
         for experiment in experiments {
             result = result.and(self.act_on(experiment, &looks, was_behind).await);
-            // This runs on the thread that also takes rollbacks.
+            // Yield, as this thread also handles rollbacks.
             tokio::task::yield_now().await;
         }
         result.map(|()| looks)
@@ -122,8 +122,8 @@ impl Reviewer {
         self.writer.commit(guard, change).await
     }
 
-    /// Commits the change that `draw` makes from a look at the experiment's test. It is also told why
-    /// a replica is behind, if one is.
+    /// Commits the change that `draw` makes from a look at the experiment's test. It is also told
+    /// why a replica is behind, if one is.
     pub(crate) async fn write_after_a_look(
         &self,
         name: &str,

@@ -17,11 +17,13 @@ pub struct RolledBack {
     #[serde(flatten)]
     pub route: RouteView,
     pub changed: bool,
-    /// Whether it is in the ledger, which every replica reads. If not, it holds on this one alone.
+    /// Whether the rollback is in the ledger, which every replica reads. If not, it applies on this
+    /// replica alone.
     pub replicated: bool,
-    /// Which replicas may not have heard, and why.
+    /// Which replicas may not have received the rollback, and why.
     pub warning: Option<String>,
-    /// What else it did, such as ending a test or putting back a target that was rolled back.
+    /// What else the rollback did, such as ending a test or putting back a target that was rolled
+    /// back.
     #[serde(default)]
     pub notices: Vec<String>,
 }

@@ -1,4 +1,4 @@
-//! The gateway's snapshot, from the file's settings and the registry's state.
+//! Builds the gateway's routing snapshot from the config file's settings and the registry's state.
 
 use std::sync::Arc;
 
@@ -12,7 +12,8 @@ pub(crate) fn build(settings: &Arc<Settings>, registry: &Registry) -> Result<Rou
     problems.into_iter().next().map_or(Ok(routing), Err)
 }
 
-/// A route that names a provider which the file lacks stays as it is in `running`.
+/// Builds the routing, and lists its problems. A route that names a provider which the file lacks
+/// stays as it is in `running`.
 pub(crate) fn build_over(
     settings: &Arc<Settings>,
     registry: &Registry,

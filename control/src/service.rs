@@ -18,7 +18,7 @@ use crate::rollback::{self, RollbackPreview, RolledBack};
 use crate::writer::{Writer, retry_on_conflict};
 use crate::{budgets, routing};
 
-/// Clones share one state.
+/// The handle through which routes, experiments and contracts are changed. Clones share one state.
 #[derive(Clone)]
 pub struct Control {
     pub(crate) writer: Writer,
@@ -36,7 +36,7 @@ pub fn check(settings: Settings, decisions: &[String]) -> Result<Vec<String>> {
 }
 
 impl Control {
-    /// Resumes from the ledger, and then follows the file. New experiments get `label`.
+    /// Resumes from the ledger, and then applies the config file. New experiments get `label`.
     pub async fn open(settings: Settings, ledger: Ledger, label: Label) -> Result<Self> {
         let settings = Arc::new(settings);
         let writer = Writer::open(&settings, ledger, label).await?;
@@ -74,12 +74,13 @@ impl Control {
         self.reviewer.review(Some(name), PATIENCE).await
     }
 
-    /// The same for every experiment.
+    /// Like [`Self::reviewed`], for every experiment.
     pub async fn all_reviewed(&self) -> Result<Reports> {
         self.reviewer.review(None, PATIENCE).await
     }
 
-    /// The same for a decision record, which needs exact sums however long they take.
+    /// Like [`Self::reviewed`], but waits as long as it takes for the exact sums that a decision
+    /// record needs.
     pub async fn reviewed_exactly(&self, name: &str) -> Result<Reports> {
         self.reviewer.review(Some(name), Duration::MAX).await
     }
@@ -135,7 +136,8 @@ impl Control {
         self.start_if(name, spec, None).await
     }
 
-    /// Refuses unless the route is at `if_revision`, whose target the planner took as control.
+    /// Starts an experiment, but only if the route is at `if_revision`, whose target the planner
+    /// took as control.
     pub async fn start_if(
         &self,
         name: &str,
@@ -183,12 +185,14 @@ impl Control {
         self.experiment(name).await
     }
 
-    /// Waits only for its own write. The verdict of a test that it ends is closed afterwards.
+    /// Rolls a route back, waiting only for its own write. The verdict of a test that it ends is
+    /// closed afterwards.
     pub async fn roll_back(&self, route: &str, request: Rollback) -> Result<RolledBack> {
         rollback::roll_back(&self.writer, route, request).await
     }
 
-    /// Returns `None` where a rollback, plain or `to` a revision, would change nothing.
+    /// Describes what a rollback, plain or `to` a revision, would do. Returns `None` if it would
+    /// change nothing.
     pub fn preview_rollback(
         &self,
         route: &str,
@@ -197,7 +201,7 @@ impl Control {
         rollback::preview(self.writer.draft(), route, to)
     }
 
-    /// `None` ends the contract.
+    /// Sets an agent's contract, or ends it with `None`.
     pub async fn set_contract(
         &self,
         agent: &str,

@@ -76,7 +76,8 @@ fn wait_asked_for(value: &str) -> Option<Duration> {
     Some(wait.min(GIVE_UP_AFTER.unsigned_abs()))
 }
 
-/// What a receiver has asked for. That holds for every message to it, until the file is reloaded.
+/// A receiver's request to pause or stop. It applies to every message to that receiver, until the
+/// file is reloaded.
 #[derive(Clone, Copy)]
 enum Throttle {
     /// It answered 410 Gone.
@@ -137,7 +138,7 @@ impl Courier {
         _ = self.writer.write(|change| change.decide(done.clone())).await;
     }
 
-    /// The error says why it gave up.
+    /// Retries a message until its receiver accepts it. An error says why it gave up.
     async fn send_until_taken<F>(
         &self,
         announcement: &Announcement,

@@ -1,8 +1,8 @@
 //! Stores changes one at a time, and publishes the routing that follows from them.
 //!
-//! Several replicas may share one ledger. Each follows the ledger's decisions, and any may draw up a
-//! change from them. The ledger stores a change only if no other came first, so nothing is decided
-//! twice even if two believe that they lead.
+//! Several replicas may share one ledger. Each follows the ledger's decisions, and any may draw up
+//! a change from them. The ledger stores a change only if no other came first, so nothing is
+//! decided twice even if two believe that they lead.
 
 use std::sync::Arc;
 
@@ -17,10 +17,11 @@ use crate::change::Change;
 use crate::offline::OfflineRollbacks;
 use crate::routing;
 
-/// A conflict means that another replica committed first, so retries run out only under heavy contention.
+/// How often a change is tried. A conflict means that another replica committed first, so retries
+/// run out only under heavy contention.
 const MOST_TRIES: usize = 32;
 
-/// Clones share one state.
+/// Commits changes and publishes their routing. Clones share one state.
 #[derive(Clone)]
 pub(crate) struct Writer {
     pub(crate) ledger: Ledger,
@@ -39,11 +40,11 @@ pub(crate) struct Stored {
     pub(crate) offline: OfflineRollbacks,
 }
 
-/// Held from drawing up a change until it is in force. A rollback waits for it, so its holder may
-/// wait for nothing but the write itself, and never for a read of the ledger.
+/// The write lock, held from drawing up a change until it is in force. A rollback waits for it, so
+/// its holder may wait for nothing but the write itself, and never for a read of the ledger.
 pub(crate) type WriteGuard = OwnedMutexGuard<Stored>;
 
-/// Draws up and commits a change again, for as long as another comes first.
+/// Runs `attempt` again after each write conflict, up to [`MOST_TRIES`] times in all.
 pub(crate) async fn retry_on_conflict<T, F>(attempt: impl Fn() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
@@ -127,7 +128,8 @@ impl Writer {
             routing::build(&change.settings, &change.registry)?;
         }
         let writer = self.clone();
-        // This is a task of its own, so that a caller who hangs up leaves no stored change unapplied.
+        // This is a task of its own, so that a caller who hangs up leaves no stored change
+        // unapplied.
         let stored = tokio::spawn(async move {
             if !change.events.is_empty() {
                 writer.check_connected(&guard)?;
@@ -168,7 +170,7 @@ impl Writer {
         Ok(())
     }
 
-    /// Why nothing may become final among replicas right now.
+    /// Why this replica may not make a result final now: it, or another replica, is behind.
     pub(crate) fn replica_behind(&self, stored: &Stored) -> Option<String> {
         let cut_off = self.check_connected(stored).err().map(|error| error.to_string());
         self.ledger.behind().filter(|_| self.ledger.is_shared()).or(cut_off)

@@ -30,7 +30,7 @@ pub struct Apply {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Applied {
-    /// One sentence each.
+    /// The changes, one sentence each.
     pub changes: Vec<String>,
     pub dry_run: bool,
 }
@@ -41,7 +41,8 @@ impl Change {
         let mut differing = Vec::new();
         for (name, route) in &file.routes {
             if !known.defined.contains_key(name) {
-                // A format 1 log from one machine has the route's model, and leaves the rest to the file.
+                // A format 1 log from one machine has the route's model, and leaves the rest to the
+                // file.
                 let model = known.declared.get(name).unwrap_or(&route.model).clone();
                 self.define(name, &RouteSettings { model, ..route.clone() })?;
             }

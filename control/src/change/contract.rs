@@ -11,7 +11,8 @@ use serde_json::json;
 use super::Change;
 
 impl Change {
-    /// Only what differs from the file's last word counts, so a restart never undoes the API's.
+    /// Applies the file's contracts. Only those that changed in the file count, so a restart never
+    /// undoes a change made through the API.
     pub(super) fn follow_contracts(
         &mut self,
         contracts: &BTreeMap<String, Contract>,
@@ -36,7 +37,8 @@ impl Change {
         Ok(())
     }
 
-    /// `None` ends the contract. The same terms again change nothing.
+    /// Stores a new version of a contract, or ends it with `None`. The same terms again change
+    /// nothing.
     pub(crate) fn set_contract(&mut self, name: &str, contract: Option<Contract>) -> Result<()> {
         let known = self.registry.agents.get(name);
         if known.and_then(|it| it.current()).map(|it| &it.contract) == contract.as_ref() {

@@ -1,4 +1,4 @@
-//! What a config file changes, at a start or a reload.
+//! Applies a config file's routes, contracts and experiments, at a start or a reload.
 
 use holdgate_holdout::plan::{Plan, PlanSpec};
 use holdgate_holdout::{Target, reporting_assumption};
@@ -7,7 +7,7 @@ use holdgate_registry::{Cause, ControlError, Decision, Result, Traffic};
 use super::Change;
 
 impl Change {
-    /// Returns the names of the experiments that it started.
+    /// Applies the config file, and returns the names of the experiments that it started.
     pub(crate) fn follow_file(&mut self) -> Result<Vec<String>> {
         let settings = self.settings.clone();
         for experiment in self.registry.experiments.values().filter(|it| it.state.is_testing()) {
@@ -111,7 +111,8 @@ impl Change {
     }
 }
 
-/// A plan of the first method keeps its meaning, which under sparse feedback is a very wide margin.
+/// Warns about a plan of the first method, which keeps its meaning: under sparse feedback, a very
+/// wide margin.
 fn warning_of_an_unscaled_margin(plan: &Plan) -> Option<String> {
     let is_sparse = plan.stated_rules().scores_missing_outcomes() && plan.reporting_rate < 1.0;
     (plan.follows_first_method() && is_sparse).then(|| {

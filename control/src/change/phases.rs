@@ -6,7 +6,8 @@ use holdgate_registry::{Decision, Experiment, Result, State};
 use super::Change;
 
 impl Change {
-    /// Ends the route's other phases. Promotions for other agents go on counting in new ones.
+    /// Opens a phase and ends the route's others. Promotions for other agents go on counting in new
+    /// phases.
     pub(super) fn open_phase(&mut self, experiment: &Experiment, kind: TrialKind) -> Result<()> {
         let route = &experiment.plan.route;
         self.close_phases(route)?;

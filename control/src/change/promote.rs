@@ -21,7 +21,7 @@ pub struct PromoteRequest {
     /// Promote without `adopt`. It needs a `reason`, and is recorded.
     pub force: bool,
     pub reason: Option<String>,
-    /// The winner by default, or the only candidate.
+    /// The candidate to promote. By default it is the winner, or the only candidate.
     pub arm: Option<String>,
     /// Also move the agents that the plan's `agents` left out of the test. This is recorded.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -1,5 +1,4 @@
-//! What follows from a look without anyone asking: verdicts, dropped candidates, and the automatic
-//! promotion and rollback.
+//! The automatic consequences of a look: verdicts, dropped candidates, promotion and rollback.
 
 use holdgate_config::Topic;
 use holdgate_holdout::plan::OnAdopt;
@@ -14,7 +13,7 @@ use serde_json::json;
 use super::{Change, PromoteRequest};
 
 impl Change {
-    /// `look` is of the experiment's test.
+    /// Acts on a `look` at the experiment's test.
     pub(crate) fn review_test(&mut self, name: &str, look: &Look) -> Result<()> {
         self.record_final_results(name, look)?;
         self.drop_failing(name, look)?;
@@ -29,7 +28,8 @@ impl Change {
         }
     }
 
-    /// `look` is of the retained share.
+    /// Acts on a `look` at the retained share: undoes a promotion that does harm or whose calls
+    /// fail.
     pub(crate) fn review_watch(&mut self, name: &str, look: &Look) -> Result<()> {
         let experiment = self.experiment(name)?;
         let winner = experiment.promoted().map(|arm| Arm::at(look, arm.place.into()));

@@ -1,4 +1,4 @@
-//! Takes a route back.
+//! Rolls a route back to an earlier revision.
 
 use std::collections::BTreeSet;
 
@@ -23,7 +23,7 @@ pub struct Rollback {
 }
 
 impl Change {
-    /// Returns whether anything changed.
+    /// Rolls `route` back, and returns whether anything changed.
     pub(crate) fn roll_back(&mut self, route: &str, request: Rollback) -> Result<bool> {
         let state = self.registry.route(route)?;
         let current = state.current.revision.clone();
@@ -79,7 +79,7 @@ impl Change {
         Ok(true)
     }
 
-    /// Newest first.
+    /// The names of the promotions that going to `destination` undoes, newest first.
     fn promotions_undone_by(&self, route: &str, destination: &Revision) -> Result<Vec<String>> {
         let state = self.registry.route(route)?;
         let is_undone = |it: &&Experiment| {
@@ -94,7 +94,8 @@ impl Change {
         Ok(standing.filter(is_undone).map(|it| it.plan.name.clone()).collect())
     }
 
-    /// `None` unless `destination` sends some agent back to a target that was rolled back for it.
+    /// Returns a warning if `destination` sends some agent back to a target that was rolled back
+    /// for it.
     fn warning_of_a_return(&self, route: &str, destination: &Revision) -> Result<Option<String>> {
         let revisions = self.registry.route(route)?.revisions().map(|stored| &stored.revision);
         let moved: BTreeSet<_> = revisions.clone().flat_map(|it| it.agent_targets.keys()).collect();
@@ -171,12 +172,14 @@ fn numbered<'a>(route: &str, state: &'a RouteState, number: u32) -> Result<&'a R
     })
 }
 
-/// Ending the retained share, or moving the other agents too, leaves the promotion as the thing to undo.
+/// Whether a revision with this cause is part of a promotion. Ending the retained share, or moving
+/// the other agents too, leaves the promotion as the thing to undo.
 fn is_promotion(cause: Cause) -> bool {
     matches!(cause, Cause::Promotion | Cause::RetainEnded)
 }
 
-/// Where undoing the latest revision leads: nowhere new, unless that one changed the target.
+/// The revision that undoing the latest one leads to. It is the current one, unless the latest
+/// changed the target.
 fn before_latest(state: &RouteState) -> &RouteRevision {
     let before = match state.current.revision.cause {
         Cause::File | Cause::Return => state.earlier.last(),
@@ -186,7 +189,8 @@ fn before_latest(state: &RouteState) -> &RouteRevision {
     before.unwrap_or(&state.current)
 }
 
-/// A promotion may span several revisions, with tests between them that moved no target.
+/// The revision before the latest promotion, which may span several revisions, with tests between
+/// them that moved no target.
 fn before_promotion(state: &RouteState) -> Option<&RouteRevision> {
     let (latest, mut before) = (&state.current.revision, None::<&RouteRevision>);
     for stored in state.earlier.iter().rev() {

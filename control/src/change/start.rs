@@ -9,7 +9,8 @@ use holdgate_registry::{Cause, ControlError, Decision, Label, Result, State};
 use super::Change;
 
 impl Change {
-    /// Control is the target of the plan's agents now, which after a promotion is not the file's `model`.
+    /// Freezes `spec` into a plan. Control is the current target of the plan's agents, which after
+    /// a promotion is not the file's `model`.
     pub(crate) fn freeze(&self, name: &str, spec: &PlanSpec) -> Result<Plan, PlanError> {
         let declared = self.registry.served(&spec.route).ok_or_else(|| {
             let pruned = || "it was pruned; `holdgate apply` puts it back".into();

@@ -6,7 +6,8 @@ use holdgate_registry::{Cause, ControlError, EndReason, Result, State, Step};
 use super::{Change, Expected};
 
 impl Change {
-    /// Without a `look`, traffic still moves, and a later review closes the verdict.
+    /// Stops a test or a retained share. Without a `look`, traffic still moves, and a later review
+    /// closes the verdict.
     pub(crate) fn stop(
         &mut self,
         name: &str,
@@ -50,7 +51,7 @@ impl Change {
         }))
     }
 
-    /// `arm` is the candidate whose calls ended the test, if any did.
+    /// Ends a test and its split. `arm` is the candidate whose calls ended it, if any did.
     pub(super) fn end_test(
         &mut self,
         name: &str,
