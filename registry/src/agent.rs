@@ -15,7 +15,7 @@ pub struct Agent {
     pub standings: Vec<Standing>,
 }
 
-/// A version, and when it was replaced or ended.
+/// A version of a contract, and when it was replaced or ended.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Tenure {
     #[serde(flatten)]
@@ -23,7 +23,8 @@ pub struct Tenure {
     pub until: Option<Timestamp>,
 }
 
-/// Recorded whenever the decision changes, or the budget is overspent or recovers.
+/// An agent's standing against its contract. One is recorded whenever the decision changes, or the
+/// budget is overspent or recovers.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Standing {
     pub at: Timestamp,
@@ -33,7 +34,7 @@ pub struct Standing {
     pub over_budget: bool,
 }
 
-/// Both lists are oldest first.
+/// An agent's contract versions and decisions, both oldest first.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ContractHistory {
     pub agent: String,

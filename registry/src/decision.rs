@@ -171,7 +171,7 @@ pub enum EndReason {
     RejectQuality,
     RejectCost,
     Inconclusive,
-    /// Still `incomplete` at `max_units`.
+    /// The verdict was still `incomplete` at `max_units`.
     Incomplete,
     /// Not a statistical result: the candidate's calls kept failing.
     CandidateFailing,
@@ -196,7 +196,7 @@ pub struct Step {
     /// Whether the promotion also moved agents that the test left out.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub all_agents: bool,
-    /// As the operator gave it.
+    /// The reason that the operator gave.
     pub reason: Option<String>,
 }
 
@@ -204,9 +204,9 @@ pub struct Step {
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
     Test,
-    /// After promotion, with a share on the old target.
+    /// The stage after a promotion, with a share of units kept on the old target.
     Retained,
-    /// After promotion, with none.
+    /// The stage after a promotion, with no retained share.
     Promoted,
     /// For savings: the jobs of a later experiment, which began from this one's winner.
     Carried,

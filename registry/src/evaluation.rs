@@ -62,7 +62,7 @@ impl Arm {
 }
 
 impl Evaluation {
-    /// Shows nothing as final, which an evaluation must not until it is recorded.
+    /// Returns the evaluation with no result shown as final, as none may be until it is recorded.
     pub fn withheld(mut self) -> Self {
         for candidate in self.candidates.values_mut() {
             candidate.comparison = candidate.comparison.clone().withheld();

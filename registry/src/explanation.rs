@@ -10,10 +10,10 @@ use crate::evaluation::{Arm, Candidate, Evaluation};
 use crate::experiment::Experiment;
 use crate::traffic::name_agents;
 
-/// Fewer failed gradings than this may be a passing fault.
+/// The fewest failed gradings that are reported, as fewer may be a passing fault.
 const FEWEST_MISSES: u64 = 5;
 
-/// Why an arm lost its traffic; `None` unless its calls kept failing.
+/// Explains why an arm lost its traffic, or returns `None` unless its calls kept failing.
 pub fn describe_failing(who: &str, arm: &Arm) -> Option<String> {
     let Failing { failed, jobs } = arm.failing?;
     let error =
@@ -55,7 +55,8 @@ impl Experiment {
         conclusion
     }
 
-    /// `None` unless the plan's judge has left most of the jobs that it was asked about unlabelled.
+    /// Describes the judge's failures, if it left most of the jobs that it was asked about
+    /// unlabelled.
     pub fn describe_failing_judge(&self, look: &Evaluation) -> Option<String> {
         let GradingCounts { labels, misses, last_miss, .. } = look.gradings;
         let (judge, why) = (&self.plan.judged_by.as_ref()?.name, last_miss?.in_words());

@@ -14,7 +14,8 @@ pub struct Lineage<'a> {
 }
 
 impl<'a> Lineage<'a> {
-    /// `revisions` are oldest first. `None` stands for the agents that no promotion has moved.
+    /// Traces `agent` through `revisions`, which are oldest first. `None` stands for the agents
+    /// that no promotion has moved.
     pub fn of(revisions: impl Iterator<Item = &'a Revision>, agent: Option<&str>) -> Self {
         let mut lineage = Self::default();
         for revision in revisions {

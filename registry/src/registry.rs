@@ -36,7 +36,7 @@ pub struct RouteState {
 }
 
 impl RouteState {
-    /// Oldest first.
+    /// All of the route's revisions, oldest first.
     pub fn revisions(&self) -> impl DoubleEndedIterator<Item = &RouteRevision> + Clone {
         self.earlier.iter().chain([&self.current])
     }
@@ -119,7 +119,7 @@ impl Registry {
         self.agents.entry(name).or_default()
     }
 
-    /// Returns `None` for a route that is not served.
+    /// Returns the route's settings, or `None` if it is not served.
     pub fn served(&self, name: &str) -> Option<&RouteSettings> {
         self.defined.get(name)?.as_ref()
     }

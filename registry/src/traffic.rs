@@ -31,7 +31,7 @@ impl Traffic {
         Self { target: model.clone(), agent_targets: BTreeMap::new(), home: model.clone() }
     }
 
-    /// `None` moves every agent.
+    /// Moves `agents` to the target `to`, or every agent if that is `None`.
     pub fn moving(mut self, agents: Option<&[String]>, to: &Target) -> Self {
         match agents {
             None => (self.target, self.agent_targets) = (to.clone(), BTreeMap::new()),
@@ -44,7 +44,7 @@ impl Traffic {
     }
 }
 
-/// Such as ``agent `a` `` or ``agents `a`, `b` ``.
+/// Names agents in a phrase, such as ``agent `a` `` or ``agents `a`, `b` ``.
 pub fn name_agents<'a>(agents: impl IntoIterator<Item = &'a String>) -> String {
     let names: Vec<_> = agents.into_iter().map(|agent| format!("`{agent}`")).collect();
     format!("agent{} {}", if names.len() == 1 { "" } else { "s" }, names.join(", "))
@@ -55,7 +55,7 @@ impl Revision {
         self.agent_targets.get(agent).unwrap_or(&self.target)
     }
 
-    /// `None` stands for the agents that no promotion has moved.
+    /// The target of `agent`. `None` stands for the agents that no promotion has moved.
     pub fn target_of(&self, agent: Option<&str>) -> &Target {
         agent.map_or(&self.target, |agent| self.target_for(agent))
     }
@@ -69,7 +69,7 @@ impl Revision {
         self.target == other.target && self.agent_targets == other.agent_targets
     }
 
-    /// Such as `` `p/large` (agent `support`: `p/small`) ``.
+    /// Describes the targets, such as `` `p/large` (agent `support`: `p/small`) ``.
     pub fn describe_targets(&self) -> String {
         let mut by_model = BTreeMap::<_, Vec<_>>::new();
         for (agent, target) in &self.agent_targets {
