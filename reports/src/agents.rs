@@ -14,24 +14,25 @@ use utoipa::ToSchema;
 use crate::scorecard::Window;
 use crate::{Reports, spending};
 
-/// Clients name agents, so only the dearest of those without a contract are listed.
+/// Clients name agents, so only the costliest of those without a contract are listed.
 const MOST_UNGOVERNED: usize = 100;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Agents {
-    /// The start of the three lines of spend, which by default cover the last 30 days.
+    /// The start of the time that `no_contract`, `no_agent` and `judges` cover: by default, the
+    /// last 30 days.
     pub since: Timestamp,
     pub until: Timestamp,
-    /// Dearest first.
+    /// The agents, costliest first.
     pub agents: Vec<AgentLine>,
-    /// The spend of agents that no contract governed at `until`.
+    /// The spend of agents that had no contract at `until`.
     pub no_contract: SpendApart,
     pub no_agent: SpendApart,
     /// The built-in judges' own calls, which belong to no agent and no arm.
     pub judges: SpendApart,
 }
 
-/// The head of a scorecard, over the agent's own window.
+/// The summary of an agent's scorecard, over the agent's own window.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct AgentLine {
     pub agent: String,
@@ -50,7 +51,7 @@ pub struct AgentLine {
 pub struct SpendApart {
     pub calls: u64,
     pub unpriced_calls: u64,
-    /// Null if none of it is known.
+    /// The known spend; null if none of it is known.
     #[schema(value_type = Option<String>)]
     pub spend_usd: Option<Usd>,
     pub label: Label,

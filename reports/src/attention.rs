@@ -21,7 +21,7 @@ const FAILURE_DAYS: i64 = 7;
 /// Clients name models, so only those with the most calls are listed.
 const MOST_MODELS: usize = 10;
 
-/// The most pressing kinds come first.
+/// A kind of concern. The most pressing kinds come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ConcernKind {

@@ -13,16 +13,16 @@ use crate::scorecard::Window;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Audits {
-    /// Over all running experiments and all contracts.
+    /// How many jobs wait for a label, over all running experiments and all contracts.
     pub waiting: u64,
-    /// The next of them, in an order that says nothing of arm or label.
+    /// The next jobs to label, in an order that says nothing of arm or label.
     pub tasks: Vec<AuditItem>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct AuditItem {
     pub task: String,
-    /// From `server.task_url`.
+    /// The job's page in your own system, made from `server.task_url`.
     pub link: Option<String>,
 }
 
@@ -31,7 +31,8 @@ impl Reports {
         self.audits_from(0, limit).await
     }
 
-    /// The jobs stand in a ring, by their [`Judged::key_of`]. These are the next from `key` on.
+    /// Lists the waiting jobs in the order of their [`Judged::key_of`], starting at `key` and
+    /// wrapping around.
     pub async fn audits_from(&self, key: u32, limit: usize) -> Result<Audits> {
         let (registry, mut tasks) = (&self.registry, Vec::new());
         let running = registry.experiments.values().filter(|it| it.state == State::Running);

@@ -1,5 +1,6 @@
 //! Everything that holdgate reports: verdicts, savings, spend, scorecards, forecasts and what needs
-//! attention. It only reads, from snapshots of the ledger and from the registry that control publishes.
+//! attention. It only reads, from snapshots of the ledger and from the registry that control
+//! publishes.
 //!
 //! A new report is a module with its answer's type and one method of [`Reports`].
 

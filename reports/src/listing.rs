@@ -26,7 +26,7 @@ pub struct ExperimentView {
     pub more_units: Option<u64>,
     pub label: Label,
     pub started_at: Timestamp,
-    /// With every default filled in.
+    /// The frozen plan, with every default filled in.
     #[schema(value_type = Object)]
     pub plan: Plan,
     pub plan_digest: String,
@@ -58,7 +58,7 @@ pub struct RouteView {
 pub struct Enrolment {
     pub experiment: String,
     pub stage: Stage,
-    /// Null where it takes no part.
+    /// The arm's name; null if the job or call takes no part.
     pub arm: Option<String>,
 }
 
@@ -88,7 +88,8 @@ impl Reports {
         RouteView::new(&self.registry, name)
     }
 
-    /// False once a route has been pruned or has left the file. Its history and savings stay.
+    /// Whether the route is served. One that was pruned or has left the file is not, but its
+    /// history and savings stay.
     pub fn serves(&self, route: &str) -> bool {
         self.registry.served(route).is_some()
     }

@@ -29,33 +29,38 @@ use crate::savings::signed_amount;
 const REASONABLE_DAYS: f64 = 30.0;
 const WIDEST_MARGIN: f64 = 0.25;
 
-/// Units are those of control and one candidate together.
+/// A forecast of a test's size, length and cost. Units are those of control and one candidate
+/// together.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Forecast {
-    /// The mean time for an equally good candidate to pass the quality gate.
+    /// The mean number of units that an equally good candidate needs to pass the quality gate.
     pub expected_units: u64,
     pub max_units: u64,
     /// With `audit_rate`: the human labels among `expected_units`.
     pub expected_labels: Option<u64>,
-    /// These include `outcome_window`, and are at least `min_duration`.
+    /// The days until `expected_units`. This and `max_days` include `outcome_window`, and are at
+    /// least `min_duration`.
     pub days: Option<f64>,
     pub max_days: Option<f64>,
-    /// What those two keys take, whatever the traffic.
+    /// The days that `outcome_window` and `min_duration` take, whatever the traffic.
     #[serde(default)]
     pub least_days: f64,
     /// The smallest margin that this traffic settles in `within_days`.
     pub smallest_margin: Option<f64>,
     pub within_days: f64,
-    /// The plan is this size only with these as its `base_rate` and `reporting_rate`.
+    /// Control's success rate. A plan has this size only with this as its `base_rate`, and the same
+    /// `reporting_rate`.
     pub rate: f64,
     pub reporting_rate: f64,
     pub per_day: Option<f64>,
-    /// At list prices. It counts on the route's cache hits only at the same provider.
+    /// The expected saving at list prices. It counts on the route's cache hits only at the same
+    /// provider.
     pub expected_saving: Option<f64>,
-    /// With `candidate`: that saving if the candidate gets none of those hits, and if it gets all.
+    /// With `candidate`: the saving if the candidate gets none of the route's cache hits, and if it
+    /// gets all.
     #[serde(default)]
     pub saving_range: Option<[f64; 2]>,
-    /// When the cost gate would pass at that saving.
+    /// The units at which the cost gate would pass, at `expected_saving`.
     pub cost_gate_units: Option<u64>,
     /// With a judge: what it will spend until the verdict.
     #[serde(default)]
@@ -64,7 +69,7 @@ pub struct Forecast {
     /// What the candidate's jobs save until the verdict, less the cost of testing.
     #[serde(default)]
     pub net_usd: Option<String>,
-    /// Where that is a loss: the days after a promotion until it is earned back.
+    /// If `net_usd` is a loss: the days after a promotion until it is earned back.
     #[serde(default)]
     pub payback_days: Option<f64>,
     pub history: Option<History>,
@@ -85,7 +90,7 @@ struct Basis {
 }
 
 impl ForecastRequest {
-    /// From the stated rates alone.
+    /// Forecasts from the stated rates alone, without a route's history.
     pub fn forecast(&self) -> Result<Forecast> {
         if self.saving.is_some() || self.candidate.is_some() || self.judge.is_some() {
             return Err(ControlError::BadValue(

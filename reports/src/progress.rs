@@ -20,16 +20,17 @@ pub struct Progress {
     pub candidates: BTreeMap<String, CandidateProgress>,
 }
 
-/// Units and labels are those of control and this candidate together.
+/// One candidate's progress. Units and labels are those of control and this candidate together.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct CandidateProgress {
     pub units: u64,
     pub pending: u64,
     pub more_units: Option<u64>,
     pub max_units: u64,
-    /// An estimate, at the pace since the start. Null once decided, and while no outcome counts.
+    /// The estimated time left, at the pace since the start. Null once decided, and while no
+    /// outcome counts.
     pub seconds_left: Option<u64>,
-    /// Oldest first. The last holds the verdict's own figures.
+    /// The gates over time, oldest first. The last entry holds the verdict's own figures.
     pub looks: Vec<GatesAt>,
 }
 
@@ -74,7 +75,7 @@ impl Reports {
 }
 
 impl CandidateProgress {
-    /// `None` if the evaluation is of other candidates.
+    /// Returns the candidate's progress, or `None` if `evaluation` covers only other candidates.
     fn new(
         experiment: &Experiment,
         (place, name): (usize, &str),
@@ -123,7 +124,8 @@ fn units_needed(rules: &Rules, arms: [&Arm; 2], comparison: &Comparison, more: u
     (reported > 0).then(|| at_this_rate().max(units + more))
 }
 
-/// Until `needed` units have begun and matured, and `min_duration` has passed.
+/// Estimates the seconds until `needed` units have begun and matured, and `min_duration` has
+/// passed.
 fn seconds_left(experiment: &Experiment, at: Micros, begun: u64, needed: u64) -> Option<u64> {
     let (plan, age) = (&experiment.plan, (at - experiment.started.as_microsecond()) as f64);
     let last_begins = (begun > 0).then(|| age * needed as f64 / begun as f64)?;

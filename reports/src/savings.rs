@@ -33,7 +33,7 @@ pub struct Savings {
     pub amounts: Amounts,
     #[serde(flatten)]
     pub net: Net,
-    /// `estimate` if any period is.
+    /// The weakest of the periods' labels: `estimate` if any period is one.
     pub label: Option<Label>,
     /// Jobs on a candidate, in the periods that have figures.
     pub jobs: u64,
@@ -42,7 +42,7 @@ pub struct Savings {
     pub periods: Vec<SavingsPeriod>,
 }
 
-/// Over all routes, added up as one route's periods are.
+/// Savings over all routes, added up as one route's periods are.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct TotalSavings {
     #[serde(flatten)]
@@ -52,7 +52,7 @@ pub struct TotalSavings {
     pub label: Option<Label>,
     pub jobs: u64,
     pub unmeasured_jobs: u64,
-    /// Those on which a job went to a candidate, or testing cost something.
+    /// The routes on which a job went to a candidate, or testing cost something.
     pub routes: Vec<Savings>,
 }
 
@@ -63,14 +63,16 @@ pub struct SavingsPeriod {
     pub arm: String,
     pub stage: Stage,
     pub cost_basis: CostBasis,
-    /// Jobs count by the quarter of an hour in which they began, so these may reach past the query.
+    /// When the period's first job began. Jobs count by the quarter of an hour in which they began,
+    /// so this and `last_job_at` may reach past the query.
     pub first_job_at: Timestamp,
     pub last_job_at: Timestamp,
     pub jobs: u64,
     #[serde(flatten)]
     pub amounts: Amounts,
     pub label: Option<Label>,
-    /// Such a test saves nothing, though a loss still shows.
+    /// Whether failing calls ended the candidate's test. Such a test saves nothing, though a loss
+    /// still shows.
     #[serde(default)]
     pub ended_on_failing_calls: bool,
 }
@@ -247,7 +249,8 @@ impl Sources<'_> {
         Ok((per_job, Label::Estimate.or_synthetic(experiment.label == Label::Synthetic)))
     }
 
-    /// Control's jobs after a candidate lost its traffic did not run beside it.
+    /// Returns the jobs within `times`, up to when `arm` lost its traffic, as control's later jobs
+    /// did not run beside it.
     fn period(
         &self,
         experiment: &Experiment,
@@ -293,7 +296,7 @@ impl Sources<'_> {
     }
 }
 
-/// One user's jobs are alike, so their spread is widened by as much as the whole phase shows.
+/// Widens a period's spread by the whole phase's design effect, as one user's jobs are alike.
 fn clustered(
     period: CostMoments,
     by_user: CostMoments,

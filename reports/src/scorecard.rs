@@ -10,10 +10,10 @@ use jiff::Timestamp;
 
 use crate::Reports;
 
-/// A record is built in memory.
+/// The most jobs in a record, which is built in memory.
 const MOST_RECORDED_JOBS: usize = 2_000_000;
 
-/// By default, the contract's window up to now.
+/// The time that a scorecard covers: by default, the contract's window up to now.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Window {
     pub since: Option<Timestamp>,
@@ -28,7 +28,8 @@ impl Window {
     }
 }
 
-/// The scorecard of `agent` in any ledger, under a version that has held since some time.
+/// The scorecard of `agent` in any ledger. `governed` is the contract version in force, and since
+/// when the agent has had a contract.
 pub async fn grade(
     ledger: &Ledger,
     agent: &str,
@@ -109,7 +110,7 @@ impl Reports {
         self.grade(agent, window).await
     }
 
-    /// The same for an agent that is known to exist.
+    /// Like [`Self::scorecard`], for an agent that is known to exist.
     pub async fn grade(&self, agent: &str, window: Window) -> Result<Scorecard> {
         add_up(self.gather(agent, window).await?).await
     }
@@ -141,7 +142,7 @@ impl Reports {
         tokio::task::spawn_blocking(assemble).await?
     }
 
-    /// An agent exists once it has had a contract or a call.
+    /// Fails unless the agent has had a contract or a call.
     async fn check_agent(&self, agent: &str) -> Result<()> {
         let registry = &self.registry;
         if registry.agents.contains_key(agent) {

@@ -23,7 +23,8 @@ pub struct Reports {
 }
 
 impl Reports {
-    /// `looks` are those that control has just acted on, so that a report shows the same figures.
+    /// Creates the reports. `looks` are those that control has just acted on, so that a report
+    /// shows the same figures.
     pub fn new(
         ledger: Ledger,
         registry: Arc<Registry>,

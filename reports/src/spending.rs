@@ -1,4 +1,4 @@
-//! Where the money went: over time, and in the dearest jobs.
+//! Where the money went: over time, and in the costliest jobs.
 
 use std::ops::Range;
 
@@ -43,13 +43,13 @@ impl TimeStep {
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct SeriesQuery {
-    /// `agent` by default.
+    /// What to group by; `agent` by default.
     pub by: GroupBy,
-    /// `day` by default.
+    /// The length of a step; `day` by default.
     pub step: TimeStep,
-    /// How many, up to the current one; 30 by default.
+    /// How many steps, up to the current one; 30 by default.
     pub steps: u32,
-    /// How many of the dearest groups are listed; 6 by default.
+    /// How many of the costliest groups are listed; 6 by default.
     pub groups: u32,
 }
 
@@ -68,7 +68,7 @@ pub struct SpendSeries {
     pub starts: Vec<Timestamp>,
     #[serde(flatten)]
     pub all: Trend,
-    /// Dearest first.
+    /// The listed groups, costliest first.
     pub groups: Vec<GroupTrend>,
     /// The groups that are not listed, together. Its `jobs` may count a job in several of them.
     pub other: Option<Trend>,
@@ -76,7 +76,7 @@ pub struct SpendSeries {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct GroupTrend {
-    /// Null for the calls that have no agent, route or key.
+    /// The group's name; null for the calls that have no agent, route or key.
     pub key: Option<String>,
     #[serde(flatten)]
     pub trend: Trend,
@@ -90,7 +90,7 @@ pub struct Trend {
     /// Known cost only; null if none of it is known.
     #[schema(value_type = Option<String>)]
     pub cost_usd: Option<Usd>,
-    /// The same for each step.
+    /// The known cost of each step; null where none of it is known.
     #[schema(value_type = Vec<Option<String>>)]
     pub steps_usd: Vec<Option<Usd>>,
 }
@@ -99,14 +99,14 @@ pub struct Trend {
 pub struct CostliestJobs {
     pub since: Timestamp,
     pub label: Label,
-    /// At most 25, dearest first.
+    /// At most 25 jobs, costliest first.
     pub jobs: Vec<JobLine>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct JobLine {
     pub task: String,
-    /// The first that a call named.
+    /// The first agent that one of the job's calls named.
     pub agent: Option<String>,
     pub began_at: Timestamp,
     pub calls: u64,
@@ -182,7 +182,7 @@ impl Reports {
         })
     }
 
-    /// The dearest of the jobs that began in the last `days` in UTC, today included.
+    /// The costliest of the jobs that began in the last `days` in UTC, today included.
     pub async fn costliest_jobs(&self, days: u32) -> Result<CostliestJobs> {
         within("days", days, CostlyJob::DAYS)?;
         let since = TimeStep::Day.latest(days).start;

@@ -42,15 +42,16 @@ pub struct VerdictReport {
     pub frontier: Vec<String>,
     /// What happened to traffic for reasons other than the statistics.
     pub notes: Vec<String>,
-    /// Where the method, and not a reported outcome, scored jobs.
+    /// Notes on the jobs that the method scored, in place of a reported outcome.
     #[serde(default)]
     pub caveats: Vec<String>,
     /// Why the plan's judge gives few labels, if most of its gradings fail.
     #[serde(default)]
     pub judge_failing: Option<String>,
-    /// Null until the verdict is final.
+    /// The figures as they stand now; null until the verdict is final.
     pub current: Option<Current>,
-    /// Since the promotion: the retained share, as control, and the winner. Null without one.
+    /// The figures since the promotion, for the retained share (as control) and the winner. Null
+    /// without a retained share.
     #[serde(default)]
     pub retained: Option<BTreeMap<String, ArmReport>>,
 }
@@ -69,14 +70,15 @@ pub struct ArmReport {
     pub target: Target,
     /// Units younger than the outcome window.
     pub pending: u64,
-    /// People's labels on drawn jobs among those. They count once their jobs are old enough.
+    /// People's labels on pending jobs that were drawn for audit. They count once their jobs are
+    /// old enough.
     #[serde(default)]
     pub pending_labels: u64,
     #[serde(flatten)]
     pub figures: ArmFigures,
     #[serde(flatten)]
     pub health: ArmHealth,
-    /// For candidates.
+    /// The comparison with control, which only candidates have.
     #[serde(flatten)]
     pub comparison: Option<Comparison>,
 }

@@ -20,7 +20,8 @@ const CAP_DEVIATIONS: f64 = 10.0;
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct History {
     pub jobs: u64,
-    /// Over at least an hour, so that one burst does not pass for a day's traffic; null under 20 jobs.
+    /// The daily traffic, measured over at least an hour so that one burst does not pass for a
+    /// day's; null under 20 jobs.
     pub jobs_per_day: Option<f64>,
     pub success_rate: Option<f64>,
     pub reporting_rate: Option<f64>,
@@ -121,7 +122,7 @@ impl History {
     }
 }
 
-/// Rounded up to two significant digits.
+/// Suggests a `max_job_cost`, rounded up to two significant digits.
 fn suggested_cap(sums: &ArmSums) -> Option<Usd> {
     let moments = CostMoments::of(sums);
     let (mean, deviation) = (moments.cost_per_job, (moments.squares / moments.jobs as f64).sqrt());

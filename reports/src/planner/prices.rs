@@ -22,7 +22,7 @@ const BYTES_PER_TOKEN: u64 = 4;
 #[derive(Clone, Copy)]
 pub(super) struct ListSaving {
     pub(super) expected: f64,
-    /// If the candidate gets none of the route's cache hits, and if it gets them all.
+    /// The saving if the candidate gets none of the route's cache hits, and if it gets them all.
     pub(super) range: [f64; 2],
 }
 
@@ -31,7 +31,7 @@ impl Reports {
         self.settings.price(target, None, Timestamp::now())?.cost(usage).ok()
     }
 
-    /// If the candidate used as many tokens as control does.
+    /// Returns the saving at list prices, if the candidate used as many tokens as control does.
     pub(super) fn saving_at_list_prices(
         &self,
         call: &Usage,
@@ -59,7 +59,8 @@ impl Reports {
         settings.judge_on(route, None).or_else(|| tests.iter().rev().find_map(of_a_test))
     }
 
-    /// Over all of the route's jobs, graded or not. `None` without a judge, or without calls.
+    /// Returns the judge's mean cost over all of the route's jobs, graded or not, or `None` without
+    /// a judge or without calls.
     pub(super) async fn judge_cost_per_job(
         &self,
         request: &ForecastRequest,

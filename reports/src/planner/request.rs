@@ -12,7 +12,7 @@ use super::History;
 
 const USUAL_MIN_SAVING: f64 = 0.2;
 
-/// Rates that are left out come from the route's recent jobs.
+/// What to forecast. Rates that are left out come from the route's recent jobs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
@@ -32,7 +32,7 @@ pub struct ForecastRequest {
     pub audit_rate: Option<f64>,
     /// Units a day, over all arms.
     pub per_day: Option<f64>,
-    /// Of units, to each candidate.
+    /// The share of units that each candidate gets.
     pub share: Option<f64>,
     /// How many candidates; 1 by default.
     pub candidates: Option<usize>,
@@ -40,7 +40,7 @@ pub struct ForecastRequest {
     pub missing_outcome: Option<MissingOutcome>,
     /// The time that `smallest_margin` is for; 30 by default.
     pub days: Option<f64>,
-    /// 0.2 by default.
+    /// The relative saving that the cost gate requires; 0.2 by default.
     pub min_saving: Option<f64>,
     /// With `route`: the saving you expect, for the cost gate.
     pub saving: Option<f64>,
@@ -48,10 +48,10 @@ pub struct ForecastRequest {
     pub candidate: Option<String>,
     #[param(value_type = Option<String>)]
     pub max_job_cost: Option<Usd>,
-    /// The last job's outcome is waited for this long.
+    /// How long each job's outcome is waited for.
     #[param(value_type = Option<String>)]
     pub outcome_window: Option<Span>,
-    /// No test ends sooner.
+    /// The shortest time that the test may run.
     #[param(value_type = Option<String>)]
     pub min_duration: Option<Span>,
     pub max_units: Option<u64>,
@@ -83,7 +83,7 @@ fn bad(problem: &str) -> ControlError {
 }
 
 impl ForecastRequest {
-    /// `None` for all agents.
+    /// The agents to count, or `None` for all.
     pub fn agent_names(&self) -> Option<Vec<String>> {
         let names = self.agents.as_ref()?.split(',').map(str::trim).filter(|it| !it.is_empty());
         let names: BTreeSet<_> = names.map(String::from).collect();

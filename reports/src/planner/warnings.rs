@@ -12,12 +12,13 @@ const REASONABLE_UNITS: u64 = 50_000;
 pub(crate) struct Warnings {
     /// Why a verdict may not come in reasonable time.
     pub(crate) pace: Vec<String>,
-    /// That `max_job_cost` cuts off ordinary jobs.
+    /// A warning that `max_job_cost` cuts off ordinary jobs.
     pub(crate) cap: Option<String>,
 }
 
 impl Warnings {
-    /// `days` is the time that the traffic takes to give a verdict, apart from `min_duration`.
+    /// Collects a forecast's warnings. `days` is the time that the traffic takes to give a verdict,
+    /// apart from `min_duration`.
     pub(super) fn new(forecast: &Forecast, rules: &Rules, days: Option<f64>) -> Self {
         let pace =
             [forecast.too_slow(rules, days), forecast.too_short(), forecast.cost_warning(rules)];

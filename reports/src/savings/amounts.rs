@@ -6,7 +6,7 @@ use holdgate_pricing::{Balance, Usd};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// Negative for a loss, with a 95% interval.
+/// A saving with its 95% interval. It is negative for a loss.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Amounts {
     pub saved_usd: Option<String>,
@@ -27,7 +27,7 @@ pub struct Net {
     pub net_upper_usd: Option<String>,
 }
 
-/// To nine decimals, as the rest is the noise of floating point.
+/// Formats an amount to nine decimals, as the rest is floating-point noise.
 pub(crate) fn signed_amount(dollars: f64) -> String {
     Balance::nearest((dollars * 1e9).round() / 1e9).to_string()
 }
@@ -57,7 +57,7 @@ impl Amounts {
         Some([signed(&self.saved_usd)?, signed(&self.lower_usd)?, signed(&self.upper_usd)?])
     }
 
-    /// Such as `$7.41 [$6.90, $7.92]`.
+    /// Formats the saving and its interval, such as `$7.41 [$6.90, $7.92]`.
     pub fn describe(&self) -> String {
         let described = |[saved, lower, upper]: [String; 3]| format!("{saved} [{lower}, {upper}]");
         self.in_dollars().map_or("unknown".into(), described)
@@ -77,7 +77,7 @@ impl Net {
         }
     }
 
-    /// A sentence; `None` where testing cost nothing.
+    /// Describes the net saving in a sentence, or returns `None` if testing cost nothing.
     pub fn describe(&self) -> Option<String> {
         let Self { net_usd, net_lower_usd, net_upper_usd, testing_cost_usd: cost } = self.clone();
         let net =

@@ -1,4 +1,4 @@
-//! What it cost to find out: the spend of the judges that a route's tests relied on.
+//! The cost of testing: the spend of the judges that a route's tests relied on.
 
 use std::ops::Range;
 
@@ -9,7 +9,8 @@ use super::{ALL_TIME, Read, Sources};
 use crate::spending::judge_spend;
 
 impl Sources<'_> {
-    /// Counts from the first job of each test or retained share until its last job's window closed.
+    /// Sums the judges' spend from the first job of each test or retained share until its last
+    /// job's window closed.
     pub(super) fn testing_cost(&self, route: &str, times: &Range<Micros>) -> Read<Usd> {
         let mut stretches = Vec::new();
         for experiment in self.registry.on_route(route) {
