@@ -1,4 +1,5 @@
-//! Which arm a unit belongs to. This is a format: every release and every auditor gets the same arm.
+//! Which arm a unit belongs to. This is a format: every release and every auditor gets the same
+//! arm.
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -24,7 +25,7 @@ impl Assigner {
         }
     }
 
-    /// 0 for control; otherwise the candidate's place in name order, from 1.
+    /// Returns the unit's arm: 0 for control, or else the candidate's place in name order, from 1.
     pub fn arm(&self, unit_id: &[u8]) -> usize {
         let draw = u128::from(self.draw(unit_id));
         self.slice_ends.iter().position(|end| draw < *end).map_or(0, |index| index + 1)

@@ -31,7 +31,7 @@ impl Audit {
         self.judge_passed() + u64::from(self.fail_pass) + u64::from(self.fail_fail)
     }
 
-    /// Drawn jobs that nobody has.
+    /// Drawn jobs that nobody has labelled.
     pub fn waiting(&self) -> u64 {
         u64::from(self.drawn).saturating_sub(self.audited())
     }
@@ -45,7 +45,8 @@ impl Audit {
         u64::from(self.pass_pass) + u64::from(self.fail_pass)
     }
 
-    /// People may put off the hard cases, so a sample with over 1% missing is no longer random.
+    /// Whether over 1% of the drawn jobs lack a label. People may put off the hard cases, so such a
+    /// sample is no longer random.
     pub fn is_unfinished(&self) -> bool {
         100 * self.waiting() > self.drawn.into()
     }

@@ -1,4 +1,5 @@
-//! One-sided radii that hold at all looks together, and the guard that keeps small samples honest.
+//! One-sided confidence radii that hold at all looks together, and the guard against
+//! underestimating a small sample's variance.
 
 use crate::rules::Rules;
 
@@ -20,12 +21,12 @@ impl Variance {
         self.sampling + self.guard
     }
 
-    /// With `growth` times as many units like these.
+    /// The variance with `growth` times as many units like these.
     pub(crate) fn grown(self, growth: f64) -> Self {
         Self { sampling: self.sampling / growth, guard: self.guard / growth / growth }
     }
 
-    /// Of the estimate divided by `rate`.
+    /// The variance of the estimate divided by `rate`.
     pub(crate) fn divided_by(self, rate: f64) -> Self {
         Self { sampling: self.sampling / (rate * rate), guard: self.guard / (rate * rate) }
     }

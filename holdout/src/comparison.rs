@@ -41,8 +41,8 @@ impl Comparison {
         }
     }
 
-    /// What it becomes when this many calls are missing from the evidence. Their costs are unknown,
-    /// so as with unpriced calls only a failure of quality stands.
+    /// Returns the comparison as it stands when this many calls are missing from the evidence.
+    /// Their costs are unknown, so as with unpriced calls only a failure of quality stands.
     pub fn lacking(self, unrecorded_calls: u64) -> Self {
         if unrecorded_calls == 0 || self.verdict == Verdict::RejectQuality {
             return self;
@@ -59,7 +59,7 @@ impl Comparison {
         }
     }
 
-    /// What it becomes when the experiment is stopped.
+    /// Returns the comparison as it stands once the experiment is stopped.
     pub fn closed(self) -> Self {
         let (verdict, reason) = match (self.verdict, self.quality) {
             (Verdict::InsufficientEvidence, None) => (self.verdict, Reason::TooFewOutcomes),
@@ -103,8 +103,8 @@ pub fn compare(
     }
 }
 
-/// A Bayes factor of 1,000 against the planned share, which chance reaches at most once in 1,000
-/// experiments however often one looks.
+/// Whether the arms' sizes give a Bayes factor of 1,000 against the planned share, which chance
+/// reaches at most once in 1,000 experiments however often one looks.
 fn sample_ratio_is_off(rules: &Rules, control: u64, candidate: u64) -> bool {
     let (control, candidate, share) = (control as f64, candidate as f64, rules.pair_share());
     let (a, b) = (100.0 * share, 100.0 * (1.0 - share));
@@ -210,7 +210,8 @@ impl<'a> ArmPair<'a> {
         Comparison { more_units: more_units(), ..waiting }
     }
 
-    /// Grows the sample by a tenth at a time, to about a thousand times its size.
+    /// Estimates the further units to a verdict, by growing the sample a tenth at a time, to about
+    /// a thousand times its size.
     fn more_units(&self, quality: &QualityEvidence, cost: &CostEvidence) -> Option<u64> {
         let decides = |growth: &f64| {
             matches!(

@@ -31,7 +31,7 @@ impl Conclusion {
     }
 }
 
-/// `rules` are the ones that gave the comparisons.
+/// Combines the candidates' comparisons into one verdict. `rules` are the ones that gave them.
 pub fn conclude(
     rules: &Rules,
     control: &ArmSums,
@@ -40,7 +40,8 @@ pub fn conclude(
     conclude_with(rules, 1.0, control, candidates)
 }
 
-/// For comparisons that were made under [`Rules::as_reported`] of the `stated` rules.
+/// Like [`conclude`], for comparisons that were made under [`Rules::as_reported`] of the `stated`
+/// rules.
 pub fn conclude_on_true_outcomes(
     stated: &Rules,
     control: &ArmSums,
@@ -83,7 +84,8 @@ fn conclude_with(
     }
 }
 
-/// Short of an adoption, an experiment is only as settled as its least settled candidate.
+/// Ranks verdicts, lowest first. Short of an adoption, an experiment is only as settled as its
+/// least settled candidate.
 fn precedence(verdict: Verdict) -> u8 {
     match verdict {
         Verdict::Adopt => 0,

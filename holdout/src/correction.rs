@@ -18,7 +18,7 @@ pub(crate) struct CorrectedRate {
 }
 
 impl CorrectedRate {
-    /// None until a job has been audited.
+    /// Returns the arm's corrected rate, or `None` until a job has been audited.
     pub(crate) fn of(sums: &ArmSums) -> Option<Self> {
         let audit = &sums.total.audit;
         let (audited, units) = (audit.audited() as f64, sums.units as f64);

@@ -1,7 +1,7 @@
 //! The cost gate: does the candidate save more than `min_saving`?
 //!
-//! A Fieller-style ratio test in which the arm about to win is charged one phantom job, as dear as
-//! any seen or allowed.
+//! It is a Fieller-style ratio test in which the arm about to win is charged one phantom job, as
+//! costly as any seen or allowed.
 
 use holdgate_pricing::Usd;
 use serde::{Deserialize, Serialize};
@@ -29,7 +29,7 @@ pub(crate) struct Spend {
     pub(crate) cost: f64,
     pub(crate) output: f64,
     pub(crate) squares: f64,
-    /// Relative; 0 where the output was counted, not estimated.
+    /// The relative variance of `output`, which is 0 if it was counted and not estimated.
     pub(crate) output_variance: Variance,
 }
 
@@ -45,7 +45,7 @@ impl From<Ratio> for Spend {
 }
 
 impl Spend {
-    /// With `growth` times as many units like these.
+    /// The spend with `growth` times as many units like these.
     pub(crate) fn grown(self, growth: f64) -> Self {
         Self {
             cost: self.cost * growth,
@@ -60,7 +60,8 @@ impl Spend {
         Self { output: self.output * rate, output_variance: variance.divided_by(rate), ..self }
     }
 
-    /// How the errors in cost and in an estimated output relate is unknown, so they add in full.
+    /// The sum of squares, including the error of an estimated output. How that relates to the
+    /// error in cost is unknown, so the two add in full.
     fn all_squares(&self) -> f64 {
         if self.output_variance == Variance::default() {
             return self.squares;
@@ -115,7 +116,8 @@ impl CostView {
         clip(1.0 - (self.ratio() + charge) - radius, HUGE, -HUGE)
     }
 
-    /// On the log scale, so that a candidate many times dearer is rejected early.
+    /// The upper bound on the saving. It uses the log scale, so that a candidate many times
+    /// costlier is rejected early.
     fn upper(&self, rules: &Rules, phantom: f64) -> f64 {
         if self.candidate.cost == 0.0 {
             return 1.0;
@@ -130,13 +132,14 @@ impl CostView {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct CostEvidence {
     at_face_value: CostView,
-    /// With estimates weighted against the candidate, then for it; none without estimates.
+    /// The views with estimates weighted against the candidate, and then for it; `None` without
+    /// estimates.
     stressed: Option<[CostView; 2]>,
     phantom: f64,
 }
 
 impl CostEvidence {
-    /// `view` takes control's and the candidate's cost per unit.
+    /// Builds the evidence from `view`, which takes control's and the candidate's cost per unit.
     pub(crate) fn new(
         rules: &Rules,
         arms: [&Moments; 2],
@@ -153,7 +156,8 @@ impl CostEvidence {
         }
     }
 
-    /// `paired` holds control's variables times the candidate's, where both ran the same tasks.
+    /// Builds the evidence from two arms. `paired` holds control's variables times the candidate's,
+    /// where both ran the same tasks.
     pub(crate) fn between(rules: &Rules, arms: &[Moments; 2], paired: Option<&Products>) -> Self {
         let output = Quantity::output(rules);
         Self::new(rules, arms.each_ref(), |control, candidate| {

@@ -1,4 +1,4 @@
-//! Figures as text. A gate's never seem to contradict its state.
+//! Formats figures as text. Rounding never makes a gate's figures seem to contradict its state.
 
 use holdgate_pricing::Usd;
 
@@ -23,7 +23,7 @@ impl Verdict {
 }
 
 impl QualityGate {
-    /// Such as `-1.2 points [-17.9, +13.7]`.
+    /// Formats the difference and its interval, such as `-1.2 points [-17.9, +13.7]`.
     pub fn describe(&self, rules: &Rules) -> String {
         self.value_and_interval(rules).join(" ")
     }
@@ -37,12 +37,13 @@ impl QualityGate {
 }
 
 impl CostGate {
-    /// Such as `88.7% [63.8, 92.1]`.
+    /// Formats the saving and its interval, such as `88.7% [63.8, 92.1]`.
     pub fn describe(&self, rules: &Rules) -> String {
         self.value_and_interval(rules).map_or("undefined".into(), |parts| parts.join(" "))
     }
 
-    /// Returns `None` where the saving is undefined.
+    /// Formats the saving and its interval separately, or returns `None` if the saving is
+    /// undefined.
     pub fn value_and_interval(&self, rules: &Rules) -> Option<[String; 2]> {
         let (saving, lower, upper) = (self.saving?, self.lower?, self.upper?);
         let [lower, upper] = [lower, upper].map(|bound| percent_beside(bound, rules.min_saving));
@@ -50,14 +51,14 @@ impl CostGate {
     }
 }
 
-/// With one decimal, or as many as show which side of `threshold` the value is on.
+/// Formats a percentage with one decimal, or as many as show which side of `threshold` it is on.
 fn percent_beside(value: f64, threshold: f64) -> String {
     let shown = |value, decimals| percent(value, decimals).parse::<f64>().ok();
     let shows_side = |decimals: &usize| {
         shown(value, *decimals).partial_cmp(&shown(threshold, MOST_DECIMALS))
             == value.partial_cmp(&threshold)
     };
-    // A value that only a float's last bits part from its threshold reads as the threshold.
+    // A value that differs from its threshold only in a float's last bits reads as the threshold.
     let is_whole = |decimals: &usize| shown(value, *decimals) == shown(value, MOST_DECIMALS);
     let decimals = (1..MOST_DECIMALS).find(|it| shows_side(it) || is_whole(it));
     percent(value, decimals.unwrap_or(MOST_DECIMALS))
@@ -81,7 +82,7 @@ pub fn planned_percent(value: f64) -> String {
     percent(value, MOST_DECIMALS).trim_end_matches('0').trim_end_matches('.').into()
 }
 
-/// With commas between thousands.
+/// Formats a count with commas between thousands.
 pub fn count(number: u64) -> String {
     match number {
         0..1000 => number.to_string(),
@@ -89,7 +90,7 @@ pub fn count(number: u64) -> String {
     }
 }
 
-/// Such as `79.6%`.
+/// Formats a rate, such as `79.6%`.
 pub fn rate(value: Option<f64>) -> String {
     value.map_or("undefined".into(), |value| format!("{}%", percent(value, 1)))
 }
@@ -103,7 +104,7 @@ fn signed(number: String) -> String {
     if number.starts_with('-') { number } else { format!("+{number}") }
 }
 
-/// To the cent, or to three significant digits below a dollar.
+/// Formats an amount to the cent, or to three significant digits below a dollar.
 pub fn dollars(amount: Option<Usd>) -> String {
     let Some(amount) = amount else { return "undefined".into() };
     let value = amount.as_f64();

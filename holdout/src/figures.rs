@@ -23,7 +23,8 @@ pub struct ArmFigures {
     /// The sum of the outcomes; a fraction where they are scores. A judge's are not corrected.
     #[serde(serialize_with = "integer_when_whole")]
     pub successes: f64,
-    /// With missing outcomes counted as the plan says; for an audited judge, the corrected rate.
+    /// The success rate, with missing outcomes counted as the plan says. For an audited judge, it
+    /// is the corrected rate.
     pub success_rate: Option<f64>,
     pub jobs: u64,
     pub calls: u64,
@@ -43,7 +44,7 @@ pub struct ArmFigures {
     /// Cost ÷ (jobs × success rate), so that missing outcomes do not inflate it.
     #[schema(value_type = Option<String>)]
     pub cost_per_success_usd: Option<Usd>,
-    /// Null unless the outcomes are an audited judge's.
+    /// The judge's figures; null unless the outcomes are an audited judge's.
     pub judge: Option<JudgeFigures>,
 }
 
@@ -55,7 +56,7 @@ pub struct JudgeFigures {
     pub judged_rate: Option<f64>,
     /// Jobs drawn for audit.
     pub drawn: u64,
-    /// Of those, the ones that a person has labelled.
+    /// Drawn jobs that a person has labelled.
     pub audited: u64,
     pub waiting: u64,
     /// Audited jobs that the judge passed and the person failed.

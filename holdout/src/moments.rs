@@ -73,7 +73,7 @@ impl Products {
 pub(crate) struct Moments {
     totals: [f64; VARIABLES],
     pub(crate) products: Products,
-    /// The dearest unit, in USD.
+    /// The cost of the costliest unit, in USD.
     pub(crate) cost_max: f64,
 }
 
@@ -109,7 +109,7 @@ impl Moments {
 pub(crate) struct Ratio {
     pub(crate) total: f64,
     pub(crate) count: f64,
-    /// 0 when `count` is.
+    /// `total` ÷ `count`, or 0 if `count` is 0.
     pub(crate) mean: f64,
     /// u − mean·z.
     pub(crate) residual: Quantity,

@@ -45,8 +45,8 @@ impl PairedSums {
 
 /// The verdict on a paired replay. Its units are runs: two for each task.
 ///
-/// The correction of a judge knows no pairs, so it takes the arms as independent. That widens the
-/// bounds wherever a task that is hard for one arm tends to be hard for the other.
+/// The correction of a judge's labels ignores pairing, so it takes the arms as independent. That
+/// widens the bounds wherever a task that is hard for one arm tends to be hard for the other.
 pub fn compare_paired(rules: &Rules, sums: &PairedSums) -> Comparison {
     if rules.audit_rate().is_some() {
         return compare(&rules.evenly_split(), &sums.control, &sums.candidate, true);

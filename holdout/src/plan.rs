@@ -19,9 +19,9 @@ use crate::{
 
 /// The name of the arm that keeps the route's target.
 pub const CONTROL: &str = "control";
-/// The version of `docs/method.md` that new plans are judged by.
+/// The version of `docs/method.md` that new plans follow.
 pub const METHOD: &str = "holdgate/2";
-/// Plans that were frozen under this version are still judged by it.
+/// The first version of the method. Plans that were frozen under it still follow it.
 pub const FIRST_METHOD: &str = "holdgate/1";
 /// Seeds stay below this, so that every JSON reader holds them exactly.
 pub const SEED_LIMIT: u64 = 1 << 53;
@@ -74,7 +74,8 @@ pub struct JudgedBy {
     pub rubric_digest: String,
 }
 
-/// Stored as the exact JSON that its digest covers. A field added later needs a serde default.
+/// A frozen plan, stored as the exact JSON that its digest covers. A field added later needs a
+/// serde default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Plan {
@@ -89,12 +90,13 @@ pub struct Plan {
     pub share: f64,
     pub seed: u64,
     pub unit: Unit,
-    /// `None` for all.
+    /// The agents whose jobs take part, or `None` for all.
     pub agents: Option<Vec<String>>,
     pub enrol_untagged: bool,
     pub outcome_source: OutcomeSource,
     pub judge: Option<String>,
-    /// No key of the user's: whoever knows the judges fills it in before [`Self::to_json`].
+    /// The frozen judge. Users do not set it: the caller that knows the judges fills it in before
+    /// [`Self::to_json`].
     pub judged_by: Option<JudgedBy>,
     #[serde(default)]
     pub audit_rate: f64,
@@ -107,7 +109,8 @@ pub struct Plan {
     pub max_job_cost: Option<Usd>,
     pub alpha: f64,
     pub min_outcomes: u64,
-    /// `None` lets a low reporting rate lengthen the test past `planned_max_units`.
+    /// The units at which the test ends undecided. `None` lets a low reporting rate lengthen the
+    /// test past `planned_max_units`.
     pub max_units: Option<u64>,
     pub base_rate: f64,
     pub reporting_rate: f64,
@@ -195,7 +198,7 @@ impl Plan {
         )
     }
 
-    /// Whether the plan is judged by [`FIRST_METHOD`]. Its margin is then about the outcomes as
+    /// Whether the plan follows [`FIRST_METHOD`]. Its margin is then about the outcomes as
     /// reported, a refused request is not sent on to control, and a label that names no judge
     /// counts as its own judge's.
     pub fn follows_first_method(&self) -> bool {
@@ -257,17 +260,19 @@ impl Plan {
         Assigner::new(&self.name, self.seed, self.share, self.candidates.len())
     }
 
-    /// After promotion: the units that draw 1 keep the old target.
+    /// The assigner for the retained share after a promotion. Units that draw 1 keep the old
+    /// target.
     pub fn retained_assigner(&self) -> Assigner {
         Assigner::new(&format!("{}/retained", self.name), self.seed, self.retain, 1)
     }
 
-    /// The jobs that draw 1 are audited. Its own name makes the draw independent of the arm.
+    /// The assigner for the audit, which takes the jobs that draw 1. Its own name makes the draw
+    /// independent of the arm.
     pub fn audit_assigner(&self) -> Assigner {
         Assigner::new(&format!("{}/audit", self.name), self.seed, self.audit_rate, 1)
     }
 
-    /// For many jobs, keep the [`Self::audit_assigner`].
+    /// Whether the audit draws this job. For many jobs, reuse one [`Self::audit_assigner`].
     pub fn is_audited(&self, task_id: &[u8]) -> bool {
         self.audit_assigner().arm(task_id) == 1
     }

@@ -17,7 +17,7 @@ pub(crate) const WIDEST_MARGIN: f64 = 0.25;
 /// Units of one comparison: control's and one candidate's together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Size {
-    /// The mean time for an equally good candidate to pass the quality gate.
+    /// The mean number of units that an equally good candidate needs to pass the quality gate.
     pub expected_units: u64,
     /// The plan's own `max_units`, or three times `expected_units`.
     pub max_units: u64,
@@ -28,8 +28,8 @@ pub fn size(rules: &Rules) -> Size {
     Size { expected_units, max_units: rules.max_units.unwrap_or(limit(expected_units)) }
 }
 
-/// Where a test ends. Fewer outcomes than the plan guessed lengthen it, unless the plan fixed its
-/// length or there are none at all.
+/// The units at which a test ends. Fewer outcomes than the plan guessed lengthen it, unless the
+/// plan fixed its length or there are none at all.
 pub(crate) fn max_units(rules: &Rules, units: u64, reported: u64) -> u64 {
     let observed = if reported == 0 { 1.0 } else { reported as f64 / units as f64 };
     let reporting_rate = rules.reporting_rate.min(observed);
@@ -88,14 +88,15 @@ fn spend_at_base_rate(rules: &Rules, history: &Moments, cost: Quantity) -> Spend
     }
 }
 
-/// The same where only the audited jobs tell the success rate.
+/// Like [`spend_at_base_rate`], where only the audited jobs tell the success rate.
 fn spend_under_audit(rules: &Rules, history: &Moments, cost: Quantity, audit_rate: f64) -> Spend {
     let (per_job, rate) = (Spend::from(history.ratio(cost, Quantity::JOBS)), rules.base_rate);
     let sampling = rate * (1.0 - rate) / (audit_rate * per_job.output);
     per_job.per_success(rate, Variance { sampling, guard: 0.0 })
 }
 
-/// The planner takes a judge to be useless, so that only the audited share of units counts.
+/// The audit rate, if it is above 0. The planner takes a judge to be useless, so only the audited
+/// share of units counts.
 fn planned_audit(rules: &Rules) -> Option<f64> {
     rules.audit_rate().filter(|rate| *rate > 0.0)
 }

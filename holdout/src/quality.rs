@@ -26,7 +26,7 @@ pub(crate) struct Difference {
 }
 
 impl Difference {
-    /// Between independent arms, of the rate Σ`hits` ÷ Σ`trials`.
+    /// The difference between independent arms in the rate Σ`hits` ÷ Σ`trials`.
     pub(crate) fn between(arms: &[Moments; 2], hits: Quantity, trials: Quantity) -> Self {
         let [control, candidate] = arms.each_ref().map(|arm| arm.ratio(hits, trials));
         let cluster = arms[0].cluster_size(trials).max(arms[1].cluster_size(trials));
@@ -42,7 +42,7 @@ impl Difference {
         }
     }
 
-    /// With `growth` times as many units like these.
+    /// The variance with `growth` times as many units like these.
     pub(crate) fn variance(&self, growth: f64) -> f64 {
         self.variance.grown(growth).total()
     }
@@ -55,7 +55,8 @@ impl Difference {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct QualityEvidence {
     pub(crate) main: Difference,
-    /// Scores missing outcomes as 0, so that an arm cannot win by losing its failures.
+    /// A second view that scores missing outcomes as 0, so that an arm cannot win by losing its
+    /// failures.
     pub(crate) guard: Option<Difference>,
 }
 

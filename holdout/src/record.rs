@@ -44,7 +44,7 @@ pub struct LookEvidence {
     pub min_duration_passed: bool,
     /// Whether the comparisons were passed through [`Comparison::closed`].
     pub stopped: bool,
-    /// What they were given to [`Comparison::lacking`].
+    /// The count that was passed to [`Comparison::lacking`].
     pub unrecorded_calls: u64,
     /// The candidates whose result comes from this look.
     pub comparisons: BTreeMap<String, Comparison>,
@@ -57,7 +57,7 @@ pub struct LookEvidence {
 pub struct Record {
     #[serde(flatten)]
     statement: Statement,
-    /// Of the statement, which holds the other two digests.
+    /// The digest of the statement, which holds the other two digests.
     digest: String,
     /// The frozen plan's exact bytes.
     plan: String,
@@ -84,7 +84,7 @@ struct Findings {
     conclusion: Conclusion,
     #[serde(deserialize_with = "without_unknown_keys")]
     comparisons: BTreeMap<String, Comparison>,
-    /// By look and arm. Being exact, they show changes too small to move a bound.
+    /// The totals by look and arm. Being exact, they show changes too small to move a bound.
     totals: Vec<BTreeMap<String, ArmTotal>>,
 }
 
@@ -124,9 +124,9 @@ impl RecordedLook {
 }
 
 impl Record {
-    /// `label` is `verified`, `estimate` (where the plan trusts a judge) or `synthetic`. Each
-    /// candidate is in exactly one of `looks`, and `conclusion` was drawn from all their
-    /// comparisons and control's sums at the last.
+    /// Builds a record. `label` is `verified`, `estimate` (where the plan trusts a judge) or
+    /// `synthetic`. Each candidate is in exactly one of `looks`, and `conclusion` was drawn from
+    /// all their comparisons and control's sums at the last.
     pub fn new(
         plan_json: &str,
         label: &str,
@@ -170,8 +170,8 @@ impl Record {
     }
 }
 
-/// For types shared with the API, which skip unknown keys. No digest would cover such a key, so it
-/// could be added to a pinned record.
+/// Refuses unknown keys in a type that is shared with the API and would skip them. No digest would
+/// cover such a key, so it could be added to a pinned record.
 fn without_unknown_keys<'de, D: Deserializer<'de>, T: Serialize + DeserializeOwned>(
     deserializer: D,
 ) -> Result<T, D::Error> {
@@ -189,7 +189,7 @@ fn unknown_key<'a>(stated: &'a Value, known: &Value) -> Option<&'a str> {
     })
 }
 
-/// Of its compact JSON.
+/// The digest of `part` as compact JSON.
 pub fn digest_of(part: &impl Serialize) -> String {
     // Only a map with keys that are not text could fail, and a record has none.
     digest(serde_json::to_vec(part).unwrap_or_default())

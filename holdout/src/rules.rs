@@ -53,7 +53,7 @@ pub struct Rules {
     pub cost_metric: CostMetric,
     pub alpha: f64,
     pub min_outcomes: u64,
-    /// `None` leaves it to the planner at each look.
+    /// The units at which the test ends undecided. `None` leaves that to the planner at each look.
     pub max_units: Option<u64>,
     pub share: f64,
     pub missing_outcome: MissingOutcome,
@@ -67,7 +67,7 @@ pub struct Rules {
 impl Rules {
     pub const MAX_CANDIDATES: usize = 16;
 
-    /// The defaults around what a user must state.
+    /// Creates rules from what a user must state, with defaults for the rest.
     pub fn new(margin: f64, min_saving: f64, candidates: usize) -> Self {
         Self {
             margin,
@@ -86,7 +86,7 @@ impl Rules {
         }
     }
 
-    /// For paired arms, which are of equal size whatever `share` says.
+    /// The rules for paired arms, which are of equal size whatever `share` says.
     pub fn evenly_split(&self) -> Self {
         let share = Self::new(self.margin, self.min_saving, self.candidates).share;
         Self { share, ..self.clone() }
@@ -110,7 +110,8 @@ impl Rules {
         Self { margin: self.margin * reported, base_rate, reporting_rate: 1.0, ..self.clone() }
     }
 
-    /// None unless the outcomes are a judge's and need correcting.
+    /// The share of jobs that is audited, or `None` unless the outcomes are a judge's and need
+    /// correcting.
     pub fn audit_rate(&self) -> Option<f64> {
         match self.labels {
             Labels::AuditedJudge { audit_rate } => Some(audit_rate),

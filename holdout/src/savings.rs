@@ -16,7 +16,7 @@ const MOST_DEGREES_OF_FREEDOM: u64 = 1000;
 pub struct CostMoments {
     pub units: u64,
     pub jobs: u64,
-    /// In USD.
+    /// The mean cost of a job, in USD.
     pub cost_per_job: f64,
     /// Σ (a unit's cost − its jobs × `cost_per_job`)².
     pub squares: f64,
@@ -33,8 +33,8 @@ impl CostMoments {
         }
     }
 
-    /// Of `cost_per_job`. One more unit, off by the mean unit's whole cost, keeps a sample of equal
-    /// costs from claiming certainty.
+    /// The variance of `cost_per_job`. One more unit, off by the mean unit's whole cost, keeps a
+    /// sample of equal costs from claiming certainty.
     fn variance(&self) -> f64 {
         let (units, jobs) = (self.units as f64, self.jobs as f64);
         let squares = self.squares + (self.cost_per_job * jobs / units).powi(2);
@@ -42,7 +42,7 @@ impl CostMoments {
     }
 }
 
-/// USD, negative for a loss, with a two-sided 95% interval for one look.
+/// A saving in USD, negative for a loss, with a two-sided 95% interval for one look.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Saved {
     pub saved: f64,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 const MICROS_PER_DAY: u64 = 86_400_000_000;
 const MOST_DAYS: u64 = 3660;
 
-/// Whole microseconds, up to ten years. A day is 24 hours.
+/// A length of time in whole microseconds, up to ten years. A day is 24 hours.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Span(u64);
 

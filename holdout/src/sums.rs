@@ -26,7 +26,7 @@ impl Score {
         Self(millionths)
     }
 
-    /// Where only pass or fail can count, a score passes from 0.5.
+    /// Whether the score counts as a pass, which it does from 0.5.
     pub fn passes(self) -> bool {
         self >= Self::LOWEST_PASS
     }
@@ -68,7 +68,7 @@ pub struct UnitRow {
     pub capped: u64,
     /// Jobs in which a fallback answered.
     pub fell_back: u64,
-    /// Empty unless the job was drawn for audit.
+    /// The job's audit counts, which are empty unless it was drawn for audit.
     pub audit: Audit,
 }
 
@@ -79,12 +79,13 @@ impl UnitRow {
         Self { audit: Audit::of(self.passes(), human.map(Score::passes)), ..self }
     }
 
-    /// Of one job. Without an outcome it fails.
+    /// Whether the row, which must be of one job, passes. Without an outcome it fails.
     pub(crate) fn passes(&self) -> bool {
         self.score >= Score::LOWEST_PASS.millionths()
     }
 
-    /// Applies `op` field by field: wrapping addition adds `other`, wrapping subtraction removes it.
+    /// Applies `op` field by field: wrapping addition adds `other`, wrapping subtraction removes
+    /// it.
     pub(crate) fn combine(&mut self, other: &Self, op: fn(u128, u128) -> u128) {
         for (count, change) in [
             (&mut self.jobs, other.jobs),
@@ -139,7 +140,8 @@ pub struct ArmSums {
     pub passed: u64,
     /// The exact sum of the units' rows.
     pub total: UnitRow,
-    /// The dearest unit's cost plus estimate. [`Self::remove`] leaves it: costs only grow.
+    /// The costliest unit's cost plus estimate. [`Self::remove`] does not lower it, so a caller
+    /// must recompute it if that unit gets cheaper.
     pub cost_max: Usd,
     /// Sums of each of [`UnitRow::variables`].
     pub(crate) totals: [u128; VARIABLES],

@@ -1,6 +1,6 @@
 //! Checks the statistics against the reference values in `tests/vectors.json`.
 //!
-//! Its costs are in micro-USD, but for `max_job_cost`. Plan keys left out take their defaults.
+//! Its costs are in micro-USD, except for `max_job_cost`. Plan keys left out take their defaults.
 
 use holdgate_pricing::Usd;
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! The words of a verdict.
+//! The verdicts, their reasons, and the states of a gate.
 
 use std::fmt;
 use std::str::FromStr;
@@ -47,7 +47,7 @@ pub enum Reason {
     LateOutcomes,
     MinDuration,
     UnrecordedCalls,
-    /// It would be final, but a replica has yet to send its calls.
+    /// The verdict would be final, but a replica has yet to send its calls.
     ReplicaBehind,
     /// Only for files: the arms share some of their tasks but not all.
     PartialOverlap,
@@ -73,7 +73,7 @@ impl GateState {
     }
 }
 
-/// Text and JSON share one spelling.
+/// Implements `Display` and `FromStr` with the spelling that JSON uses.
 macro_rules! named_as_in_json {
     ($($name:ty),*) => {$(
         impl fmt::Display for $name {

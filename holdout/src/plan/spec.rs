@@ -73,7 +73,7 @@ impl PlanSpec {
         }
     }
 
-    /// `drawn_seed` is used where the user gave none.
+    /// Fills in the defaults and checks the plan. `drawn_seed` is used if the user gave no seed.
     pub fn freeze(&self, name: &str, control: Target, drawn_seed: u64) -> Result<Plan, PlanError> {
         let (_, candidates) = self.arms()?;
         let defaults = Rules::new(self.margin, self.min_saving, candidates.len());
@@ -235,7 +235,7 @@ mod tests {
         for id in (0..10_000).map(|job| format!("job-{job}")) {
             drawn[plan.assigner().arm(id.as_bytes())] += u32::from(plan.is_audited(id.as_bytes()));
         }
-        // Three standard errors.
+        // The tolerance is three standard errors.
         assert!(drawn.iter().all(|count| count.abs_diff(1000) < 90), "{drawn:?}");
         assert!(frozen(judged(json!({"audit_rate": 1}))).unwrap().is_audited(b"job-0"));
         assert!(!frozen(judged(json!({}))).unwrap().is_audited(b"job-0"));

@@ -35,7 +35,7 @@ pub struct VerifiedCandidate {
 }
 
 impl Record {
-    /// None for a record with no look.
+    /// Recomputes the result. Returns `None` for a record with no look.
     pub(super) fn replay(&self, plan: Plan) -> Option<(Verified, Findings)> {
         let (rules, last) = (plan.rules(), self.evidence.last()?);
         let mut candidates = BTreeMap::new();

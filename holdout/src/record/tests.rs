@@ -21,7 +21,8 @@ fn plan_with(candidates: Value, keys: Value) -> Plan {
     spec.freeze("try", Target::new("p/large"), 0).unwrap()
 }
 
-/// Four jobs in five succeed, but for a candidate named `bad`; candidates cost a quarter.
+/// Makes a look in which candidates cost a quarter of control, and four jobs in five succeed,
+/// except for a candidate named `bad`.
 fn look(plan: &Plan, candidate: &str, jobs: u64, stopped: bool) -> (LookEvidence, ArmSums) {
     let mut sums = [ArmSums::default(), ArmSums::default()];
     let mut units = Vec::new();

@@ -42,7 +42,7 @@ impl Record {
             found.push("the evidence holds no look".into());
             return Err(Differences(found));
         };
-        // Its wording may change between releases.
+        // The summary is not compared, as its wording may change between releases.
         recomputed.conclusion.summary.clone_from(&self.statement.result.conclusion.summary);
         compare_figures("result", &json!(self.statement.result), &json!(recomputed), &mut found);
         if found.is_empty() { Ok(verified) } else { Err(Differences(found)) }
@@ -143,7 +143,7 @@ fn impossibility(
     UnitEvidence { arm, row, .. }: &UnitEvidence,
 ) -> Option<&'static str> {
     let passes = |count: u64| count.saturating_mul(Score::PASS.millionths());
-    // Keeps the sums of squares, which wrap, far inside their integers.
+    // This limit keeps the sums of squares, which wrap, far from overflowing.
     let too_many = row.jobs.max(row.calls) > u32::MAX.into();
     let audit_fits = [None, Some(Score::PASS), Some(Score::FAIL)]
         .into_iter()
@@ -171,7 +171,8 @@ fn impossibility(
     .find_map(|(impossible, what)| impossible.then_some(what))
 }
 
-/// `digests` holds each one's key, its stated value and its recomputed one.
+/// Describes each digest that is wrong. `digests` holds each one's key, its stated value and its
+/// recomputed one.
 pub fn wrong_digests(
     digests: Vec<(&str, &str, String)>,
     own: &str,
