@@ -9,9 +9,9 @@ use crate::label_error::{Z, standard_error};
 #[derive(Clone, Copy, Debug, Default)]
 struct Stratum {
     judged: [u64; 2],
-    /// By the judge's label, then the person's.
+    /// Audited jobs, by the judge's label and then the person's.
     audited: [[u64; 2]; 2],
-    /// Drawn, and not yet labelled.
+    /// Jobs that were drawn and are not yet labelled.
     waiting: [u64; 2],
 }
 
@@ -33,10 +33,10 @@ pub struct Estimate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Leaning {
-    /// It passes more failures than it fails successes.
+    /// The judge passes more failures than it fails successes.
     Lenient,
     Harsh,
-    /// The interval of its net bias holds 0.
+    /// The interval of the judge's net bias contains 0.
     Unclear,
 }
 
@@ -56,7 +56,8 @@ pub struct JudgeError {
     pub disagreement: Option<f64>,
     pub sensitivity: Option<f64>,
     pub specificity: Option<f64>,
-    /// Null until the audit shows that the judge is clearly better than a coin flip.
+    /// The corrected success rate; null until the audit shows that the judge is clearly better than
+    /// a coin flip.
     pub corrected_rate: Option<Estimate>,
 }
 
@@ -65,7 +66,7 @@ fn total(cells: &[[u64; 2]; 2]) -> u64 {
 }
 
 impl Audit {
-    /// `stratum` numbers the sampling rates from 0.
+    /// Counts one judged job. `stratum` numbers the sampling rates from 0.
     pub fn add(&mut self, stratum: usize, judge: bool, is_drawn: bool, person: Option<bool>) {
         if self.strata.len() <= stratum {
             self.strata.resize(stratum + 1, Stratum::default());
@@ -89,7 +90,7 @@ impl Audit {
         self.strata.iter().map(count).sum()
     }
 
-    /// `None` without a judged job.
+    /// Estimates the judge's error. Returns `None` if it has judged no job.
     pub fn error(&self) -> Option<JudgeError> {
         let jobs = Some(self.judged()).filter(|jobs| *jobs > 0)?;
         // With a label on every job there is no sample, and nothing to volunteer.
@@ -138,8 +139,9 @@ impl Audit {
     }
 }
 
-/// Each stratum counts by its share of the jobs. Its variance gets one more error of each kind
-/// (Bonett and Price, 2012), so that a sample without any does not pass as certainty.
+/// Estimates the net bias, weighting each stratum by its share of the jobs. A stratum's variance
+/// gets one more error of each kind (Bonett and Price, 2012), so that a sample without any does not
+/// pass as certainty.
 fn net_bias(strata: &[Stratum], jobs: u64) -> Estimate {
     let (mut bias, mut variance) = (Estimate { value: 0.0, lower: 0.0, upper: 0.0 }, 0.0);
     for Stratum { judged, audited, waiting } in strata {

@@ -1,4 +1,4 @@
-//! A budget against the trailing period's spend. It is never prorated.
+//! Grades a budget against the trailing period's spend. It is never prorated.
 
 use holdgate_pricing::Usd;
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ pub struct BudgetUse {
 }
 
 impl Budget {
-    /// `has_jobs` tells a quiet period from an agent that reports nothing.
+    /// Grades the budget. `has_jobs` tells a quiet period from an agent that reports nothing.
     pub fn grade(&self, used: &BudgetUse, has_jobs: bool) -> Graded {
         let (spent, limit) = (Figure::from(used.spent), Figure::from(self.usd));
         let standing = format!("{} of {}", spent.beside(limit), limit.beside(spent));

@@ -24,7 +24,7 @@ pub struct Contract {
     pub unit: String,
     #[schema(value_type = String, example = "30d")]
     pub window: Span,
-    /// Below it, rates and per-outcome figures are not graded.
+    /// The fewest outcomes with which rates and per-outcome figures are graded.
     pub min_outcomes: u64,
     pub min_success_rate: Option<f64>,
     pub max_error_rate: Option<f64>,
@@ -41,16 +41,16 @@ pub struct Contract {
     pub min_gain_over_baseline: Option<Balance>,
     #[schema(value_type = Option<String>)]
     pub max_job_spend: Option<Usd>,
-    /// Model calls and charges together.
+    /// The most model calls and charges, together, that one job may have.
     pub max_job_calls: Option<u64>,
     pub budget: Option<Budget>,
     /// The share of judged jobs that people are asked to label.
     pub audit_rate: f64,
-    /// Higher rates, by stratum.
+    /// Audit rates above `audit_rate`, by stratum.
     pub audit_rates: BTreeMap<String, f64>,
     #[schema(value_type = Option<String>)]
     pub human_hourly_cost: Option<Usd>,
-    /// Where an outcome brings no `value_usd`.
+    /// The value of a success whose outcome has no `value_usd`.
     #[schema(value_type = Option<String>)]
     pub value_per_success: Option<Usd>,
     pub baseline: Option<Baseline>,
@@ -103,7 +103,7 @@ pub struct Baseline {
     #[schema(value_type = String)]
     pub cost_per_attempt: Usd,
     pub success_rate: f64,
-    /// By default, the contract's own.
+    /// The value of one of the baseline's successes; by default, the contract's own.
     #[schema(value_type = Option<String>)]
     pub value_per_success: Option<Usd>,
 }
@@ -166,7 +166,8 @@ pub struct ContractVersion {
     pub version: u32,
     pub at: Timestamp,
     pub digest: String,
-    /// Drawn with the agent's first version, so that later ones keep the labels already given.
+    /// The seed of the audit's draw. It is chosen with the agent's first version, so that later
+    /// ones keep the labels already given.
     pub audit_seed: u64,
     pub contract: Contract,
 }
@@ -183,7 +184,7 @@ impl ContractVersion {
         self.draw(job) < *raised.unwrap_or(audit_rate)
     }
 
-    /// From 0 up to 1: output number `key` of SplitMix64, started at the seed.
+    /// The job's draw, from 0 up to 1: output number `key` of SplitMix64, started at the seed.
     pub fn draw(&self, job: &Judged) -> f64 {
         let step = u64::from(job.key).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let mut bits = self.audit_seed.wrapping_add(step);

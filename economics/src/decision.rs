@@ -5,7 +5,8 @@ use utoipa::ToSchema;
 
 use crate::{Grade, Graded, Term};
 
-/// Fixed here, so that leaving a term out of a contract can never improve its decision.
+/// The terms that a decision needs. They are fixed here, so that leaving one out of a contract can
+/// never improve its decision.
 const REQUIRED: [(&str, Term); 7] = [
     ("quality", Term::MinSuccessRate),
     ("unit cost", Term::MaxCostPerSuccess),
@@ -21,9 +22,9 @@ const REQUIRED: [(&str, Term); 7] = [
 pub enum Decision {
     /// Every term is met.
     Scale,
-    /// It is worth its cost, but misses a term.
+    /// The agent is worth its cost, but misses a term.
     Assist,
-    /// It is not worth its cost, or the baseline is better.
+    /// The agent is not worth its cost, or the baseline is better.
     Stop,
     /// A required term is not set, or a term is not graded.
     #[default]

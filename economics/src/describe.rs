@@ -10,7 +10,7 @@ impl Scorecard {
         self.shown().map(|(measure, value, label)| (measure.title(&self.unit), value, label))
     }
 
-    /// The same rows, each with its measure in place of its title.
+    /// Like [`Self::rows`], with each row's measure in place of its title.
     pub fn shown(&self) -> impl Iterator<Item = (Measure, String, Label)> {
         use Measure::*;
         let has_few_jobs = self.figure(Jobs) < Some(Figure::Count(20));
@@ -59,12 +59,12 @@ impl Sensitivity {
 }
 
 impl Estimate {
-    /// Such as `79.6% [74.0, 85.2]`.
+    /// Formats the estimate as a rate, such as `79.6% [74.0, 85.2]`.
     pub fn as_rate(&self) -> String {
         format!("{} [{:.1}, {:.1}]", rate(Some(self.value)), 100.0 * self.lower, 100.0 * self.upper)
     }
 
-    /// Such as `+4.0 points [-1.2, +9.2]`.
+    /// Formats the estimate as a difference, such as `+4.0 points [-1.2, +9.2]`.
     pub fn as_points(&self) -> String {
         let [value, lower, upper] = [self.value, self.lower, self.upper].map(|it| 100.0 * it);
         format!("{value:+.1} points [{lower:+.1}, {upper:+.1}]")

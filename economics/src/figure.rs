@@ -37,7 +37,8 @@ pub enum Measure {
 }
 
 impl Measure {
-    /// Like [`Self::describe`], but as the bound that calls of unknown cost make of it.
+    /// Like [`Self::describe`], with `≥` or `≤` in front if calls of unknown cost make the figure a
+    /// bound.
     pub fn describe_bound(self, figure: Option<Figure>, unpriced_calls: Option<Figure>) -> String {
         let sign = match self {
             _ if figure.is_none() || unpriced_calls.is_none_or(|it| it.as_f64() == 0.0) => "",
@@ -55,7 +56,7 @@ impl Measure {
         format!("{sign}{}", self.describe(figure))
     }
 
-    /// For people. `unit` is what the contract calls an outcome.
+    /// The measure's title for people. `unit` is what the contract calls an outcome.
     pub fn title(self, unit: &str) -> String {
         let title = match self {
             Self::CostPerOutcomeUsd => return format!("Spend per {unit}"),
@@ -87,7 +88,7 @@ impl Measure {
         title.into()
     }
 
-    /// For people, rounded.
+    /// Formats a figure of this measure for people, rounded.
     pub fn describe(self, figure: Option<Figure>) -> String {
         match (self, figure) {
             (Self::Successes, Some(Figure::Rate(successes))) => format!("{successes:.1}"),
@@ -96,7 +97,7 @@ impl Measure {
     }
 }
 
-/// Only figures of one kind are compared.
+/// A count, a rate or an amount of money. Only figures of one kind are compared.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize, ToSchema)]
 #[serde(untagged)]
 pub enum Figure {
@@ -121,7 +122,7 @@ impl Figure {
         }
     }
 
-    /// For people, rounded.
+    /// Formats a figure for people, rounded.
     pub fn describe(figure: Option<Self>) -> String {
         match figure {
             None => "unknown".into(),
@@ -134,7 +135,7 @@ impl Figure {
         }
     }
 
-    /// Rounded, unless that would make it look equal to `other`.
+    /// Formats the figure, rounded unless that would make it look equal to `other`.
     pub(crate) fn beside(self, other: Self) -> String {
         let rounded = Self::describe(Some(self));
         match self {

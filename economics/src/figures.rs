@@ -16,7 +16,7 @@ pub(crate) type Figures = BTreeMap<Measure, Option<Figure>>;
 pub(crate) struct Case<'a> {
     pub(crate) sums: &'a Sums,
     pub(crate) contract: Contract,
-    /// Set where successes rest on a judge's labels.
+    /// The judge's error, if successes rest on a judge's labels.
     pub(crate) judge: Option<&'a JudgeError>,
     /// The value that outcomes brought with them.
     pub(crate) reported_value: Usd,
@@ -57,12 +57,13 @@ impl<'a> Case<'a> {
         self.judge.map_or(0, |_| self.sums.jobs - self.sums.outcomes)
     }
 
-    /// At one end of the judge's corrected interval, or at its middle.
+    /// The figures at the point of the judge's corrected interval that `end` picks: a bound, or the
+    /// estimate.
     pub(crate) fn figures(&self, end: fn(Estimate) -> f64) -> Figures {
         self.figures_at(self.judge.map_or(Some(0.0), |it| it.corrected_rate.map(end)))
     }
 
-    /// With [`Self::inferred_jobs`] succeeding at this rate, or at an unknown one.
+    /// The figures with [`Self::inferred_jobs`] succeeding at this rate, or at an unknown one.
     pub(crate) fn figures_at(&self, inferred_rate: Option<f64>) -> Figures {
         use Measure::*;
         let (sums, contract, outcomes) = (self.sums, &self.contract, self.outcomes());
@@ -132,7 +133,7 @@ impl<'a> Case<'a> {
         ])
     }
 
-    /// `None` unless every success has a value, its own or the contract's.
+    /// The value of all successes, or `None` unless each has a value, its own or the contract's.
     fn value(&self, inferred_score: u64) -> Option<Usd> {
         let unvalued = self.sums.unvalued_score + inferred_score;
         match self.contract.value_per_success {

@@ -17,11 +17,12 @@ pub struct JobFacts {
     /// Calls and charges of unknown cost.
     #[serde(rename = "unpriced_calls")]
     pub unpriced: u32,
-    /// It used one tool three times with no other tool between.
+    /// Whether the agent used one tool three times with no other tool between.
     pub repeats_a_tool: bool,
     /// A person's outcome, else a system's.
     pub outcome: Option<Reported>,
-    /// Only for a job that no system reported on. Its `outcome` is then a person's label.
+    /// The judge's label, only for a job that no system reported on. Its `outcome` is then a
+    /// person's label.
     pub judged: Option<Judged>,
 }
 

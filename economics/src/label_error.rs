@@ -5,7 +5,7 @@
 
 /// The normal quantile of a two-sided 95% interval.
 pub(crate) const Z: f64 = 1.96;
-/// Of a typical judge, where none has been measured.
+/// How often a typical judge disagrees with people, for use where that has not been measured.
 pub const USUAL_DISAGREEMENT: f64 = 0.15;
 
 /// How much cost per success is overstated when a net share of jobs is wrongly rejected. Negative
@@ -28,14 +28,15 @@ pub fn standard_error(net_bias: f64, disagreement: f64, labels: f64) -> f64 {
     ((disagreement - net_bias * net_bias).max(0.0) / labels).sqrt()
 }
 
-/// For a 95% interval of half the tolerable bias on each side; `None` if no bias is tolerable.
+/// The labels needed for a 95% interval of half the tolerable bias on each side; `None` if no bias
+/// is tolerable.
 pub fn labels_needed(tolerable_net_bias: f64, disagreement: f64) -> Option<u64> {
     let labels = (Z * Z * disagreement / (tolerable_net_bias / 2.0).powi(2)).ceil();
     (labels < 1e15).then_some(labels as u64)
 }
 
-/// Rogan and Gladen (1978). `None` for a judge within 0.1 of a coin flip, whose correction would
-/// multiply every error by ten or more.
+/// Corrects a judged rate, following Rogan and Gladen (1978). Returns `None` for a judge within 0.1
+/// of a coin flip, whose correction would multiply every error by ten or more.
 pub fn true_rate(judged_rate: f64, sensitivity: f64, specificity: f64) -> Option<f64> {
     let skill = sensitivity + specificity - 1.0;
     (skill > 0.1 + 1e-9).then(|| ((judged_rate + specificity - 1.0) / skill).clamp(0.0, 1.0))

@@ -32,7 +32,7 @@ pub struct JobEvidence {
 pub struct Record {
     #[serde(flatten)]
     statement: Statement,
-    /// Of the statement, which holds the contract's digest and the evidence's.
+    /// The digest of the statement, which holds the contract's digest and the evidence's.
     digest: String,
     evidence: Vec<JobEvidence>,
 }
@@ -63,7 +63,7 @@ fn grade(scope: &Scope, evidence: &[JobEvidence]) -> Scorecard {
     Scorecard::new(scope, sums)
 }
 
-/// Wording may change between releases.
+/// Removes the sentences from a result, as their wording may change between releases.
 fn without_sentences(mut result: Value) -> Value {
     match &mut result {
         Value::Object(fields) => {

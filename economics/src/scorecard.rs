@@ -25,14 +25,15 @@ pub struct Scope {
     /// The version in force at `until`.
     pub version: Option<ContractVersion>,
     pub budget_use: BudgetUse,
-    /// Served while the ledger was full. Any of them may have been this agent's.
+    /// Calls that were served while the ledger was full. Any of them may have been this agent's.
     pub unrecorded_calls: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Scorecard {
     pub agent: String,
-    /// It covers the jobs that began from `since` up to `until`.
+    /// The start of the window. The scorecard covers the jobs that began from `since` up to
+    /// `until`.
     pub since: Timestamp,
     pub until: Timestamp,
     pub unit: String,
@@ -40,13 +41,13 @@ pub struct Scorecard {
     pub contract_digest: Option<String>,
     pub decision: Decision,
     pub reason: String,
-    /// Null where unknown or undefined.
+    /// The figures, each null where it is unknown or undefined.
     #[schema(value_type = BTreeMap<Measure, Value>)]
     pub figures: BTreeMap<Measure, Option<Figure>>,
     pub labels: BTreeMap<Measure, Label>,
     pub terms: Vec<Graded>,
     pub sensitivity: Sensitivity,
-    /// Null unless a judge labelled jobs that no system reported on.
+    /// The judge's figures; null unless a judge labelled jobs that no system reported on.
     pub judge: Option<JudgeFigures>,
     pub notes: Vec<String>,
 }
@@ -55,12 +56,12 @@ pub struct Scorecard {
 pub struct JudgeFigures {
     #[serde(flatten)]
     pub error: JudgeError,
-    /// If every label of the judge were right.
+    /// The cost per success if every label of the judge were right.
     pub judged_cost_per_success_usd: Option<Figure>,
     /// The interval around the corrected `cost_per_success_usd`.
     pub cost_per_success_lower_usd: Option<Figure>,
     pub cost_per_success_upper_usd: Option<Figure>,
-    /// The most that any term still needs.
+    /// The most further audit labels that any term needs.
     pub labels_needed: Option<u64>,
 }
 

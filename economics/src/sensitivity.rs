@@ -10,14 +10,14 @@ use crate::{Decision, Figure};
 
 /// Scenarios on each side of the declared value, in equal ratios.
 const STEPS: i32 = 4;
-/// Enough to place a flip to four digits.
+/// Enough bisections to find, to four digits, where the decision changes.
 const BISECTIONS: usize = 14;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Assumption {
     HumanHourlyCost,
-    /// Outcomes' own values move with it.
+    /// The value of a success. The values that outcomes report are scaled with it.
     ValuePerSuccess,
     BaselineCostPerAttempt,
     BaselineSuccessRate,

@@ -33,7 +33,8 @@ pub struct Sums {
     pub(crate) most_spend: Usd,
     pub(crate) most_calls: u64,
     pub(crate) repeating_jobs: u64,
-    /// The rest is of outcomes that rest on no judge. Scores are in millionths.
+    /// Outcomes that rest on no judge. The fields from here to `highest_value` cover only these,
+    /// and scores are in millionths.
     pub(crate) outcomes: u64,
     pub(crate) score: u64,
     pub(crate) errors: Flags,
@@ -45,7 +46,7 @@ pub struct Sums {
     pub(crate) audit: Audit,
     /// The effective cost of each job that took nobody's time.
     untimed: Vec<Usd>,
-    /// The others' spend and losses, and their millionths of minutes.
+    /// The spend plus losses of each other job, and its time in millionths of a minute.
     timed: Vec<(Usd, u64)>,
 }
 

@@ -1,4 +1,4 @@
-//! Each term of a contract against its figure.
+//! Grades each term of a contract against its figure.
 
 use holdgate_holdout::describe::count;
 use serde::{Deserialize, Serialize};
@@ -62,9 +62,10 @@ pub struct Graded {
     pub value: Option<Figure>,
     pub grade: Grade,
     pub reason: String,
-    /// Where it rests on a judge: the net bias, still uncorrected, that would change its grade.
+    /// For a term that rests on a judge: the net bias, still uncorrected, that would change its
+    /// grade.
     pub tolerable_net_bias: Option<f64>,
-    /// Further audit labels, where it is not graded for lack of them.
+    /// The further audit labels needed, if the term is not graded for lack of them.
     pub labels_needed: Option<u64>,
 }
 
@@ -121,7 +122,7 @@ struct Readings {
 }
 
 impl Case<'_> {
-    /// Every term but the budget.
+    /// Grades every term except the budget.
     pub(crate) fn grade_terms(&self) -> Vec<Graded> {
         let readings = Readings {
             point: self.figures(|it| it.value),
@@ -209,7 +210,7 @@ impl Rule {
         }
     }
 
-    /// A cost with parts missing can miss a limit, but not meet one.
+    /// Says why the cost is incomplete, if it is. Such a cost can miss a limit, but not meet one.
     fn unknown_cost(&self, case: &Case) -> Option<String> {
         let has_unpriced_time =
             case.sums.microminutes > 0 && case.contract.human_hourly_cost.is_none();
@@ -238,7 +239,7 @@ impl Rule {
         format!("{} is {relation} {}{aside}", value.beside(self.limit), self.limit.beside(value))
     }
 
-    /// As a share of the judged jobs.
+    /// The net bias that would change the term's grade, as a share of the judged jobs.
     fn tolerable_net_bias(&self, case: &Case, figures: &Figures) -> Option<f64> {
         let (value, limit) = (self.value_in(figures)?.as_f64(), self.limit.as_f64());
         let rate = figures.get(&Measure::SuccessRate).copied()??.as_f64();
@@ -251,14 +252,15 @@ impl Rule {
         (!share.is_nan()).then(|| share.min(1.0))
     }
 
-    /// Before there is a correction, the judge's own rate has to stand in for the true one.
+    /// Estimates the further labels that the term needs. Before there is a correction, the judge's
+    /// own rate stands in for the true one.
     fn labels_needed(
         &self,
         case: &Case,
         judge: &JudgeError,
         tolerable: Option<f64>,
     ) -> Option<u64> {
-        /// Fewer say too little of how often the judge errs.
+        /// Fewer labels than this say too little of how often the judge errs.
         const FEW_LABELS: u64 = 20;
         let uncorrected =
             || self.tolerable_net_bias(case, &case.figures_at(Some(judge.judged_rate)));
