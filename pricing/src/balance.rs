@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::money::number_or_string;
 use crate::{MoneyError, Usd};
 
-/// In the units of [`Usd`]. It is written only as text.
+/// A signed amount in the units of [`Usd`]. It is serialised only as text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Balance(i128);
 
@@ -30,7 +30,7 @@ impl Balance {
         self.0 as f64 / Usd::UNITS_PER_DOLLAR as f64
     }
 
-    /// Rounded down; `None` for a count of 0.
+    /// Divides the amount by `count`, rounding down. Returns `None` for a count of 0.
     pub fn per(self, count: u64) -> Option<Self> {
         self.0.checked_div_euclid(count.into()).map(Self)
     }

@@ -22,7 +22,7 @@ pub struct PriceQuery<'a> {
 
 #[derive(Debug)]
 pub struct PriceBook {
-    /// Keyed by `provider/model`, or by `model` alone for any provider.
+    /// The user's own prices, keyed by `provider/model`, or by `model` alone for any provider.
     own: BTreeMap<String, Price>,
     catalog: Arc<Catalog>,
     /// The catalog's id for each configured provider, if it has one.
@@ -59,7 +59,8 @@ impl PriceBook {
         self.price(PriceQuery { provider, catalog_provider, sent_model, reply_model, at })
     }
 
-    /// For a model named without a provider: the one whose own table prices it, or else its maker.
+    /// Guesses the provider of a model that is named without one: the one whose own table prices
+    /// it, or else its maker.
     pub fn likely_provider(&self, model: &str, at: Timestamp) -> Option<&str> {
         let mut own = self.own.keys().filter_map(|name| name.split_once('/'));
         let maker = || MAKERS.into_iter().find(|it| self.catalog.price(it, model, at).is_some());

@@ -1,6 +1,6 @@
 //! List prices of public models, by provider, name and time.
 //!
-//! Nothing is parsed until it is asked for, and what a name stands for is remembered.
+//! Nothing is parsed until it is asked for, and name lookups are cached.
 //!
 //! ```
 //! use holdgate_pricing::Catalog;
@@ -109,7 +109,7 @@ impl Catalog {
     }
 
     fn index(&self) -> &Index {
-        // Only the built-in text is skimmed here, and a test holds it to `parse`.
+        // Only the built-in text is skimmed here, and a test checks that it passes `parse`.
         self.index.get_or_init(|| Index::skim(&self.text).unwrap_or_default())
     }
 }

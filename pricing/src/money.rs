@@ -142,7 +142,8 @@ impl Rate {
     }
 }
 
-/// Refuses the two ways in which a price in the wrong unit shows.
+/// Reads dollars per million tokens. It refuses a price that is too fine or too high, as both
+/// suggest the wrong unit.
 impl FromStr for Rate {
     type Err = MoneyError;
 
@@ -193,7 +194,8 @@ fn excerpt(text: &str) -> String {
     text.chars().take(40).collect()
 }
 
-/// Callers bound `amount` first, so that the rescaled mantissa fits.
+/// Rounds `amount` to whole units of `decimals` places. Callers bound it first, so that the
+/// rescaled mantissa fits.
 fn scaled(amount: Decimal, decimals: u32) -> u128 {
     let mut rounded =
         amount.round_dp_with_strategy(decimals, RoundingStrategy::MidpointAwayFromZero);

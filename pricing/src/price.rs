@@ -38,7 +38,8 @@ pub struct Price {
     pub tiers: BTreeMap<String, Price>,
 }
 
-/// Applies to the whole call, output included, when its input is strictly `above` this many tokens.
+/// Prices that apply to the whole call, output included, when its input is strictly `above` this
+/// many tokens.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LongContext {
@@ -70,7 +71,8 @@ impl Price {
         Ok(tokens.token_cost(usage)? + Usd::from_units(searches) + call_fee)
     }
 
-    /// Without tools and surcharges, and at the base rates where the tier has none.
+    /// The cost of the tokens alone, without tools and surcharges, and at the base rates where the
+    /// tier has none.
     pub fn cost_of_tokens(&self, usage: &Usage) -> Option<Usd> {
         let tokens = Usage { unrated_charge: false, web_searches: 0, ..usage.clone() };
         self.cost(&tokens).or_else(|_| self.cost(&Usage { tier: Tier::Base, ..tokens })).ok()

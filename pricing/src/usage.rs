@@ -24,7 +24,8 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// Far above any real call, and low enough that sums and squares of costs cannot overflow.
+    /// The largest plausible count. It is far above any real call, and low enough that sums and
+    /// squares of costs cannot overflow.
     pub const MAX_COUNT: u64 = 1 << 40;
 
     pub fn is_plausible(&self) -> bool {
@@ -82,12 +83,12 @@ pub enum Unpriced {
 }
 
 impl Unpriced {
-    /// The usage is complete, so a price added later gives the exact cost.
+    /// Whether the usage is complete, so that a price added later gives the exact cost.
     pub fn lacks_only_a_price(self) -> bool {
         matches!(self, Self::NoPrice | Self::NoTierPrice)
     }
 
-    /// The call was cut off before its usage arrived.
+    /// Whether the call was cut off before its usage arrived.
     pub fn is_cut_off(self) -> bool {
         matches!(self, Self::ProviderError | Self::Interrupted | Self::ClientLeft | Self::Timeout)
     }

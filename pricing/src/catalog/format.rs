@@ -24,7 +24,7 @@ use crate::Price;
 
 pub(super) const FORMAT: u64 = 1;
 
-/// `Models` is a list of [`Model`], or raw JSON to be parsed when it is needed.
+/// The catalog file. `Models` is a list of [`Model`], or raw JSON to be parsed when it is needed.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct File<Models> {
@@ -69,7 +69,8 @@ pub(super) struct Model {
 #[serde(deny_unknown_fields)]
 pub(super) struct Change {
     since: Option<Timestamp>,
-    /// Each day from the first time, in UTC, until just before the second.
+    /// The hours in which the change applies: each day from the first time, in UTC, until just
+    /// before the second.
     pub(super) hours: Option<(Time, Time)>,
     pub(super) price: Option<ListPrice>,
 }
@@ -104,7 +105,8 @@ impl Change {
 }
 
 impl ListPrice {
-    /// For a provider that borrows the model: service tiers are the maker's own offer.
+    /// The price for a provider that borrows the model. It has no service tiers, which are the
+    /// maker's own offer.
     pub(super) fn without_tiers(&self) -> &Price {
         self.without_tiers
             .get_or_init(|| Box::new(Price { tiers: Default::default(), ..self.whole.clone() }))

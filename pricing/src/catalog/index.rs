@@ -22,7 +22,7 @@ pub(super) struct Index {
 }
 
 pub(super) struct Provider {
-    /// Its `models` say where their JSON lies in the catalog's text.
+    /// The provider's entry, whose `models` is the range of their JSON in the catalog's text.
     pub(super) entry: ProviderEntry<Range<usize>>,
     models: OnceLock<Box<[Model]>>,
     remembered: OnceLock<Cache<Box<str>, Option<Place>>>,
@@ -92,7 +92,8 @@ impl Provider {
     }
 }
 
-/// `gpt-5.2-20251211` as `gpt-5.2-2025-12-11`; `None` if the name has no such date.
+/// Rewrites `gpt-5.2-20251211` as `gpt-5.2-2025-12-11`. Returns `None` if the name has no such
+/// date.
 fn with_dashed_dates(name: &str) -> Option<String> {
     let dashed = |part: &str| {
         let (digits, rest) = part.split_at_checked(8)?;

@@ -14,7 +14,8 @@ pub(super) enum Matcher {
     Contains(Box<str>),
     Regex(Box<LazyRegex>),
     Any(Box<[Matcher]>),
-    /// Stops at the first that fails, so a cheap test in front keeps a regex uncompiled.
+    /// Matches if every condition does. It stops at the first that fails, so a cheap test in front
+    /// keeps a regex uncompiled.
     All(Box<[Matcher]>),
     Not(Box<Matcher>),
 }

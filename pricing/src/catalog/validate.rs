@@ -24,7 +24,7 @@ pub enum CatalogError {
 }
 
 pub(super) fn validate(text: &str) -> Result<(), CatalogError> {
-    /// Read alone first, since the rest of a newer file may have any shape.
+    /// The format's number, which is read first, since the rest of a newer file may have any shape.
     #[derive(Deserialize)]
     #[serde(expecting = "an object with `format`, `source` and `providers`")]
     struct Version {
@@ -40,7 +40,8 @@ pub(super) fn validate(text: &str) -> Result<(), CatalogError> {
         return Err(CatalogError::Empty);
     }
     let bad = |entry: String, problem| CatalogError::BadEntry { entry, problem };
-    // These are printed, and a downloaded file must not be able to steer a terminal.
+    // Names are printed, and a downloaded file must not be able to send control codes to a
+    // terminal.
     let models = providers.iter().flat_map(|provider| &provider.models).map(|model| &*model.id);
     let names = providers.iter().map(|provider| &*provider.id).chain(models);
     let mut names = names.chain([&*source.name, &*source.version]);
