@@ -30,15 +30,16 @@ use self::runs::Runs;
 #[derive(Clone, Copy, Debug)]
 pub struct Selection<'a> {
     pub control: &'a str,
-    /// Empty for every other arm in the file.
+    /// The arms to compare with control, or empty for every other arm in the file.
     pub candidates: &'a [String],
     pub unit: Unit,
     /// Takes the `judge` column as the outcomes, uncorrected.
     pub trust_judge: bool,
 }
 
-/// `rules_for` is given the number of candidates, which only the file may know. The file also
-/// sets the rules' `labels`. Their margin is about true outcomes, as a new plan's is.
+/// Gives the verdict on a CSV of runs. `rules_for` is given the number of candidates, which only
+/// the file may know. The file also sets the rules' `labels`. Their margin is about true outcomes,
+/// as a new plan's is.
 pub fn analyze(
     text: &[u8],
     selection: &Selection,

@@ -7,7 +7,7 @@ use crate::number::{Numbers, is_grouped};
 
 /// How spreadsheets, databases, R and Python write a missing value.
 const MISSING: [&str; 8] = ["", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"];
-/// Spreadsheets save booleans in the language of their menus.
+/// The words for a pass. Spreadsheets save booleans in the language of their menus.
 const PASSED: [&str; 13] = [
     "true",
     "yes",
@@ -27,7 +27,7 @@ const FAILED: [&str; 11] =
     ["false", "no", "n", "f", "fail", "failed", "failure", "falsch", "faux", "falso", "onwaar"];
 const DOLLARS: [&str; 4] = ["US$", "$US", "USD", "$"];
 
-/// Without surrounding spaces, the invisible ones that pasting leaves included.
+/// Removes surrounding spaces, including the invisible ones that pasting leaves.
 pub(crate) fn trim(cell: &[u8]) -> &[u8] {
     let cell = cell.trim_ascii();
     if cell.is_ascii() {
@@ -65,7 +65,7 @@ pub(crate) fn amount(cell: &[u8], row: u64, numbers: &mut Numbers) -> Result<Opt
     Err(format!("{} {problem}", excerpt(cell)))
 }
 
-/// A whole number, so a mark before three digits stands between thousands.
+/// Parses a whole number, in which a mark before three digits separates thousands.
 pub(crate) fn count(cell: &[u8]) -> Option<u64> {
     let text = str::from_utf8(cell).ok()?;
     let is_zeros = |fraction: &str| fraction.len() != 3 && fraction.bytes().all(|it| it == b'0');

@@ -86,7 +86,8 @@ impl Message<'_> {
     }
 }
 
-/// A resumed session copies its lines into a new file, so ids do not depend on the job.
+/// Derives a call's id. It does not depend on the job, as a resumed session copies its lines into a
+/// new file.
 fn id_of(id: &str) -> CompactString {
     CallId::derived(&[b"claude-code", id.as_bytes()]).text()
 }

@@ -1,4 +1,4 @@
-//! Times as programs and spreadsheets write them. One with no zone is in UTC.
+//! Parses times as programs and spreadsheets write them. A time with no zone is in UTC.
 
 use jiff::Timestamp;
 use jiff::civil::{Date, Time};
@@ -73,7 +73,8 @@ impl Order {
     }
 }
 
-/// Seconds, or thousandths, millionths or billionths of them: only one gives a time in this century.
+/// Parses a Unix time in seconds, milliseconds, microseconds or nanoseconds. Only one of those
+/// gives a time in this century.
 fn since_1970(text: &str) -> Option<Timestamp> {
     let number: f64 = text.parse().ok()?;
     let mut micros = [1e6, 1e3, 1.0, 1e-3].into_iter().map(|unit| number * unit);

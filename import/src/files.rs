@@ -30,7 +30,7 @@ pub enum Kind {
 /// Reads files one after another. A sub-agent's transcript must come after its session's.
 #[derive(Default)]
 pub struct Importer {
-    /// For calls that name none.
+    /// The agent of calls that name none.
     pub agent: Option<String>,
     sessions: Sessions,
 }
@@ -40,7 +40,8 @@ impl Importer {
         Self { agent, sessions: Sessions::default() }
     }
 
-    /// Gives `sink` each report as it is read, so read once to check a file before storing any.
+    /// Reads one file. `sink` gets each report as it is read, so read once to check a file before
+    /// storing any.
     pub fn read(
         &mut self,
         text: &[u8],

@@ -7,7 +7,7 @@ use crate::number::Numbers;
 use crate::table::Table;
 use crate::{TableError, cell};
 
-/// The rows with `success` are taken as a random sample of all.
+/// Reads the labels as an audit. The rows with `success` are taken as a random sample of all.
 pub fn read(text: &[u8]) -> Result<Audit, TableError> {
     let mut table = Table::open(text, &["judge", "success"])?;
     let columns = [table.required("judge")?, table.required("success")?];

@@ -18,7 +18,8 @@ pub(crate) struct Numbers {
 }
 
 impl Numbers {
-    /// `text` as Rust parses numbers; none if it is no number or has a minus sign.
+    /// Rewrites `text` in the form that Rust parses. Returns `None` if it is not a number or has a
+    /// minus sign.
     pub(crate) fn plain(&mut self, text: &str, row: u64) -> Result<Option<String>, String> {
         let text = text.strip_prefix('+').unwrap_or(text);
         let (digits, exponent) = text.split_at(text.find(['e', 'E']).unwrap_or(text.len()));
@@ -56,7 +57,7 @@ impl Numbers {
         self.mark.filter(|(mark, _)| !self.settled && *mark != usual).map(|(_, row)| row)
     }
 
-    /// Once all of `column` is read.
+    /// Fails if the column's decimal mark is ambiguous. Call it once all of `column` is read.
     pub(crate) fn check_marks(&self, delimiter: u8, column: Column) -> Result<(), TableError> {
         self.ambiguous_row(delimiter).map_or(Ok(()), |row| {
             let problem = "the mark in this amount could stand before decimals or between \
@@ -70,7 +71,7 @@ fn all_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// Such as `12,345,678`, with one kind of mark.
+/// Whether `text` is digits grouped in thousands by one kind of mark, such as `12,345,678`.
 pub(crate) fn is_grouped(text: &str) -> bool {
     let Some(mark) = text.chars().find(|letter| GROUPERS.contains(letter)) else { return false };
     let mut groups = text.split(mark);

@@ -1,7 +1,7 @@
-//! Users' text in a CSV that a spreadsheet will open.
+//! Escapes users' text for a CSV that a spreadsheet will open.
 
-/// An apostrophe goes in front of what a spreadsheet would run as a formula, or round as a number.
-/// So it does in front of an apostrophe, which keeps two texts from becoming one.
+/// Puts an apostrophe in front of what a spreadsheet would run as a formula, or round as a number.
+/// A leading apostrophe gets one too, which keeps two texts from becoming one.
 pub fn as_text(text: &str) -> String {
     let guarded = |part: &str| {
         let is_code = part

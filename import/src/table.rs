@@ -1,4 +1,5 @@
-//! Delimited text as spreadsheets save it: any common delimiter, titles above the header, empty rows.
+//! Delimited text as spreadsheets save it: any common delimiter, titles above the header, empty
+//! rows.
 
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
@@ -9,7 +10,7 @@ const HEADER_WITHIN_ROWS: u64 = 50;
 const HEADER_WITHIN_BYTES: usize = 1 << 20;
 const MOST_ROWS: u64 = 5_000_000;
 
-/// Rows are numbered as a spreadsheet shows them.
+/// Why a table cannot be read. Rows are numbered as a spreadsheet shows them.
 #[derive(Debug, thiserror::Error)]
 pub enum TableError {
     #[error(
@@ -56,7 +57,8 @@ pub(crate) struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    /// The header is the first row that names the most of `columns`, and at least two.
+    /// Opens a table at its header: the first row that names the most of `columns`, and at least
+    /// two.
     pub(crate) fn open(text: &'a [u8], columns: &[&'static str]) -> Result<Self, TableError> {
         let mut best = None;
         let mut most_named = 1;
@@ -129,7 +131,7 @@ impl<'a> Table<'a> {
         Ok(false)
     }
 
-    /// Trimmed, and empty where the row ends before it.
+    /// The current row's cell in `column`, trimmed. It is empty if the row ends before it.
     pub(crate) fn cell(&self, column: Column) -> &[u8] {
         trim(self.record.get(column.index).unwrap_or_default())
     }
@@ -161,7 +163,8 @@ fn is_line_break(byte: &u8) -> bool {
     matches!(byte, b'\r' | b'\n')
 }
 
-/// Only letters and digits count, so that `Cost (USD)` names `cost_usd`.
+/// Whether a header cell names `column`. Only letters and digits count, so that `Cost (USD)` names
+/// `cost_usd`.
 pub(crate) fn names(cell: &[u8], column: &str) -> bool {
     fn letters(text: &[u8]) -> impl Iterator<Item = u8> {
         text.iter().filter(|byte| byte.is_ascii_alphanumeric()).map(u8::to_ascii_lowercase)

@@ -20,7 +20,7 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(text)
 }
 
-/// The same text piece by piece, of any length.
+/// Like [`read`], but streams the text, so the file may have any length.
 pub fn stream(path: &Path) -> io::Result<impl Read + use<>> {
     Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(File::open(path)?))
 }

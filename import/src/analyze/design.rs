@@ -18,7 +18,8 @@ pub enum Design {
     Paired,
     /// No task is in both arms.
     Independent,
-    /// Neither analysis fits, and leaving out the unshared tasks could hide an arm's failures.
+    /// The arms share only some tasks. Neither analysis fits, and leaving out the unshared tasks
+    /// could hide an arm's failures.
     PartialOverlap,
 }
 
@@ -94,7 +95,7 @@ fn shared_user(control: &[Run], candidate: &[Run]) -> Option<(u32, u32)> {
     candidate.iter().find_map(|run| Some((*rows.get(&run.user)?, run.row)))
 }
 
-/// In order of task or user, so that paired arms line up.
+/// Sums runs into units, in order of task or user, so that paired arms line up.
 fn units(unit: Unit, runs: &[Run]) -> impl Iterator<Item = UnitRow> {
     let id = move |run: &Run| if unit == Unit::User { run.user } else { Some(run.task) };
     let mut sorted: Vec<&Run> = runs.iter().collect();

@@ -4,7 +4,8 @@ use holdgate_holdout::PlanError;
 
 use crate::TableError;
 
-/// Names in these come in backticks already, cut short and safe to print.
+/// Why a file has no verdict. The names in its variants are already in backticks, cut short and
+/// safe to print.
 #[derive(Debug, thiserror::Error)]
 pub enum AnalyzeError {
     #[error(transparent)]

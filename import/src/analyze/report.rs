@@ -15,7 +15,8 @@ use super::design::{has_task, sums};
 use super::runs::{Arm, Run, Runs};
 use super::{AnalyzeError, Design, Finding};
 
-/// Fields that only a gateway knows are null or 0, so that one script reads both verdicts.
+/// A file's verdict. Fields that only a gateway knows are null or 0, so that one script reads both
+/// verdicts.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
     experiment: (),
@@ -47,7 +48,7 @@ pub struct ArmReport {
     pending: u64,
     #[serde(flatten)]
     pub figures: ArmFigures,
-    /// None for control.
+    /// The comparison with control, or `None` for control itself.
     #[serde(flatten)]
     pub finding: Option<Finding>,
 }

@@ -13,7 +13,7 @@ use crate::table::{Column, Table};
 
 const MOST_ARMS: usize = 100;
 const LONGEST_ARM_NAME: usize = 256;
-/// Keeps every sum of squares inside its integer.
+/// The most total spend accepted, which keeps every sum of squares from overflowing.
 const MOST_SPEND: Usd = Usd::from_dollars(1_000_000_000);
 
 /// One task in one arm. Tasks and users are numbered in order of appearance.
@@ -23,7 +23,7 @@ pub(super) struct Run {
     pub(super) task: u32,
     pub(super) user: Option<u32>,
     cost: Option<Usd>,
-    /// From `success`, until the judge's label takes its place.
+    /// The outcome from the `success` column, until the judge's label takes its place.
     pub(super) outcome: Option<Score>,
     pub(super) judge: Option<Score>,
     /// A person's label, where `outcome` is a judge's that needs correcting.
@@ -32,7 +32,8 @@ pub(super) struct Run {
 }
 
 impl Run {
-    /// A row counts as one call, so the limit on unpriced calls applies to rows.
+    /// Converts the run to a unit's row. It counts as one call, so the limit on unpriced calls
+    /// applies to rows.
     pub(super) fn as_row(&self) -> UnitRow {
         let row = UnitRow {
             jobs: 1,
@@ -51,14 +52,14 @@ impl Run {
 #[derive(Debug)]
 pub(super) struct Arm {
     pub(super) name: String,
-    /// In order of task.
+    /// The arm's runs, in order of task.
     pub(super) runs: Vec<Run>,
 }
 
 #[derive(Debug)]
 pub(super) struct Runs {
     pub(super) control: Arm,
-    /// In name order.
+    /// The candidate arms, in name order.
     pub(super) candidates: Vec<Arm>,
     /// The arms that were not selected, in backticks.
     pub(super) left_out: Vec<String>,
@@ -97,7 +98,8 @@ impl Runs {
         self.candidates.iter_mut().chain([&mut self.control]).flat_map(|arm| &mut arm.runs)
     }
 
-    /// One cap cuts off the dearer arm more often, so control's capped runs count as successes.
+    /// Marks the runs that reached `cap`. A shared cap cuts off the costlier arm more often, so
+    /// control's capped runs count as successes.
     pub(super) fn mark_capped(&mut self, cap: Usd) {
         for run in self.all_mut() {
             run.capped = run.cost >= Some(cap);

@@ -124,7 +124,7 @@ fn unparsed<'de, D: Deserializer<'de>>(json: D) -> Result<&'de str, D::Error> {
     <&RawValue>::deserialize(json).map(RawValue::get)
 }
 
-/// JSON holds a 64-bit integer as a number or as a string.
+/// Reads a 64-bit integer, which JSON holds as a number or as a string.
 fn integer<'de, D: Deserializer<'de>, T: std::str::FromStr>(json: D) -> Result<T, D::Error> {
     let text = unparsed(json)?;
     text.trim_matches('"').parse().map_err(|_| de::Error::custom("expected a whole number"))
@@ -134,7 +134,8 @@ fn optional_integer<'de, D: Deserializer<'de>>(json: D) -> Result<Option<i64>, D
     integer(json).map(Some)
 }
 
-/// `"NaN"` and the like are valid in any attribute, and mean nothing in ours.
+/// Reads a double. `"NaN"` and the like are valid in any attribute, but mean nothing in ours, so
+/// they give `None`.
 fn double<'de, D: Deserializer<'de>>(json: D) -> Result<Option<f64>, D::Error> {
     Ok(unparsed(json)?.parse().ok())
 }

@@ -5,7 +5,7 @@ macro_rules! fields {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(super) enum Field { $($field,)* }
 
-        /// In the order of [`Field`], each with its names: ours first, then others in use.
+        /// The column names of each [`Field`], in order: holdgate's own first, then others in use.
         pub(super) const NAMES: &[&[&str]] = &[$(&[$($name,)+],)*];
     };
 }

@@ -15,9 +15,9 @@ use crate::dates::Order;
 use crate::number::Numbers;
 use crate::{Kind, Report};
 
-/// `None` for a column that the file lacks.
+/// A row's cells by field, with `None` for a column that the file lacks.
 pub(super) type Cells<'a> = [Option<Cow<'a, [u8]>>; COUNT];
-/// With the field at fault, if there is just one.
+/// What is wrong with a row, with the field at fault if there is just one.
 pub(super) type Problem = (Option<Field>, String);
 type Result<T> = std::result::Result<T, Problem>;
 
@@ -43,7 +43,7 @@ impl RowReader {
         Self { dates: Order::default(), numbers, seen: HashMap::default(), kind, now }
     }
 
-    /// `None` for an outcome's row that has yet to be filled in.
+    /// Reads one row. Returns `None` for an outcome's row that has yet to be filled in.
     pub(super) fn read(&mut self, cells: &Cells, number: u64) -> Result<Option<Report>> {
         let has_any =
             |fields: &[Field]| fields.iter().any(|field| cells[*field as usize].is_some());
@@ -101,7 +101,7 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// For a column in which `null` and the like name nothing.
+    /// Reads a name, taking `null` and the like as no name.
     fn name(&self, field: Field) -> Result<Option<CompactString>> {
         Ok(self.text(field)?.filter(|text| !is_missing(text.as_bytes())))
     }
@@ -157,7 +157,7 @@ impl<'a> Row<'a> {
             .map_err(|it| (Some(Field::At), it))
     }
 
-    /// A row that says `Total`, or that leaves blank every column which tells calls apart.
+    /// Whether the row says `Total`, or leaves blank every column that tells calls apart.
     fn is_a_summary(&self) -> bool {
         const TOTALS: [&str; 6] = ["total", "totals", "grand total", "subtotal", "sum", "summe"];
         let says_total =
