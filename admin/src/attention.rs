@@ -1,4 +1,4 @@
-//! What waits for a person.
+//! The endpoint that lists what needs a person's attention.
 
 use axum::Json;
 use axum::extract::State;

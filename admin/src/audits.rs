@@ -16,7 +16,7 @@ use crate::input::{List, Params};
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(crate) struct NextQuery {
-    /// By default, 20.
+    /// The most jobs to list; 20 by default.
     limit: Option<usize>,
 }
 
@@ -30,7 +30,7 @@ pub(crate) async fn next(
     Ok(Json(admin.control.reports().audits(query.limit.unwrap_or(20)).await?))
 }
 
-/// What `/v1/outcomes` takes, with `human` as the default `source`.
+/// Stores outcomes in the form that `/v1/outcomes` takes, with `human` as the default `source`.
 #[utoipa::path(post, path = "/api/outcomes", request_body = Object,
     responses((status = 200, body = Object), (status = "4XX", body = ErrorBody)))]
 pub(crate) async fn outcomes(

@@ -43,12 +43,12 @@ pub(crate) struct CallView {
     reply_model: Option<String>,
     response_id: Option<String>,
     service_tier: Option<String>,
-    /// Cache reads and writes included.
+    /// All input tokens, including cache reads and writes.
     pub(crate) input_tokens: Option<u64>,
     cache_read_tokens: Option<u64>,
     cache_write_tokens: Option<u64>,
     input_audio_tokens: Option<u64>,
-    /// Reasoning included.
+    /// All output tokens, including reasoning.
     pub(crate) output_tokens: Option<u64>,
     output_audio_tokens: Option<u64>,
     reasoning_tokens: Option<u64>,
@@ -58,24 +58,24 @@ pub(crate) struct CallView {
     cost_source: Option<&'static str>,
     #[schema(value_type = Option<String>)]
     unpriced_reason: Option<Unpriced>,
-    /// For a call that was cut off; never part of `cost_usd`.
+    /// The estimated cost of a call that was cut off; never part of `cost_usd`.
     #[schema(value_type = Option<String>)]
     estimate_usd: Option<Usd>,
     pub(crate) started_at: Timestamp,
     first_byte_ms: Option<f64>,
-    /// Null for a reported call that gave none.
+    /// The call's duration; null for a reported call that gave none.
     pub(crate) duration_ms: Option<f64>,
 }
 
 #[derive(Serialize, ToSchema)]
 pub(crate) struct JobView {
     pub(crate) task: String,
-    /// The first 10,000.
+    /// The job's first 10,000 calls.
     pub(crate) calls: Vec<CallView>,
     /// All of its model calls, listed or not.
     pub(crate) call_count: u64,
     pub(crate) agents: Vec<String>,
-    /// Tool calls and other charges; the 10,000 include them.
+    /// Tool calls and other charges, which count towards the same 10,000.
     pub(crate) charges: Vec<ChargeView>,
     /// Known cost only; null if no call has one.
     #[schema(value_type = Option<String>)]
@@ -83,17 +83,18 @@ pub(crate) struct JobView {
     pub(crate) unpriced_calls: u64,
     #[schema(value_type = String)]
     estimate_usd: Usd,
-    /// A person's, else a system's.
+    /// The outcome that counts: a person's, or else a system's.
     pub(crate) outcome: Option<OutcomeView>,
-    /// The latest from each source.
+    /// The latest outcome from each source.
     pub(crate) outcomes: Vec<OutcomeView>,
-    /// Rises whenever a person's or a system's outcome changes. A label may be tied to it.
+    /// A counter that rises whenever a person's or a system's outcome changes. A label may be tied
+    /// to it.
     pub(crate) outcome_version: u32,
-    /// What withdraws the person's outcome, if there is one.
+    /// The id with which to withdraw the person's outcome, if there is one.
     pub(crate) label_id: Option<String>,
     /// Where a person's label on this job counts, and where it does not.
     pub(crate) label_counts: Vec<String>,
-    /// Each built-in judge's latest word on it.
+    /// Each built-in judge's latest grading of the job.
     pub(crate) gradings: Vec<GradingView>,
     pub(crate) arms: Vec<Enrolment>,
 }
@@ -117,7 +118,7 @@ impl From<Grading> for GradingView {
 
 #[derive(Serialize, ToSchema)]
 pub(crate) struct ChargeView {
-    /// holdgate's own, which `/api/calls/{id}` takes.
+    /// holdgate's own id for the charge, which `/api/calls/{id}` takes.
     id: String,
     pub(crate) name: String,
     pub(crate) agent: Option<String>,
@@ -136,7 +137,7 @@ impl From<Call> for ChargeView {
 
 #[derive(Serialize, ToSchema)]
 pub(crate) struct OutcomeView {
-    /// Null for a score between 0 and 1.
+    /// Whether the job succeeded; null for a score between 0 and 1.
     pub(crate) success: Option<bool>,
     pub(crate) score: f64,
     #[schema(value_type = String)]

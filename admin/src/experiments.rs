@@ -20,7 +20,7 @@ pub(crate) struct NewExperiment {
     name: String,
     /// Refuse unless the route is at this revision.
     if_revision: Option<u32>,
-    // Read in a second step, as a flattened struct would not refuse unknown keys.
+    // The plan is read in a second step, as a flattened struct would not refuse unknown keys.
     #[serde(flatten)]
     #[schema(value_type = PlanSpec)]
     plan: Map<String, Value>,

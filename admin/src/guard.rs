@@ -19,12 +19,12 @@ const CSRF_HEADER: &str = "x-holdgate-csrf";
 #[derive(Clone, Copy)]
 pub(crate) struct Visitor {
     pub(crate) may_change: bool,
-    /// Set where a cookie let them in.
+    /// The login session, if a cookie let the visitor in.
     pub(crate) session: Option<Session>,
 }
 
 impl Visitor {
-    /// Everyone, where no token is set.
+    /// The visitor that everyone is taken for when no token is set.
     const ANYONE: Self = Self { may_change: true, session: None };
 
     pub(crate) fn with_token(presented: KeyDigest, server: &Server) -> Option<Self> {
@@ -52,7 +52,7 @@ impl Visitor {
         })
     }
 
-    /// Pages change nothing, so a link from another site may open one.
+    /// Identifies a page's visitor. Pages change nothing, so a link from another site may open one.
     pub(crate) fn of_page(head: &Parts, admin: &Admin) -> Result<Self, ApiError> {
         let server = &admin.control.settings().server;
         match server.admin_token {
@@ -88,7 +88,7 @@ impl Visitor {
     }
 }
 
-/// Each with whether it may change anything.
+/// The configured tokens, each with whether it may change anything.
 pub(crate) fn tokens(server: &Server) -> impl Iterator<Item = (KeyDigest, bool)> {
     let both = [(server.admin_token, true), (server.viewer_token, false)];
     both.into_iter().filter_map(|(token, may_change)| Some((token?, may_change)))

@@ -15,7 +15,7 @@ use crate::error::ApiError;
 
 pub(crate) const PERIOD: Duration = Duration::from_secs(60);
 const MOST_GUESSES: usize = 10;
-/// Any further addresses share one allowance.
+/// The most addresses that are tracked separately. Any further ones share one allowance.
 const MOST_PEERS: usize = 10_000;
 
 /// Where a request came from. One IPv6 host commonly has a whole /64.
@@ -39,7 +39,8 @@ impl Peer {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Counting {
     EveryTry,
-    /// A program that was given a wrong token repeats it, and must not lock out its neighbours.
+    /// Only a new token counts. A program that was given a wrong token repeats it, and must not
+    /// lock out its neighbours.
     DistinctTokens,
 }
 

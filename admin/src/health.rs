@@ -1,4 +1,4 @@
-//! For probes and scrapers.
+//! The endpoints for health probes and for metrics scrapers.
 
 use axum::extract::State;
 use axum::http::StatusCode;

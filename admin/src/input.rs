@@ -89,12 +89,12 @@ async fn json(request: Request, admin: &Admin) -> Result<Value, ApiError> {
         .map_err(|it| ApiError::new(StatusCode::BAD_REQUEST, format!("the body is not JSON: {it}")))
 }
 
-/// An error names the key at fault.
+/// Deserialises `value`, with an error that names the key at fault.
 pub(crate) fn typed<T: DeserializeOwned>(value: Value) -> Result<T, ApiError> {
     serde_path_to_error::deserialize(value).map_err(ApiError::bad_value)
 }
 
-/// RFC 3339, or a date, which stands for its midnight in UTC.
+/// Parses an RFC 3339 time, or a date, which stands for its midnight in UTC.
 pub fn parse_time(text: &str) -> Result<Timestamp, String> {
     let midnight = || format!("{text}T00:00:00Z").parse().ok();
     // A `+` that was not escaped in a URL arrives as a space.
@@ -115,7 +115,7 @@ pub(crate) struct Interval {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(crate) struct IntervalQuery {
-    /// RFC 3339, or a date in UTC.
+    /// The start, as an RFC 3339 time or a date in UTC.
     since: Option<String>,
     /// The first time that is left out.
     until: Option<String>,

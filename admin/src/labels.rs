@@ -21,7 +21,7 @@ use crate::input::{Body, Name, Params, typed};
 pub(crate) struct NewLabel {
     /// The job's `outcome_version` as the person saw it. Without it, the job must have no label.
     if_version: Option<u32>,
-    // Read in a second step, as a flattened struct would not refuse unknown keys.
+    // The outcome is read in a second step, as a flattened struct would not refuse unknown keys.
     #[serde(flatten)]
     #[schema(value_type = Object)]
     outcome: Map<String, Value>,
@@ -44,7 +44,8 @@ pub(crate) struct LabelView {
     counts: Vec<String>,
 }
 
-/// A client names its label as it likes. 24 hex digits are an id as `/api/jobs` shows it.
+/// Turns a client's name for its label into an id. 24 hex digits are taken as an id as `/api/jobs`
+/// shows it, and any other text is hashed.
 fn label_id(text: &str) -> Result<CallId, ApiError> {
     if text.len() > MAX_ID_BYTES {
         return Err(ApiError::bad_value("a label's id is at most 256 bytes"));

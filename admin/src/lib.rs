@@ -43,16 +43,18 @@ use crate::guesses::{Guesses, Peer};
 pub use crate::input::parse_time;
 pub use crate::spend::{SpendGroup, SpendReport};
 
-/// Far above any plan, and small enough that the ledger holds it in one event.
+/// The largest request body. It is far above any plan, and small enough that the ledger holds it in
+/// one event.
 const MAX_BODY_BYTES: usize = 256 << 10;
 
 #[derive(Clone)]
 struct Admin {
     control: Control,
     gateway: Arc<dyn MetricsSource>,
-    /// Ends in `/v1`.
+    /// The gateway's base URL, which ends in `/v1`.
     gateway_url: Arc<str>,
-    /// Counted apart, so that guesses at the form cannot lock the command line out.
+    /// Wrong tokens at the login form. They are counted apart from bearer tokens, so that guesses
+    /// at the form cannot lock the command line out.
     wrong_logins: Guesses,
     wrong_bearers: Guesses,
     labellers: dashboard::Labellers,

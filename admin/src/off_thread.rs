@@ -13,7 +13,8 @@ use tokio::sync::{Semaphore, oneshot};
 
 use crate::error::ApiError;
 
-/// Each of these threads may wait for another of the runtime's 512, so they must not use them up.
+/// The most reports that run at once. Each may wait for another of the runtime's 512 blocking
+/// threads, so reports must not use them up.
 const MOST_THREADS: usize = 64;
 
 #[derive(Clone)]
@@ -25,7 +26,8 @@ impl Default for ReportThreads {
     }
 }
 
-/// Changes are small and must not queue behind reports, so only reads move.
+/// Moves only `GET` requests off the listener's thread, as changes are small and must not queue
+/// behind reports.
 pub(crate) async fn reads(threads: State<ReportThreads>, request: Request, next: Next) -> Response {
     match request.method() == Method::GET {
         true => always(threads, request, next).await,

@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use sha2::Sha256;
 
 const LIFETIME_SECONDS: i64 = 7 * 86_400;
-/// `Lax`, so that a link in a chat opens the page. Changes need the CSRF token as well.
+/// The cookie's attributes. `SameSite` is `Lax`, so that a link in a chat opens the page. Changes
+/// need the CSRF token as well.
 const ATTRIBUTES: &str = "Path=/; HttpOnly; SameSite=Lax";
 
 #[derive(Clone, Copy)]
@@ -27,12 +28,12 @@ impl Session {
         Self { token, expires: now.as_second() + LIFETIME_SECONDS }
     }
 
-    /// The unexpired one among the cookies that `token` signed.
+    /// Finds an unexpired session among the cookies that `token` signed.
     pub(crate) fn resume(headers: &HeaderMap, token: KeyDigest, now: Timestamp) -> Option<Self> {
         Self::signed_by(headers, token).map(|(_, it)| it).find(|it| it.expires > now.as_second())
     }
 
-    /// Each with its cookie's name.
+    /// The sessions that `token` signed, each with its cookie's name.
     fn signed_by(headers: &HeaderMap, token: KeyDigest) -> impl Iterator<Item = (&str, Self)> {
         let lines = headers.get_all(COOKIE).into_iter();
         let cookies = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
@@ -44,8 +45,9 @@ impl Session {
         })
     }
 
-    /// A browser sends a host's cookies to all of its ports, so the name holds the port of `host`.
-    /// Otherwise a login to one holdgate would replace the login to another on the same machine.
+    /// The `Set-Cookie` value for this session. A browser sends a host's cookies to all of its
+    /// ports, so the name holds the port of `host`. Otherwise a login to one holdgate would replace
+    /// the login to another on the same machine.
     pub(crate) fn cookie(self, host: Option<&str>, is_https: bool) -> String {
         let (signature, secure) = (self.sign("session"), if is_https { "; Secure" } else { "" });
         let port = host.and_then(|host| host.rsplit_once(':')?.1.parse::<u16>().ok());
@@ -54,7 +56,8 @@ impl Session {
         format!("{name}={value}; Max-Age={LIFETIME_SECONDS}; {ATTRIBUTES}{secure}")
     }
 
-    /// What removes the cookies that `token` signed, and no other holdgate's.
+    /// The `Set-Cookie` values that remove the cookies that `token` signed, and no other
+    /// holdgate's.
     pub(crate) fn ending_cookies(
         headers: &HeaderMap,
         token: KeyDigest,

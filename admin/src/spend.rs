@@ -19,7 +19,7 @@ use crate::input::{Body, Interval, Params};
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(crate) struct SpendQuery {
-    /// RFC 3339, or a date in UTC.
+    /// The start, as an RFC 3339 time or a date in UTC.
     since: Option<String>,
     /// The first time that is left out.
     until: Option<String>,
@@ -30,12 +30,12 @@ pub(crate) struct SpendQuery {
 pub struct SpendReport {
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
-    /// In which days begin and end.
+    /// The time zone in which days begin and end.
     pub zone: String,
     #[serde(flatten)]
     pub totals: Totals,
     pub by: Option<GroupBy>,
-    /// Days in order; other groups dearest first.
+    /// The groups: days in order, and any others costliest first.
     pub groups: Vec<SpendGroup>,
     /// Whether calls may be missing: those of `gaps`, or those that wait for the disk right now.
     pub incomplete: bool,
@@ -48,10 +48,10 @@ pub struct SpendReport {
 /// A stretch of time in which calls may have ended that the ledger does not hold.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct SpendGap {
-    /// Null where nothing was recorded before it.
+    /// The gap's start; null if nothing was recorded before it.
     pub since: Option<Timestamp>,
     pub until: Timestamp,
-    /// Stops that were not in good order. What they lost cannot be counted.
+    /// The number of unclean shutdowns. The calls that they lost cannot be counted.
     pub crashes: u64,
     /// Calls that were served while the ledger was full.
     pub unrecorded_calls: u64,
@@ -65,7 +65,7 @@ impl From<Gap> for SpendGap {
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct SpendGroup {
-    /// Null for the calls that have no agent, route or key.
+    /// The group's name; null for the calls that have no agent, route or key.
     pub key: Option<String>,
     #[serde(flatten)]
     pub totals: Totals,
@@ -117,11 +117,11 @@ pub(crate) async fn series(
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(crate) struct CostliestQuery {
-    /// In UTC, today included: 1 to 30, which is the default.
+    /// How many days in UTC, today included: 1 to 30, which is the default.
     days: Option<u32>,
 }
 
-/// The 25 dearest jobs that began in the latest days.
+/// The 25 costliest jobs that began in the latest days.
 #[utoipa::path(get, path = "/api/spend/jobs", params(CostliestQuery),
     responses((status = 200, body = CostliestJobs), (status = 422, body = ErrorBody)))]
 pub(crate) async fn costliest_jobs(

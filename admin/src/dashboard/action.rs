@@ -16,7 +16,7 @@ use crate::error::ApiError;
 #[derive(Template)]
 #[template(path = "parts/action.html")]
 pub(super) struct Action {
-    /// Unique on its page.
+    /// The element's id, which is unique on its page.
     id: String,
     verb: String,
     consequence: Inline,
@@ -63,7 +63,7 @@ impl Action {
         Self { arms, ..self }
     }
 
-    /// `None` where it would change nothing.
+    /// The button for a rollback, or `None` if that would change nothing.
     pub(super) fn rollback(
         control: &Control,
         route: &RouteView,

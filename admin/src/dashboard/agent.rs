@@ -39,7 +39,7 @@ struct Agent<'a> {
 struct Budget {
     grade: Inline,
     standing: String,
-    /// `None` while the spend is unknown.
+    /// The share of the budget that is spent, or `None` while the spend is unknown.
     used: Option<f64>,
     is_enforced: bool,
 }

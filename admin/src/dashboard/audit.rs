@@ -1,4 +1,5 @@
-//! Labels the audit's sample, one job at a time. Nothing here shows an arm or a judge's label.
+//! The page on which people label the audit's sample, one job at a time. It shows neither an arm
+//! nor a judge's label.
 
 use askama::Template;
 use axum::Extension;
@@ -14,8 +15,9 @@ use crate::Admin;
 use crate::guard::Visitor;
 use crate::input::Params;
 
-/// Where one person is in the queue. The waiting jobs stand in a ring, by the key of their task,
-/// so a job that is put off comes again after all the others, whatever happens to those.
+/// One person's place in the queue. The waiting jobs are ordered by the key of their task, and the
+/// order wraps around, so a job that is put off comes again after all the others, whatever happens
+/// to those.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Cursor {
@@ -33,7 +35,8 @@ struct Audit<'a> {
     waiting: String,
     item: Option<&'a AuditItem>,
     is_taken: bool,
-    /// After a reload, the way to the last label is its job's page.
+    /// A link to the job that was labelled last, whose page is the way to that label after a
+    /// reload.
     labelled: Option<Inline>,
     /// The addresses of this job, of the next, and of the next once this one is labelled.
     here: String,
@@ -48,7 +51,8 @@ pub(super) async fn show(
     Params(cursor): Params<Cursor>,
 ) -> Shown {
     let labeller = cursor.labeller.unwrap_or_else(rand::random);
-    // Replicas do not know each other's labellers, so there each starts somewhere else.
+    // Replicas do not know each other's labellers, so with replicas each labeller starts at a
+    // different place.
     let start = if admin.control.ledger().is_shared() { labeller } else { 0 };
     let mut audits = admin
         .control
@@ -85,6 +89,6 @@ pub(super) async fn show(
         done: format!("{}&labelled={}", address(1), encoded(task)),
         may_change: visitor.may_change,
     };
-    // Not live: the job must not change while somebody reads it.
+    // The page does not refresh itself, as the job must not change while somebody reads it.
     Page::still("Audit", &page)
 }

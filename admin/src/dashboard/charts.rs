@@ -34,7 +34,7 @@ struct Axes {
 impl HtmlSafe for Axes {}
 
 impl Scale {
-    /// With a tenth to spare on each side.
+    /// A scale that covers `values`, with a tenth to spare on each side.
     fn around(values: impl IntoIterator<Item = f64>) -> Self {
         let finite = values.into_iter().filter(|it| it.is_finite());
         let ends = finite.map(|it| (it, it)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
@@ -47,7 +47,7 @@ impl Scale {
         Self { low: 0.0, high: if high > 0.0 { high } else { 1.0 } }
     }
 
-    /// From the left. It may lie outside the chart.
+    /// The position of `value` in percent from the left, which may lie outside the chart.
     fn beyond(self, value: f64) -> f64 {
         let percent = 100.0 * (value - self.low) / (self.high - self.low);
         (percent.clamp(-1e4, 1e4) * 100.0).round() / 100.0
@@ -57,7 +57,7 @@ impl Scale {
         self.beyond(value).clamp(0.0, 100.0)
     }
 
-    /// From the top.
+    /// The position of `value` in percent from the top.
     fn down(self, value: f64) -> f64 {
         self.flipped().across(value)
     }
@@ -66,7 +66,7 @@ impl Scale {
         Self { low: self.high, high: self.low }
     }
 
-    /// At multiples of 1, 2 or 5 times a power of ten.
+    /// Places ticks at multiples of 1, 2 or 5 times a power of ten.
     fn ticks(self, name: impl Fn(f64) -> String) -> Vec<Tick> {
         let (low, high) = (self.low.min(self.high), self.low.max(self.high));
         let rough = (high - low) / (ABOUT_THIS_MANY_TICKS + 1.0);
@@ -88,7 +88,7 @@ fn dollar_tick(value: f64) -> String {
     }
 }
 
-/// Without a float's noise, or zeros at the end.
+/// Formats a number without floating-point noise or trailing zeros.
 fn short(value: f64) -> String {
     format!("{value:.9}").trim_end_matches('0').trim_end_matches('.').into()
 }

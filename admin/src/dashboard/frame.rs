@@ -38,7 +38,7 @@ pub(super) struct Page {
 pub(super) type Shown = Result<Page, ApiError>;
 
 impl Page {
-    /// One that the script keeps up to date.
+    /// A page that the script keeps up to date.
     pub(super) fn live(title: &str, content: &impl Template) -> Shown {
         Ok(Self { is_live: true, ..Self::still(title, content)? })
     }
@@ -72,7 +72,7 @@ pub(super) struct Frame<'a> {
     page: Page,
     section: &'a str,
     is_synthetic: bool,
-    /// `None` before the login.
+    /// The visitor, or `None` before the login.
     visitor: Option<Visitor>,
 }
 

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-/// Each has a sign and a colour of its own.
+/// How good a piece of news is. Each tone has a sign and a colour of its own.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Tone {
     Good,
@@ -93,7 +93,7 @@ impl From<Decision> for Tone {
     }
 }
 
-/// For one segment of a path, or one value of a query.
+/// Percent-encodes one segment of a path, or one value of a query.
 pub(super) fn encoded(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
@@ -108,12 +108,12 @@ pub(super) fn capitalised(text: &str) -> String {
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
-/// Such as `1 job` and `1,200 jobs`.
+/// Formats a count with its noun, such as `1 job` or `1,200 jobs`.
 pub(super) fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
-/// In its largest fitting unit, such as `3 days`.
+/// Formats a duration in its largest fitting unit, such as `3 days`.
 pub(super) fn duration(seconds: u64) -> String {
     let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
     let (size, name) = units.into_iter().find(|it| seconds >= 2 * it.0).unwrap_or((1, "second"));
@@ -163,7 +163,7 @@ impl Inline {
             .at_least(unpriced_calls)
     }
 
-    /// Calls of unknown cost make an amount a lower bound.
+    /// Marks an amount as a lower bound if there are calls of unknown cost.
     pub(super) fn at_least(self, unpriced_calls: u64) -> Self {
         match self {
             Self::Text(amount) if unpriced_calls > 0 => Self::Text(format!("≥\u{a0}{amount}")),
@@ -171,7 +171,7 @@ impl Inline {
         }
     }
 
-    /// To the page of an experiment, a route or an agent.
+    /// A link to the page of an experiment, a route or an agent.
     pub(super) fn link(section: &str, name: &str) -> Self {
         match name {
             // A browser takes these for steps in the path, however they are escaped.

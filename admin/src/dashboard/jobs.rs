@@ -19,7 +19,8 @@ use crate::error::ApiError;
 use crate::guard::Visitor;
 use crate::input::Params;
 
-/// In the query, as a browser would rewrite a task such as `..` in a path.
+/// The task to look up. It is in the query, as a browser would rewrite a task such as `..` in a
+/// path.
 #[derive(Deserialize)]
 pub(super) struct Lookup {
     task: Option<String>,
@@ -28,7 +29,7 @@ pub(super) struct Lookup {
 #[derive(Template)]
 #[template(path = "jobs.html")]
 struct Jobs {
-    /// The task that was asked for in vain.
+    /// The task that was looked up and not found.
     missing: Option<String>,
     label: Inline,
     costliest: Table,

@@ -1,4 +1,4 @@
-//! Trades a token for a cookie, and gives the cookie up.
+//! Logging in, which trades a token for a cookie, and logging out.
 
 use askama::Template;
 use axum::extract::{Request, State};
@@ -32,7 +32,8 @@ struct Login<'a> {
 }
 
 impl Fields {
-    /// Only a path of this listener: a browser reads `//host` and `/\host` as another site.
+    /// Where to go after the login. It must be a path of this listener, and a browser reads
+    /// `//host` and `/\host` as another site.
     fn destination(&self) -> &str {
         let is_plain = self.next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
         let is_local = is_plain && self.next.starts_with('/') && !self.next.starts_with("//");

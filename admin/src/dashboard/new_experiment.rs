@@ -54,7 +54,8 @@ pub(super) async fn show(
     Page::still("New experiment", &Form { routes, may_change: visitor.may_change })
 }
 
-/// A fragment. A half-filled form is no error, so its problem is an answer too.
+/// Renders the forecast as an HTML fragment. A half-filled form is not an error, so its problem is
+/// shown as the answer.
 pub(super) async fn forecast(
     State(admin): State<Admin>,
     request: Result<Params<ForecastRequest>, ApiError>,

@@ -102,7 +102,7 @@ pub(super) async fn show(
     let savings = admin.control.reports().savings(&name, 0..Micros::MAX).await?;
     let is_served = admin.control.reports().serves(&name);
     let entry = |revision: &Revision| {
-        // One button for each other target, at its latest revision.
+        // Each other target gets one button, at its latest revision.
         let latest = route.history.iter().rfind(|it| it.sends_like(revision)).map(|it| it.revision);
         let is_offered = revision.revision != route.revision && latest == Some(revision.revision);
         Ok(Entry {

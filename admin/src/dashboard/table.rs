@@ -22,7 +22,7 @@ pub(super) fn number(title: &str) -> Column {
     Column { title: title.into(), is_numeric: true }
 }
 
-/// Each row's first cell names it.
+/// A table in which each row's first cell names the row.
 #[derive(Template)]
 #[template(path = "parts/table.html")]
 pub(super) struct Table {
@@ -45,7 +45,7 @@ impl Table {
         Self { name, columns, rows: rows.into_iter().map(Into::into).collect(), stacks }
     }
 
-    /// For columns that are read across, which scroll on a phone.
+    /// Makes the table scroll on a phone instead of stacking, for columns that are read across.
     pub(super) fn side_by_side(self) -> Self {
         Self { stacks: false, ..self }
     }
@@ -69,7 +69,7 @@ impl Keys {
         keys
     }
 
-    /// Inner keys are joined with dots, as in TOML.
+    /// Adds the keys of `value`. Inner keys are joined with dots, as in TOML.
     fn add(&mut self, path: &str, value: &Value) {
         let name = || path.trim_start_matches('.').to_owned();
         match value {

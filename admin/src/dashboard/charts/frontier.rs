@@ -26,7 +26,7 @@ struct Point {
 impl HtmlSafe for Frontier {}
 
 impl Frontier {
-    /// `None` with one candidate, where the table says it all.
+    /// Returns `None` if the frontier is empty, or with one candidate, where the table says it all.
     pub(crate) fn new(report: &VerdictReport) -> Option<Self> {
         if report.arms.len() <= 2 || report.frontier.is_empty() {
             return None;

@@ -83,7 +83,7 @@ impl Gate {
     }
 }
 
-/// One row for each candidate, on one scale.
+/// A chart of a gate's intervals, with one row for each candidate, on one scale.
 #[derive(Template)]
 #[template(path = "charts/intervals.html")]
 pub(crate) struct Intervals {
@@ -95,7 +95,7 @@ pub(crate) struct Intervals {
 }
 
 struct Row {
-    /// Left out where there is only one.
+    /// The candidate's name, which is left out if there is only one.
     name: Option<String>,
     figure: Inline,
     state: Inline,
@@ -152,7 +152,7 @@ impl Intervals {
     }
 }
 
-/// Over less, an axis would need fractions of a unit.
+/// The least growth in size that is charted, as over less an axis would need fractions of a unit.
 const LEAST_GROWTH: u64 = 6;
 
 /// One candidate's interval at each earlier size.
@@ -173,7 +173,8 @@ pub(crate) struct Narrowing {
 impl HtmlSafe for Narrowing {}
 
 impl Narrowing {
-    /// `None` until the gate has been read at two sizes.
+    /// Builds the chart, or returns `None` until the gate has been read at two sizes far enough
+    /// apart.
     pub(crate) fn new(
         gate: Gate,
         rules: &Rules,

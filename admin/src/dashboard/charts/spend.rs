@@ -10,7 +10,7 @@ use holdgate_reports::{SpendSeries, TimeStep, Trend};
 use super::{Axes, Scale, Tick, dollar_tick};
 use crate::dashboard::inline::{Inline, words};
 
-/// Of a step's width.
+/// A bar's width, as a share of its step's.
 const BAR_WIDTH: f64 = 0.72;
 const DATES_NAMED: usize = 4;
 
@@ -22,7 +22,7 @@ pub(crate) struct SpendChart {
     axes: Axes,
     width: f64,
     layers: Vec<Layer>,
-    /// Where the steps are that had calls, none of known cost.
+    /// The positions of the steps that had calls, but none of known cost.
     unknown: Vec<f64>,
 }
 
@@ -37,7 +37,7 @@ struct Bar {
     x: f64,
     top: f64,
     height: f64,
-    /// Against the group's own dearest step.
+    /// The bar's height in the legend, relative to its group's costliest step.
     height_alone: f64,
     title: String,
 }

@@ -58,7 +58,8 @@ fn of_judge(arm: &ArmReport, cell: fn(JudgeFigures) -> Inline) -> Inline {
     arm.figures.judge.map_or(Inline::absent("unknown"), cell)
 }
 
-/// A label shows as soon as it is given, though it counts only once its job is old enough.
+/// The cell that counts audited jobs. A label shows as soon as it is given, though it counts only
+/// once its job is old enough.
 fn audited(arm: &ArmReport) -> Inline {
     let Some(judge) = arm.figures.judge else { return Inline::absent("unknown") };
     let fresh = (arm.pending_labels > 0)
@@ -83,12 +84,12 @@ pub(super) fn side_by_side(report: &VerdictReport) -> Table {
     table("Figures of each arm", &report.arms, &FIGURES)
 }
 
-/// `None` without a retained share.
+/// The table of figures since the promotion, or `None` without a retained share.
 pub(super) fn retained(report: &VerdictReport) -> Option<Table> {
     Some(table("Figures since the promotion", report.retained.as_ref()?, &FIGURES[..RETAINED_ROWS]))
 }
 
-/// `None` without an audited judge.
+/// The table of the judge's figures, or `None` without an audited judge.
 pub(super) fn judged(report: &VerdictReport) -> Option<Table> {
     let has_judge = report.arms.values().any(|arm| arm.figures.judge.is_some());
     has_judge.then(|| table("The judge in each arm", &report.arms, &AUDIT))
