@@ -16,12 +16,12 @@ impl ConfigArg {
         self.given.as_deref().unwrap_or(Path::new(ConfigFile::DEFAULT_PATH))
     }
 
-    /// No file was named, and the default one does not exist.
+    /// Whether no file was named, and the default one does not exist.
     pub(crate) fn is_absent(&self) -> bool {
         self.given.is_none() && self.path().symlink_metadata().is_err()
     }
 
-    /// An absent file reads as an empty one.
+    /// Reads the config file. An absent one reads as empty.
     pub(crate) fn read(&self) -> Result<ConfigFile, ConfigError> {
         match self.is_absent() {
             true => ConfigFile::parse(self.path(), ""),

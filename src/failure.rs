@@ -29,7 +29,7 @@ impl Failure {
         }
     }
 
-    /// What `--require` asks.
+    /// Fails with status 3 unless the result is the one that `--require` asked for.
     pub(crate) fn require<T: PartialEq + Display>(wanted: Option<T>, got: T) -> Result<(), Self> {
         match wanted.filter(|wanted| *wanted != got) {
             Some(wanted) => {

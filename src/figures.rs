@@ -50,13 +50,15 @@ pub(crate) fn judge_table<'a>(
     Some(table(&["arm", "judged", "corrected", "audited", "waiting", "judge's bias"], rows))
 }
 
-/// With two arms, the table already says it.
+/// A line that names the arms on the frontier. Returns `None` with two arms, where the table
+/// already says it.
 pub(crate) fn unbeaten(arms: usize, frontier: &[String]) -> Option<String> {
     (arms > 2 && !frontier.is_empty())
         .then(|| format!("Unbeaten on both cost and quality: {}", frontier.join(", ")))
 }
 
-/// `verified` says how the arms were assigned, but beside an open test it would read as approval.
+/// The label to show. `verified` says how the arms were assigned, but beside an open test it would
+/// read as approval, so there it becomes `randomised`.
 pub(crate) fn shown_label(label: &str, is_final: bool) -> &str {
     if label == Label::Verified.to_string() && !is_final { "randomised" } else { label }
 }

@@ -1,4 +1,5 @@
-//! Results go to stdout and everything else to stderr. A closed pipe, as after `| head`, is no error.
+//! Results go to stdout and everything else to stderr. A closed pipe, as after `| head`, is no
+//! error.
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write, stderr, stdout};
@@ -17,7 +18,7 @@ pub(crate) fn print_json(value: &impl Serialize) -> serde_json::Result<()> {
     serde_json::to_string_pretty(value).map(print)
 }
 
-/// To the second.
+/// Formats a time to the second.
 pub(crate) fn time(at: Timestamp) -> String {
     format!("{at:.0}")
 }
@@ -26,7 +27,7 @@ pub(crate) fn notice(text: impl Display) {
     _ = writeln!(stderr(), "{text}");
 }
 
-/// For data that is meant for a file, where a full disk must not pass as success.
+/// Writes data that is meant for a file to stdout, where a full disk must not pass as success.
 pub(crate) fn write_all(data: &[u8]) -> Result<(), Failure> {
     match stdout().write_all(data).and_then(|()| stdout().flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
@@ -34,12 +35,12 @@ pub(crate) fn write_all(data: &[u8]) -> Result<(), Failure> {
     }
 }
 
-/// Users' text with its control characters shown, not obeyed.
+/// Replaces the control characters in users' text, so that a terminal does not obey them.
 pub(crate) fn visible(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
 
-/// Aligned columns.
+/// Formats rows as aligned columns.
 pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);

@@ -19,7 +19,7 @@ use serde_json::Value;
 use crate::config::{ConfigArg, env};
 use crate::{Failure, output};
 
-/// A decision record of a million units takes a while.
+/// The request timeout, which is long because a decision record of a million units takes a while.
 const PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]

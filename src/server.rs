@@ -36,7 +36,8 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    /// No experiment starts unless the data folder and both ports are ours.
+    /// Starts the server. It takes the data folder and both ports first, so that no experiment
+    /// starts without them.
     pub(crate) async fn start(settings: Settings, label: Label) -> Result<Self, Failure> {
         let server = &settings.server;
         let ledger = store::open(server)?;
@@ -110,7 +111,8 @@ fn read_traces(traces: Traces<'_>, reserve: Reserve<'_>) -> TracesRead {
     otlp::read_export_within(body, encoding, agent, holdgate_ledger::now(), reserve)
 }
 
-/// The views are allocated on this thread at a start, and later on the thread that folds.
+/// Periodically returns free memory to the system from two threads: this one, which allocates the
+/// views at a start, and the fold thread, which does so later.
 async fn keep_releasing_memory(ledger: Ledger) {
     loop {
         tokio::time::sleep(RELEASE_MEMORY_EVERY).await;

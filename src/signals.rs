@@ -7,7 +7,7 @@ pub(crate) enum Signal {
     Reload,
 }
 
-/// From its making on, none of these signals ends the process by itself.
+/// The server's signal handlers. Once they exist, none of these signals ends the process by itself.
 #[cfg(unix)]
 pub(crate) struct Signals([tokio::signal::unix::Signal; 3]);
 

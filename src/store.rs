@@ -8,7 +8,7 @@ pub(crate) fn database(server: &Server) -> Option<Database> {
     server.database_url.clone().map(|url| Database { url, replica_timeout })
 }
 
-/// For messages, so it never holds the URL.
+/// Names the ledger in messages. It never includes the database's URL.
 pub(crate) fn name(server: &Server) -> String {
     match server.database_url {
         Some(_) => "the database".into(),
@@ -24,7 +24,7 @@ pub(crate) fn open(server: &Server) -> Result<Ledger, LedgerError> {
     }
 }
 
-/// Writes nothing, and works while the ledger is in use.
+/// Reads the ledger's decisions. It writes nothing, and works while the ledger is in use.
 pub(crate) async fn decisions(server: &Server) -> Result<Vec<String>, LedgerError> {
     match database(server) {
         Some(database) => database.read_decisions().await,

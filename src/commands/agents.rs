@@ -1,4 +1,4 @@
-//! `holdgate agents`.
+//! `holdgate agents`: lists agents with their decisions, spend and profit.
 
 use holdgate_economics::{Figure, Measure};
 use holdgate_reports::{AgentLine, Agents, SpendApart};

@@ -74,7 +74,8 @@ fn describe(audits: &Audits) -> String {
     )
 }
 
-/// Never over an earlier file, which may hold hours of labels.
+/// Writes the jobs to a new CSV. It never overwrites an earlier file, which may hold hours of
+/// labels.
 fn write(audits: &Audits, path: &Path) -> anyhow::Result<()> {
     let mut writer = csv::Writer::from_writer(File::create_new(path)?);
     writer.write_record(["task", "success", "link"])?;
@@ -84,7 +85,7 @@ fn write(audits: &Audits, path: &Path) -> anyhow::Result<()> {
     Ok(writer.flush()?)
 }
 
-/// Stores nothing unless every labelled row names a job.
+/// Stores the labels in a filled CSV, but only if every labelled row names a job.
 async fn read_back(server: &Remote, path: &Path) -> Result<usize, Failure> {
     let refuse = |problem: String| Failure::input(anyhow!("{}: {problem}", path.display()));
     let text = holdgate_import::text::read(path).map_err(|error| refuse(error.to_string()))?;

@@ -1,4 +1,4 @@
-//! `holdgate completions`.
+//! `holdgate completions`: prints a shell's completion script.
 
 use clap_complete::Shell;
 

@@ -1,4 +1,4 @@
-//! `holdgate experiments`.
+//! `holdgate experiments`: lists all experiments with their states and verdicts.
 
 use holdgate_holdout::describe::count;
 use holdgate_reports::ExperimentView;
@@ -41,7 +41,7 @@ fn describe(experiments: &[ExperimentView]) -> String {
     table(&header, rows) + &warnings.collect::<String>()
 }
 
-/// What was last done to it.
+/// Describes the latest step in an experiment's history.
 pub(super) fn describe_latest(experiment: &ExperimentView) -> String {
     let summary = experiment.history.last().map_or("", |step| &step.summary);
     format!("{} ({}): {summary}", experiment.name, experiment.state)

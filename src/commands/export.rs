@@ -1,4 +1,4 @@
-//! `holdgate export`.
+//! `holdgate export`: prints spend as CSV, or the whole log as JSON Lines.
 
 mod log;
 

@@ -61,7 +61,7 @@ fn within(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String> + 
     }
 }
 
-/// Null where the flags do not ask for it, or the data cannot tell.
+/// The command's results. Each is null if the flags do not ask for it, or the data cannot tell.
 #[derive(Default, Serialize)]
 struct Findings {
     audit: Option<JudgeError>,

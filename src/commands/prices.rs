@@ -138,7 +138,7 @@ fn redirected(from: &Uri, location: Uri) -> anyhow::Result<Uri> {
     Uri::from_parts(to).context("it redirects to neither a whole URL nor a whole path")
 }
 
-/// A server that reloads meanwhile reads the old file or the new, never half of one.
+/// Replaces the file atomically, so a server that reloads meanwhile reads the old file or the new.
 fn replace(path: &Path, text: &str) -> anyhow::Result<()> {
     let path = std::path::absolute(path)?;
     let folder = path.parent().context("it has no folder")?;

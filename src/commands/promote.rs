@@ -1,4 +1,4 @@
-//! `holdgate promote`.
+//! `holdgate promote`: makes an experiment's winner its route's target.
 
 use holdgate_control::PromoteRequest;
 use holdgate_registry::State;

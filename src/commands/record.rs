@@ -1,4 +1,4 @@
-//! `holdgate record`.
+//! `holdgate record`: prints an experiment's or an agent's decision record.
 
 use super::spend::Interval;
 use crate::remote::{RemoteArgs, path_of, with_query};

@@ -1,4 +1,4 @@
-//! `holdgate reprice`.
+//! `holdgate reprice`: prices recorded calls again, after a price was corrected.
 
 use holdgate_control::{Reprice, Repricing};
 use holdgate_holdout::describe::{count, dollars};

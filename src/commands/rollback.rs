@@ -1,4 +1,4 @@
-//! `holdgate rollback`.
+//! `holdgate rollback`: undoes a route's latest experiment, promotion or change of model.
 
 use holdgate_control::{Rollback, RolledBack};
 use holdgate_registry::{Cause, Revision};

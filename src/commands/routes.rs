@@ -1,4 +1,4 @@
-//! `holdgate routes`.
+//! `holdgate routes`: lists routes, or one route's revisions.
 
 use holdgate_registry::Revision;
 use holdgate_reports::RouteView;

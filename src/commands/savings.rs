@@ -1,4 +1,4 @@
-//! `holdgate savings`.
+//! `holdgate savings`: shows the dollars that a route's experiments saved.
 
 use holdgate_holdout::describe::count;
 use holdgate_reports::Savings;

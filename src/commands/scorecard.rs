@@ -1,4 +1,4 @@
-//! `holdgate scorecard`.
+//! `holdgate scorecard`: grades an agent against its contract.
 
 use holdgate_economics::{Decision, Scorecard};
 

@@ -79,7 +79,7 @@ async fn reload(args: &Args, control: &Control) -> anyhow::Result<()> {
 }
 
 fn start_logging(format: LogFormat) {
-    // Our own lines only: a library's could quote a header or a body.
+    // Only holdgate's own lines are logged, as a library's could quote a header or a body.
     let ours = Targets::new().with_target("holdgate", Level::INFO);
     let lines = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
     let lines = lines.log_internal_errors(false);

@@ -1,4 +1,4 @@
-//! `holdgate spend`.
+//! `holdgate spend`: shows what calls cost, in total or by group.
 
 use holdgate_admin::{SpendReport, parse_time};
 use holdgate_holdout::describe::{count, dollars};

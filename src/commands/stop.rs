@@ -1,4 +1,4 @@
-//! `holdgate stop`.
+//! `holdgate stop`: ends an experiment, or its retained share.
 
 use holdgate_control::Expected;
 use holdgate_registry::State;

@@ -1,4 +1,4 @@
-//! `holdgate verdict`.
+//! `holdgate verdict`: shows an experiment's verdict, and the figures behind it.
 
 use holdgate_holdout::Verdict;
 use holdgate_holdout::describe::{count, rate};

@@ -43,7 +43,8 @@ struct Claim {
     format: String,
 }
 
-/// A file that is no record is bad input; a record with a broken part does not hold.
+/// Reads and verifies a record. The outer error means that the file is not a record, and the inner
+/// one that the record does not hold.
 fn replay(args: &Args) -> Result<Result<Held, Differences>, Failure> {
     const FORMATS: [&str; 2] =
         [holdgate_holdout::record::FORMAT, holdgate_economics::record::FORMAT];

@@ -1,4 +1,5 @@
-//! A simulated judge that one model's wrong answers take in, and the truth to audit it by.
+//! A simulated judge that is fooled by one model's wrong answers, and the true labels to audit it
+//! by.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -15,7 +16,7 @@ pub(super) struct Judge {
 }
 
 impl Judge {
-    /// It passes every right answer, and four in five of its favourite's wrong ones.
+    /// Passes every right answer, and four in five of its favourite model's wrong ones.
     pub(super) fn label(&self, job: FinishedJob<'_>) -> Value {
         let is_favoured = job.target.is_some_and(|target| target.ends_with(FAVOURITE));
         let passes = job.success || (is_favoured && !job.number.is_multiple_of(5));

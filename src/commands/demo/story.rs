@@ -16,11 +16,12 @@ use crate::commands::{agents, experiments, rollback, savings, spend, verdict};
 use crate::remote::Remote;
 use crate::{Failure, output};
 
-/// Long enough that a slow machine's outcomes are not late.
+/// The outcome window, which is long enough that a slow machine's outcomes are not late.
 const OUTCOME_WINDOW: Duration = Duration::from_millis(2500);
 const CONCURRENCY: usize = 32;
 const JOBS_AFTER_PROMOTION: u64 = 600;
-/// The agent's contract draws some of them, so that the dashboard has jobs to label.
+/// Jobs sent after the audit. The agent's contract draws some of them, so that the dashboard has
+/// jobs to label.
 const JOBS_LEFT_TO_AUDIT: u64 = 30;
 
 struct Act {

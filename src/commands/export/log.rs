@@ -29,7 +29,7 @@ pub(super) async fn print(args: &RemoteArgs) -> Result<(), Failure> {
     Ok(ledger.close()?)
 }
 
-/// Ends where the log ended at the first page, however fast it grows.
+/// Prints the log up to where it ended at the first page, however fast it grows.
 async fn print_pages(
     ask: impl AsyncFn(LogStretch) -> Result<LogPage, Failure>,
 ) -> Result<(), Failure> {
@@ -47,7 +47,7 @@ async fn print_pages(
     }
 }
 
-/// A closed pipe is an error here, as half a backup is none.
+/// Writes to stdout. A closed pipe is an error here, as half a backup is useless.
 fn write(text: &str) -> Result<(), Failure> {
     let written = stdout().write_all(text.as_bytes()).and_then(|()| stdout().flush());
     Ok(written.context("the export is not whole")?)

@@ -13,7 +13,8 @@ use crate::Failure;
 
 const BATCH: usize = 2000;
 
-/// The outer error is `store`'s. The inner one is the file's, and then nothing was stored.
+/// Checks a file and then stores it. The outer error comes from `store`. The inner one means that
+/// the file is bad, and that nothing was stored.
 pub(in crate::commands) async fn store_file(
     importer: &mut Importer,
     path: &Path,

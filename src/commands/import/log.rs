@@ -13,7 +13,8 @@ use crate::config::env;
 use crate::remote::RemoteArgs;
 use crate::{Failure, output, store};
 
-/// False for a pipe, whose first bytes cannot be read twice.
+/// Whether the file is a log export. Returns `false` for a pipe, whose first bytes cannot be read
+/// twice.
 pub(super) fn is_export(path: &Path) -> bool {
     let mut start = Vec::new();
     path.is_file()
