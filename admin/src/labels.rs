@@ -101,7 +101,7 @@ pub(crate) async fn give(
     let outcome = report.check(now()).map_err(ApiError::bad_value)?;
     let (score, at) = (outcome.score, outcome.received);
     let change = LabelChange::Give { outcome: outcome.into(), if_version };
-    change_label(&admin.control, Labelling::new(task, id, change, at), |job| {
+    change_label(&admin.control, Labelling::new(task.trim(), id, change, at), |job| {
         job.label.current == Some(id) && label_of(job).is_some_and(|label| label.score == score)
     })
     .await
@@ -116,6 +116,6 @@ pub(crate) async fn withdraw(
     Name(id): Name,
     Params(WithdrawalQuery { task }): Params<WithdrawalQuery>,
 ) -> Answer<LabelView> {
-    let withdrawal = Labelling::new(&task, label_id(&id)?, LabelChange::Withdraw, now());
+    let withdrawal = Labelling::new(task.trim(), label_id(&id)?, LabelChange::Withdraw, now());
     change_label(&admin.control, withdrawal, |job| job.label.current.is_none()).await
 }

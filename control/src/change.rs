@@ -38,6 +38,7 @@ pub(crate) struct Change {
     pub(crate) warnings: Vec<String>,
     /// The action in it, if any, that a replica of format 1 would misread.
     pub(crate) needs_format_2: Option<&'static str>,
+    /// Whether such a replica is known to be on the roster.
     pub(crate) has_older_replicas: bool,
     label: Label,
     pub(crate) at: Timestamp,
@@ -97,9 +98,11 @@ impl Change {
     ) -> Result<()> {
         let earlier = self.registry.routes.get(route).map_or(0, |it| it.current.revision.revision);
         let (at, experiment) = (self.at, experiment.map(Into::into));
+        let is_return = cause == Cause::Return;
+        let cause = if is_return { Cause::Rollback } else { cause };
         let revision =
             Revision { revision: earlier + 1, at, cause, target, agent_targets, experiment };
-        self.decide(Decision::Revised { route: route.into(), revision, home })
+        self.decide(Decision::Revised { route: route.into(), revision, home, is_return })
     }
 
     /// Records a revision in which only an experiment's split changes.

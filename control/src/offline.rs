@@ -94,7 +94,7 @@ impl OfflineRollbacks {
     }
 
     /// The `stored` registry as this replica serves it.
-    pub(crate) fn laid_over(&self, stored: &Arc<Registry>, file: &Arc<Settings>) -> Arc<Registry> {
+    pub(crate) fn applied_to(&self, stored: &Arc<Registry>, file: &Arc<Settings>) -> Arc<Registry> {
         if self.is_empty() {
             return Arc::clone(stored);
         }

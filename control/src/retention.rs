@@ -28,7 +28,7 @@ fn longest_window(registry: &Registry) -> Micros {
 struct Seen {
     old_calls: Option<u64>,
     /// The last cutoff for which compaction found too little to drop.
-    in_vain: Option<Micros>,
+    fruitless_cutoff: Option<Micros>,
 }
 
 pub(crate) async fn keep_dropping(writer: &Writer, reviewer: &Reviewer, repricer: &Repricer) {
@@ -75,7 +75,7 @@ async fn drop_if_due(
     // The rest of an import that is under way would be refused as too old.
     let is_importing = seen.old_calls.replace(counted).is_some_and(|last| last != counted);
     let is_due = oldest.is_some_and(|at| at < before - kept / ROUNDS_PER_RETENTION);
-    if !is_due || is_importing || seen.in_vain == Some(before) {
+    if !is_due || is_importing || seen.fruitless_cutoff == Some(before) {
         return Ok(());
     }
     // A cost that changed meanwhile would be lost with its call.
@@ -85,7 +85,7 @@ async fn drop_if_due(
     match ledger.drop_detail(before, verdicts).await? {
         Some(dropped) => tracing::info!(before = %day, dropped.bytes, "dropped old calls"),
         None => {
-            seen.in_vain = Some(before);
+            seen.fruitless_cutoff = Some(before);
             tracing::info!(before = %day, "kept the old calls, as too few of them could go");
         }
     }

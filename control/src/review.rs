@@ -65,7 +65,10 @@ impl Reviewer {
 
     /// Waits until every look that has been taken so far has had its verdict recorded.
     pub(crate) async fn wait_for_looks(&self) {
-        drop(self.looking.write().await);
+        // Queueing for the lock would hold up new reviews behind one slow look.
+        while self.looking.try_write().is_err() {
+            tokio::time::sleep(LOOK_EVERY / 10).await;
+        }
     }
 
     /// Reviews one experiment, or all that need it. The reports show the looks that it acted on.
@@ -106,7 +109,7 @@ impl Reviewer {
         let mut draft = self.writer.draft();
         check_unchanged(experiment, &draft.registry)?;
         draw_up(&mut draft, experiment, looks)?;
-        if draft.events.is_empty() || (draft.has_older_replicas && draft.needs_format_2.is_some()) {
+        if draft.events.is_empty() {
             return Ok(());
         }
         let (guard, mut change) = self.writer.begin().await;

@@ -71,7 +71,7 @@ impl Writer {
         Ok(Self {
             ledger,
             routing: Arc::new(ArcSwap::from_pointee(routeless)),
-            published: watch::Sender::new(offline.laid_over(&registry, settings)),
+            published: watch::Sender::new(offline.applied_to(&registry, settings)),
             stored: Arc::new(Stored { registry, seen: 0, offline }.into()),
             label,
         })
@@ -97,7 +97,7 @@ impl Writer {
     /// An empty change to what is published. Only one from [`Self::begin`] may be committed.
     pub(crate) fn draft(&self) -> Change {
         let mut change = Change::new(self.registry(), self.settings(), self.label);
-        change.has_older_replicas = self.ledger.check_upgraded("It").is_err();
+        change.has_older_replicas = self.ledger.has_older_replicas();
         change
     }
 
@@ -146,7 +146,7 @@ impl Writer {
     }
 
     pub(crate) fn publish(&self, stored: &Stored, settings: &Arc<Settings>) {
-        let registry = stored.offline.laid_over(&stored.registry, settings);
+        let registry = stored.offline.applied_to(&stored.registry, settings);
         let (routing, problems) =
             routing::build_over(settings, &registry, Some(&self.routing.load()));
         for problem in problems {

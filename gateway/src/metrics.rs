@@ -159,7 +159,7 @@ impl Metrics {
         );
         registry.register(
             "acting",
-            "1 on the replica that acts for all",
+            "1 on the replica that is the leader",
             metrics.is_acting.clone(),
         );
         metrics

@@ -86,7 +86,7 @@ pub fn compare(
         pair.correct(audit_rate)
     } else {
         let arms = [Moments::of(control), Moments::of(candidate)];
-        pair.judge(
+        pair.apply_gates(
             &QualityEvidence::between(rules, &arms),
             &CostEvidence::between(rules, &arms, None),
             rules.missing_outcome == MissingOutcome::Exclude && reporting_differs(rules, &arms),
@@ -154,7 +154,7 @@ impl<'a> ArmPair<'a> {
             return self.without_figures(Verdict::Incomplete, Reason::JudgeNotAudited);
         }
         match corrected_evidence(self.rules, self.arms) {
-            Some((quality, cost)) => self.judge(&quality, &cost, false),
+            Some((quality, cost)) => self.apply_gates(&quality, &cost, false),
             None => self.short_of_outcomes(),
         }
     }
@@ -176,7 +176,7 @@ impl<'a> ArmPair<'a> {
         }
     }
 
-    pub(crate) fn judge(
+    pub(crate) fn apply_gates(
         &self,
         quality_evidence: &QualityEvidence,
         cost_evidence: &CostEvidence,

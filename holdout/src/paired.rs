@@ -66,7 +66,7 @@ pub fn compare_paired(rules: &Rules, sums: &PairedSums) -> Comparison {
     let arms = [Moments::of(&sums.control), Moments::of(&sums.candidate)];
     let cross = Products::new(|left, right| sums.cross[left][right]);
     let quality = QualityEvidence { main: difference(rules, &arms, &cross), guard: None };
-    pair.judge(&quality, &CostEvidence::between(rules, &arms, Some(&cross)), false)
+    pair.apply_gates(&quality, &CostEvidence::between(rules, &arms, Some(&cross)), false)
 }
 
 fn difference(rules: &Rules, arms: &[Moments; 2], cross: &Products) -> Difference {

@@ -70,6 +70,12 @@ pub(crate) fn downgrade(records: &[u8]) -> Result<Vec<u8>> {
     Ok(older)
 }
 
+/// Whether the first release would misread any of `records`. That goes for decisions too, as their
+/// JSON has gained fields.
+pub(crate) fn needs_format_2(records: &[u8]) -> bool {
+    frame::payloads(records).any(|(_, payload)| !v1::is_no_decision(payload))
+}
+
 #[cfg(test)]
 mod tests {
     use rand::{RngExt, SeedableRng};

@@ -11,7 +11,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use holdgate_store::log::{Appender, frame};
-use holdgate_store::{data_dir, lock};
+use holdgate_store::{FORMAT, data_dir, lock};
 use tokio::sync::oneshot;
 
 use crate::error::Result;
@@ -145,7 +145,10 @@ pub(crate) fn start_writer(
             Destination::Folder(path) => (Some(path), None),
             Destination::Spool(link) => (None, Some(link)),
         };
+        let own = folder.as_ref().or(link.as_ref().map(|link| &link.folder));
+        let is_older = |path: &&PathBuf| data_dir::format_of(path).ok() != Some(Some(FORMAT));
         let writer = Writer {
+            older_folder: own.filter(is_older).cloned(),
             folder,
             last_note: (Instant::now(), appender.end()),
             queues,
@@ -164,6 +167,8 @@ pub(crate) fn start_writer(
 }
 
 struct Writer {
+    /// The folder that is written to, until it is marked with this release's format.
+    older_folder: Option<PathBuf>,
     folder: Option<PathBuf>,
     /// When the log's length was last considered, and what it was.
     last_note: (Instant, u64),
@@ -292,8 +297,21 @@ impl Writer {
         // fails.
         let is_large = self.queues.backlog.load(Ordering::Relaxed) > LARGE_BACKLOG;
         let probed = if is_large { self.appender.probe() } else { Ok(()) };
-        let result = probed.and_then(|()| self.appender.append(&mut self.unwritten));
+        let ready = probed.and_then(|()| self.raise_format_if_needed());
+        let result = ready.and_then(|()| self.appender.append(&mut self.unwritten));
         self.report(result)
+    }
+
+    /// A folder keeps its older format for as long as it can, so that a start which fails leaves it
+    /// to the release that wrote it.
+    fn raise_format_if_needed(&mut self) -> std::io::Result<()> {
+        if let Some(folder) = &self.older_folder
+            && format::needs_format_2(&self.unwritten)
+        {
+            data_dir::raise_format(folder).map_err(std::io::Error::other)?;
+            self.older_folder = None;
+        }
+        Ok(())
     }
 
     /// Probes the disk after a write fault, as a server that is not ready may get no call whose

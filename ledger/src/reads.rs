@@ -46,7 +46,8 @@ impl Ledger {
             // folded.
             let asked: Vec<_> = trials.iter().map(|(id, plan)| (*id, plan.steady_now())).collect();
             let read = self.read(move |views| {
-                let looks = asked.into_iter().map(|(trial, at)| views.look_in_passing(trial, at));
+                let looks =
+                    asked.into_iter().map(|(trial, at)| views.look_without_waiting(trial, at));
                 looks.collect::<Result<Vec<_>>>()
             });
             let looks = read.await?;

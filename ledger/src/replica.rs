@@ -123,6 +123,11 @@ impl Ledger {
         self.link().map(|link| link.decisions_after(known))
     }
 
+    /// Whether the database is known to be kept at an earlier format for a replica's sake.
+    pub fn has_older_replicas(&self) -> bool {
+        self.link().is_some_and(|link| link.fault().is_none() && link.writable_format() < FORMAT)
+    }
+
     /// Refuses `action`, which begins a sentence, while a replica of an older release may be
     /// reading the log and would not understand it.
     pub fn check_upgraded(&self, action: &str) -> Result<()> {

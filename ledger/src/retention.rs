@@ -18,7 +18,7 @@ const LAST_BYTES: u64 = 1 << 20;
 const LEASE_POLL: Duration = Duration::from_millis(20);
 
 /// A cancellation check that long work calls now and then. It fails once the work should stop.
-pub(crate) type Watchdog<'a> = &'a dyn Fn() -> Result<()>;
+pub(crate) type CancelCheck<'a> = &'a dyn Fn() -> Result<()>;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Dropped {
@@ -40,15 +40,15 @@ impl Ledger {
     pub async fn drop_detail(
         &self,
         before: Micros,
-        judged: VerdictPositions,
+        verdicts: VerdictPositions,
     ) -> Result<Option<Dropped>> {
-        self.aside(async move |ledger| {
+        self.on_retention_thread(async move |ledger| {
             let read = ledger.read(|views| Ok((views.compaction()?, views.reader()?.start())));
             let (compaction, start) = read.await?;
             let kept_end = compaction.kept_end();
-            let drafted = compaction.draft(before, &judged, &|| ledger.check_open())?;
+            let drafted = compaction.draft(before, &verdicts, &|| ledger.check_open())?;
             let Some((draft, mut views)) = drafted else { return Ok(None) };
-            ledger.bring_near(&mut views).await?;
+            ledger.catch_up_to_live(&mut views).await?;
             // Another replica may have repriced a dropped call since the draft was checked.
             let views = ledger.read(|live| live.check_costs_of(&mut views).map(|()| views)).await?;
             if let Some(link) = ledger.link() {
@@ -66,7 +66,7 @@ impl Ledger {
         if self.read(move |views| Ok(views.kept_end() >= shared_end)).await? {
             return Ok(());
         }
-        self.aside(async |ledger| {
+        self.on_retention_thread(async |ledger| {
             let Some(link) = ledger.link() else { return Ok(()) };
             let builder = ledger.read(|views| Ok(views.builder())).await?;
             let mut session = link.database.connect().await?;
@@ -82,18 +82,18 @@ impl Ledger {
         .await
     }
 
-    async fn bring_near(&self, views: &mut Views) -> Result<()> {
+    async fn catch_up_to_live(&self, views: &mut Views) -> Result<()> {
         loop {
             let end = self.read(|live| Ok(live.position())).await?;
             if end.saturating_sub(views.position()) <= LAST_BYTES {
                 return Ok(());
             }
-            views.catch_up_watched(end, &|| self.check_open())?;
+            views.catch_up_unless_cancelled(end, &|| self.check_open())?;
         }
     }
 
     async fn switch_to(&self, draft: Draft, mut views: Views) -> Result<()> {
-        self.bring_near(&mut views).await?;
+        self.catch_up_to_live(&mut views).await?;
         draft.commit()?;
         views.follow_committed_draft()?;
         let lease = self.read(|live| live.hand_over(views)).await?.reader()?.into_lease();
@@ -106,7 +106,7 @@ impl Ledger {
 
     /// Runs one piece of retention work at a time on its own thread, and then deletes unused files.
     /// [`Self::close`] waits for it.
-    async fn aside<T: Send + 'static>(
+    async fn on_retention_thread<T: Send + 'static>(
         &self,
         work: impl AsyncFnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {

@@ -35,6 +35,9 @@ pub enum Decision {
         route: String,
         revision: Revision,
         home: Target,
+        /// Format 1 has no [`Cause::Return`], so that is stored as a rollback with this flag.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_return: bool,
     },
     Started {
         plan: FrozenPlan,

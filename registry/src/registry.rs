@@ -7,7 +7,7 @@ use holdgate_config::RouteSettings;
 use holdgate_holdout::Target;
 
 use crate::agent::Agent;
-use crate::decision::{Announcement, Decision, Revision, State};
+use crate::decision::{Announcement, Cause, Decision, Revision, State};
 use crate::error::{ControlError, Result};
 use crate::experiment::{Experiment, Phase, covers_agents_of};
 
@@ -67,7 +67,10 @@ impl Registry {
         match decision {
             Decision::Defined { route, settings } => _ = self.defined.insert(route, settings),
             Decision::Declared { route, model } => _ = self.declared.insert(route, model),
-            Decision::Revised { route, revision, home } => {
+            Decision::Revised { route, mut revision, home, is_return } => {
+                if is_return {
+                    revision.cause = Cause::Return;
+                }
                 let current = RouteRevision { revision, home };
                 match self.routes.get_mut(&route) {
                     Some(it) => it.earlier.push(std::mem::replace(&mut it.current, current)),

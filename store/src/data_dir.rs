@@ -69,6 +69,15 @@ pub fn note_reached(path: &Path, position: u64) -> Result<()> {
     replace_file(path, REACHED_FILE, format!("{position}\n"))
 }
 
+/// Marks the folder as of this release's format, which makes earlier releases refuse it. Records of
+/// every earlier format stay as they are.
+pub fn raise_format(path: &Path) -> Result<()> {
+    match format_of(path)? {
+        Some(FORMAT) => Ok(()),
+        _ => replace_file(path, FORMAT_FILE, format!("{FORMAT_PREFIX}{FORMAT}\n")),
+    }
+}
+
 impl DataDir {
     pub fn open(path: &Path) -> Result<Self> {
         let format = format_of(path)?;
@@ -79,9 +88,8 @@ impl DataDir {
             Err(TryLockError::WouldBlock) => return Err(StoreError::Locked(path.into())),
             Err(TryLockError::Error(error)) => return Err(error).at(path),
         }
-        // Records of every earlier format stay as they are, so this file is all that changes.
-        if format != Some(FORMAT) {
-            replace_file(path, FORMAT_FILE, format!("{FORMAT_PREFIX}{FORMAT}\n"))?;
+        if format.is_none() {
+            raise_format(path)?;
         }
         let dir = Self { path: path.into(), lock };
         fs::create_dir_all(dir.log()).and_then(|()| sync_folder(path)).at(path)?;

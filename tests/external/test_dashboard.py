@@ -263,3 +263,6 @@ def test_two_holdgates_on_one_host_keep_their_logins(
         page.get_by_role("button", name="Log out").click()
         expect(page.get_by_role("heading", name="Log in")).to_be_visible()
         assert page.request.get(f"{first}api/spend").status == 200
+        # The page may still be loading its files from the server that is about to stop.
+        page.wait_for_load_state()
+        page.goto("about:blank")

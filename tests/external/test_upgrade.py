@@ -24,7 +24,14 @@ def test_format_2_waits_for_the_last_older_replica(cluster: Cluster) -> None:
     sql(SCHEMA_1 + ENTER.format("old"))
     judge = {"model": "main/mock-small", "rubric": "Is it right?", "routes": ["main"]}
     judge_limits = {"quiet": "1ms", "spend_limit": {"usd": 1, "period": "1d"}}
-    replica = cluster.start("a", cluster.edited(judges={"grader": judge | judge_limits}))
+    falling_back = {"fallbacks": ["main/mock-small"], "fallback_on": ["bad_request"]}
+    routes = {"other": {"model": "main/mock-large", **falling_back}}
+    in_the_file = {key: value for key, value in PLAN.items() if key != "name"} | {"route": "other"}
+    config = cluster.edited(
+        judges={"grader": judge | judge_limits}, routes=routes, experiments={"filed": in_the_file}
+    )
+    replica = cluster.start("a", config)
+    assert "experiment `filed` is not started" in replica.server.stderr.read_text()
 
     def graded(task: str) -> str:
         replica.chat(task).raise_for_status()
@@ -32,9 +39,11 @@ def test_format_2_waits_for_the_last_older_replica(cluster: Cluster) -> None:
         return cluster.run("export", "--log", "--admin", str(replica.admin.base_url))
 
     assert '"graded"' not in graded("before")
-    label = {"task": "before", "id": "first", "success": True}
-    for path, body in [("/api/experiments", PLAN), ("/api/labels", label)]:
-        refused = replica.admin.post(path, json=body)
+    label = {"task": "before", "success": True}
+    for refused in [
+        replica.admin.post("/api/experiments", json=PLAN),
+        replica.admin.put("/api/labels/first", json=label),
+    ]:
         assert (refused.status_code, "older holdgate" in refused.text) == (503, True), refused.text
     assert sql(FORMAT) == "1"
 
@@ -44,3 +53,18 @@ def test_format_2_waits_for_the_last_older_replica(cluster: Cluster) -> None:
     late = f"BEGIN {ENTER.format('late')}; EXCEPTION WHEN check_violation THEN NULL; END"
     sql(f"DO $$ {late} $$")
     assert sql("SELECT count(*) FROM holdgate_replicas WHERE id = 'late'") == "0"
+
+
+def test_a_grading_that_format_1_cannot_hold_is_left_out_quietly(cluster: Cluster) -> None:
+    cluster.postgres.sql(cluster.database, SCHEMA_1 + ENTER.format("old"))
+    judge = {"model": "main/mock-small", "rubric": "Is it right?", "routes": ["main"]}
+    spent_out = {"quiet": "500ms", "spend_limit": {"usd": 0.000000001, "period": "1d"}}
+    replica = cluster.start("a", cluster.edited(judges={"grader": judge | spent_out}))
+
+    replica.chat("first").raise_for_status()
+    wait_for("the judge's call", lambda: spent(replica)[0] == 2)
+    replica.chat("second").raise_for_status()
+    wait_for("its limit", lambda: 'result="spend_limit"} 1' in replica.admin.get("/metrics").text)
+    assert replica.post("/api/routes/main/rollback")["replicated"]
+    assert replica.server.stop() == 0
+    assert "ERROR" not in replica.server.stderr.read_text()

@@ -44,7 +44,10 @@ impl Change {
                 // A format 1 log from one machine has the route's model, and leaves the rest to the
                 // file.
                 let model = known.declared.get(name).unwrap_or(&route.model).clone();
-                self.define(name, &RouteSettings { model, ..route.clone() })?;
+                let mut settings = RouteSettings { model, ..route.clone() };
+                // A replica of format 1 could not read this key. The warning below names the route.
+                settings.fallback_on.retain(|_| !self.has_older_replicas);
+                self.define(name, &settings)?;
             }
             if self.registry.served(name) != Some(route) {
                 differing.push(format!("route `{name}`"));

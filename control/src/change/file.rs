@@ -52,6 +52,9 @@ impl Change {
         for (name, spec) in &settings.experiments {
             if self.registry.experiments.contains_key(name) {
                 self.check_unedited(name, spec)?;
+            } else if self.has_older_replicas {
+                self.put_off(&format!("experiment `{name}`"));
+                continue;
             } else {
                 self.start_from_file(name, spec)?;
                 started.push(name.clone());
@@ -100,6 +103,14 @@ impl Change {
         Err(self.settings.error(&["experiments", name, &key], message).into())
     }
 
+    /// Failing the start instead would leave nobody to notice that an older replica has died.
+    fn put_off(&mut self, what: &str) {
+        self.warnings.push(format!(
+            "{what} is not started, as a replica still runs an older holdgate; reload once all are \
+             upgraded"
+        ));
+    }
+
     fn start_from_file(&mut self, name: &str, spec: &PlanSpec) -> Result<()> {
         let plan = self.freeze(name, spec).map_err(|it| self.settings.plan_error(name, &it))?;
         self.start(plan).map_err(|error| match error {
@@ -122,4 +133,30 @@ fn warning_of_an_unscaled_margin(plan: &Plan) -> Option<String> {
             plan.name
         )
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use holdgate_holdout::plan::FIRST_METHOD;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_first_method_plan_on_sparse_feedback_is_warned_of() {
+        for (reporting_rate, is_first_method, warns) in
+            [(0.2, true, true), (1.0, true, false), (0.2, false, false)]
+        {
+            let spec = json!({
+                "route": "support", "candidate": "mock/small", "margin": 0.2, "min_saving": 0.2,
+                "outcome_window": "1h", "missing_outcome": "success", "reporting_rate": reporting_rate,
+            });
+            let spec: PlanSpec = serde_json::from_value(spec).unwrap();
+            let mut plan = spec.freeze("trial", Target::new("mock/large"), 7).unwrap();
+            if is_first_method {
+                plan.method = FIRST_METHOD.into();
+            }
+            assert_eq!(warning_of_an_unscaled_margin(&plan).is_some(), warns, "{reporting_rate}");
+        }
+    }
 }

@@ -19,6 +19,8 @@ impl Change {
         self.drop_failing(name, look)?;
         let experiment = self.registry.experiment(name)?;
         match experiment.state {
+            // A replica of format 1 could not follow a promotion for only some agents.
+            State::Adopted if self.has_older_replicas && experiment.plan.agents.is_some() => Ok(()),
             State::Adopted if experiment.plan.on_adopt == OnAdopt::Promote => {
                 self.promote(name, &PromoteRequest::default(), look)
             }

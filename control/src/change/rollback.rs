@@ -53,8 +53,6 @@ impl Change {
                 (Cause::Return, format!("Returned to revision {number}, on {targets}. {warning}"))
             }
         };
-        // A replica of format 1 could not read that cause, and a rollback is never refused.
-        let cause = if self.has_older_replicas { Cause::Rollback } else { cause };
         self.warnings.extend(revived);
         if let Some(test) = &test {
             let winner = self.registry.experiment(test)?.winner().map(|it| it.model.clone());

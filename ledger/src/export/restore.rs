@@ -4,7 +4,7 @@ use std::fs;
 use std::io::BufRead;
 use std::path::Path;
 
-use holdgate_store::data_dir::DataDir;
+use holdgate_store::data_dir::{self, DataDir};
 use holdgate_store::fs::{fresh_folder, sync_folder};
 use holdgate_store::log::{Appender, Draft, Reader};
 use holdgate_store::{At, FORMAT};
@@ -23,6 +23,7 @@ impl<R: BufRead> Export<R> {
         if Reader::open(&dir.log())?.last_file().end > 0 {
             return Err(LedgerError::NotEmpty(path.display().to_string()));
         }
+        data_dir::raise_format(path)?;
         let draft = path.join(DRAFT_FOLDER);
         fresh_folder(&draft)?;
         self.write_log(&draft).inspect_err(|_| _ = fs::remove_dir_all(&draft))?;

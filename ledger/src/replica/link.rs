@@ -109,7 +109,7 @@ impl State {
 
 pub(crate) struct Link {
     pub(super) id: String,
-    pub(super) folder: PathBuf,
+    pub(crate) folder: PathBuf,
     pub(crate) database: Database,
     pub(super) is_leader: watch::Sender<bool>,
     pub(super) wake: Notify,

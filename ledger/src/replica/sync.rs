@@ -6,7 +6,7 @@ use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
 use holdgate_store::database::Session;
-use holdgate_store::{FORMAT, lock};
+use holdgate_store::{FORMAT, data_dir, lock};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
@@ -108,7 +108,11 @@ impl Synchronizer {
     }
 
     async fn upgrade(&self, session: &mut Session) -> Result<()> {
-        self.link.note_writable_format(session.upgrade().await?);
+        let format = session.upgrade().await?;
+        if format == FORMAT {
+            data_dir::raise_format(&self.link.folder)?;
+        }
+        self.link.note_writable_format(format);
         Ok(())
     }
 
@@ -243,7 +247,7 @@ impl Synchronizer {
         }
         if !*self.link.is_leader.borrow() {
             if session.try_leading(&self.link.id).await? {
-                tracing::info!(replica = self.link.id, "this replica now acts for all");
+                tracing::info!(replica = self.link.id, "this replica is now the leader");
                 self.link.is_leader.send_replace(true);
             }
             return Ok(());

@@ -34,7 +34,7 @@ impl Views {
     /// Frees the memory that ended trials hold for their users, once their last jobs have matured.
     pub(crate) fn release_ended_trials(&mut self) {
         let (most, mut is_due) = (self.checkpoint_events, false);
-        for view in self.state.trials.values_mut().filter(|it| it.holds_users_in_vain(most)) {
+        for view in self.state.trials.values_mut().filter(|it| it.should_spill_users(most)) {
             view.mature(view.trial.plan.steady_now().min(self.watermark.until));
             is_due |= !view.has_pending_jobs();
         }
@@ -45,7 +45,7 @@ impl Views {
 
     fn try_checkpoint(&mut self) -> Result<()> {
         let (state, most) = (&mut self.state, self.checkpoint_events);
-        let spills = |it: &TrialView| it.holds_users_in_vain(most) && !it.has_pending_jobs();
+        let spills = |it: &TrialView| it.should_spill_users(most) && !it.has_pending_jobs();
         let run = self.checkpoints.write_run(|writer| {
             self.records.write_run(writer)?;
             self.postings.write_run(writer)?;

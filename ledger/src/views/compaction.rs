@@ -16,7 +16,7 @@ use super::retention_filter::{RetentionFilter, Selection};
 use super::{DAY, GroupBy, Period, Spend, Totals, Views, Watermark};
 use crate::error::Result;
 use crate::log::ReadEvents;
-use crate::retention::Watchdog;
+use crate::retention::CancelCheck;
 use crate::{Event, LedgerError, Micros, RollUp, Shortened, TrialKind, VerdictPositions, format};
 
 /// How much of the log is folded between two cancellation checks.
@@ -97,9 +97,13 @@ impl Views {
         })
     }
 
-    pub(crate) fn catch_up_watched(&mut self, end: u64, watchdog: Watchdog<'_>) -> Result<()> {
+    pub(crate) fn catch_up_unless_cancelled(
+        &mut self,
+        end: u64,
+        check_cancelled: CancelCheck<'_>,
+    ) -> Result<()> {
         while self.position() < end {
-            watchdog()?;
+            check_cancelled()?;
             self.catch_up(end.min(self.position() + STRIDE_BYTES))?;
         }
         Ok(())
@@ -210,26 +214,32 @@ impl Compaction {
     pub(crate) fn draft(
         mut self,
         before: Micros,
-        judged: &VerdictPositions,
-        watchdog: Watchdog<'_>,
+        verdicts: &VerdictPositions,
+        check_cancelled: CancelCheck<'_>,
     ) -> Result<Option<(Draft, Views)>> {
         let before = before.max(self.dropped_before);
-        let end =
-            self.filter.position_at(before, self.kept_end(), watchdog)?.min(judged.whole_until);
+        let end = self
+            .filter
+            .position_at(before, self.kept_end(), check_cancelled)?
+            .min(verdicts.whole_until);
         if end <= self.kept_end() {
             return Ok(None);
         }
-        let selection = self.filter.select(before, end, watchdog)?;
+        let selection = self.filter.select(before, end, check_cancelled)?;
         // Reports from before then are refused for good, so a clock that is far ahead must not set
         // it.
         let before = before.min((selection.latest / DAY + 1) * DAY).max(self.dropped_before);
-        let gathered =
-            self.gather(Shortened { before, end }, &selection, &judged.positions, watchdog)?;
+        let gathered = self.gather(
+            Shortened { before, end },
+            &selection,
+            &verdicts.positions,
+            check_cancelled,
+        )?;
         let Some(draft) = gathered.into_draft(&self.builder.log_folder, end)? else {
             return Ok(None);
         };
         let mut views = self.builder.views_of(draft.reader()?)?;
-        views.catch_up_watched(self.filter.log_end, watchdog)?;
+        views.catch_up_unless_cancelled(self.filter.log_end, check_cancelled)?;
         match views.figures()? == self.figures {
             true => Ok(Some((draft, views))),
             false => Err(LedgerError::WouldChangeFigures),
@@ -240,8 +250,8 @@ impl Compaction {
         &mut self,
         head: Shortened,
         Selection { kept, void, .. }: &Selection,
-        judged: &BTreeSet<u64>,
-        watchdog: Watchdog<'_>,
+        verdicts: &BTreeSet<u64>,
+        check_cancelled: CancelCheck<'_>,
     ) -> Result<Gathered> {
         let (log, folder) = (&mut self.filter.records.log, &self.builder.folder);
         let mut gathered = Gathered::create(&folder.join("gathered"))?;
@@ -250,8 +260,8 @@ impl Compaction {
         let unmoved = log.kept_end()..head.end;
         gathered.push(&Event::Shortened(head))?;
         log.clone().scan(log.start()..head.end, |position, event| {
-            watchdog()?;
-            if unmoved.contains(&position) && judged.contains(&position) {
+            check_cancelled()?;
+            if unmoved.contains(&position) && verdicts.contains(&position) {
                 gathered.push(&Event::Moved(position))?;
             }
             let (stays, is_summed) = match event {

@@ -13,7 +13,7 @@ use super::job::{Enrolment, Job};
 use super::records::Records;
 use crate::error::Result;
 use crate::log::ReadEvents;
-use crate::retention::Watchdog;
+use crate::retention::CancelCheck;
 use crate::{Assignment, Cost, Event, JobKey, LedgerError, Micros, Trial};
 
 /// What is needed to list one trial's units as they stood at any earlier position.
@@ -62,11 +62,11 @@ impl Evidence {
         &mut self,
         position: u64,
         mature_before: Micros,
-        watchdog: Watchdog<'_>,
+        check_cancelled: CancelCheck<'_>,
     ) -> Result<Vec<Usd>> {
         let (trial, mut users) = (self.trial.clone(), HashMap::<_, Usd>::default());
         let mut dearest = vec![Usd::ZERO; trial.plan.candidates.len() + 1];
-        self.visit_jobs(position, watchdog, |_, job, enrolment, arm| {
+        self.visit_jobs(position, check_cancelled, |_, job, enrolment, arm| {
             let dearest = dearest.get_mut(usize::from(arm));
             let Some(dearest) = dearest.filter(|_| job.started < mature_before) else { return };
             let row = job.row(enrolment, &trial);
@@ -86,12 +86,12 @@ impl Evidence {
     pub(super) fn visit_jobs(
         &mut self,
         position: u64,
-        watchdog: Watchdog<'_>,
+        check_cancelled: CancelCheck<'_>,
         mut visit: impl FnMut(CompactString, &Job, &Enrolment, u8),
     ) -> Result<()> {
         let (trial, records, mut seen) = (&self.trial, &mut self.records, HashSet::default());
         records.log.clone().scan(self.opened_at..position, |_, event| {
-            watchdog()?;
+            check_cancelled()?;
             let is_unmetered = matches!(&event, Event::Call(call) if call.cost == Cost::Unmetered);
             let enrols = |it: &(Assignment, _)| it.0.trial == trial.id && it.0.arm.is_some();
             let user = event.enrolment().filter(|it| enrols(it) && !is_unmetered).map(|it| it.1);

@@ -13,7 +13,7 @@ impl Views {
     /// not.
     pub fn look(&mut self, trial: u32, now: Micros) -> Result<Look> {
         loop {
-            let look = self.look_in_passing(trial, now)?;
+            let look = self.look_without_waiting(trial, now)?;
             if look.is_exact {
                 return Ok(look);
             }
@@ -22,7 +22,7 @@ impl Views {
     }
 
     /// Takes a look without blocking. If an exact look needs a scan, this only starts it.
-    pub(crate) fn look_in_passing(&mut self, trial: u32, now: Micros) -> Result<Look> {
+    pub(crate) fn look_without_waiting(&mut self, trial: u32, now: Micros) -> Result<Look> {
         let (position, whole_until) = (self.position(), self.watermark.until);
         if self.trial_mut(trial)?.is_ahead_of(now) {
             let (mut evidence, segments) =

@@ -11,17 +11,17 @@ use super::spend::DAY;
 use crate::Micros;
 use crate::error::Result;
 use crate::log::ReadEvents;
-use crate::retention::Watchdog;
+use crate::retention::CancelCheck;
 
 /// The position and time of the first event within `positions` that happened at `time` or later.
 pub(super) fn first_since(
     log: &mut Reader,
     mut positions: Range<u64>,
     time: Micros,
-    watchdog: Watchdog<'_>,
+    check_cancelled: CancelCheck<'_>,
 ) -> Result<Option<(u64, Micros)>> {
     while !positions.is_empty() {
-        watchdog()?;
+        check_cancelled()?;
         let (event, next) = log.read(positions.start)?;
         if let Some(at) = event.job_time().filter(|at| *at >= time) {
             return Ok(Some((positions.start, at)));
@@ -55,9 +55,9 @@ impl RetentionFilter {
         &mut self,
         time: Micros,
         from: u64,
-        watchdog: Watchdog<'_>,
+        check_cancelled: CancelCheck<'_>,
     ) -> Result<u64> {
-        let found = first_since(&mut self.records.log, from..self.log_end, time, watchdog)?;
+        let found = first_since(&mut self.records.log, from..self.log_end, time, check_cancelled)?;
         Ok(found.map_or(self.log_end, |(position, _)| position))
     }
 
@@ -67,14 +67,14 @@ impl RetentionFilter {
         &mut self,
         before: Micros,
         end: u64,
-        watchdog: Watchdog<'_>,
+        check_cancelled: CancelCheck<'_>,
     ) -> Result<Selection> {
         // An outcome may be all that an old stretch has of a job, as it can wait a day for its
         // call.
-        let scan_end = self.position_at(before.saturating_add(DAY), end, watchdog)?;
+        let scan_end = self.position_at(before.saturating_add(DAY), end, check_cancelled)?;
         let (mut selection, mut settled) = (Selection::default(), BTreeSet::new());
         self.records.log.clone().scan(self.records.log.start()..scan_end, |position, event| {
-            watchdog()?;
+            check_cancelled()?;
             if let Some(at) = event.job_time().filter(|_| position < end) {
                 selection.latest = selection.latest.max(at);
             }

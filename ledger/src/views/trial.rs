@@ -163,7 +163,7 @@ impl TrialView {
     }
 
     /// Whether it has ended, and still holds more than `most` users in memory.
-    pub(super) fn holds_users_in_vain(&self, most: u64) -> bool {
+    pub(super) fn should_spill_users(&self, most: u64) -> bool {
         self.positions.end < u64::MAX && self.users.in_memory() as u64 > most
     }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use holdgate_ledger::{Cost, Event, Options, RollUp, Totals, TrialRollUp};
 
-use crate::events::{DAY, START, cents};
+use crate::events::{DAY, START, call, cents, decisions};
 use crate::export::{assert_exported_as, export, restore};
 use crate::folder::{Files, Folder, Opened, files_under};
 use crate::retention::drop_before;
@@ -78,7 +78,6 @@ fn the_fixture_opens_whole() {
     let ledger = folder.open();
     let log = files.iter().filter(|(name, _)| name.starts_with("log"));
     assert_eq!(ledger.end(), log.map(|(_, bytes)| bytes.len() as u64).sum::<u64>());
-    assert_eq!(fs::read(folder.join("FORMAT")).unwrap(), b"holdgate ledger format 2\n");
     assert_eq!(ledger.decisions(), [r#"{"any":"text"}"#]);
     let totals = Totals {
         calls: 12,
@@ -101,6 +100,18 @@ fn the_fixture_opens_whole() {
     assert_eq!(ledger.look(3, START + 1).pending, [0, 1]);
     let outcome = ledger.view(|views| views.job("new")).unwrap().outcome.unwrap();
     assert_eq!((outcome.human_minutes, outcome.incident), (Some(2.5), Some(cents(900))));
+}
+
+#[test]
+fn a_folder_keeps_format_1_until_it_holds_what_the_first_release_would_misread() {
+    for newer in [decisions(&["{}"]), commits_of_format_2().remove(2)] {
+        let folder = Folder::holding(&files_under(FIXTURE.as_ref()));
+        let format = || fs::read_to_string(folder.join("FORMAT")).unwrap();
+        folder.open().store(&[Event::Call(call(99, "job", START))]);
+        assert_eq!(format(), "holdgate ledger format 1\n");
+        folder.open().store(&newer);
+        assert_eq!(format(), "holdgate ledger format 2\n");
+    }
 }
 
 #[derive(serde::Deserialize)]

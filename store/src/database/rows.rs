@@ -13,7 +13,7 @@ use crate::{Micros, StoreError};
 pub const ENOUGH_BYTES: usize = 512 << 10;
 
 /// Appends spooled records and moves the spool's position in one statement, so that no byte is
-/// appended twice.
+/// appended twice. It returns a row if the position moved, even where there were no records.
 const APPEND_SPOOLED: &str = "
     WITH spool AS (
         UPDATE holdgate_replicas
@@ -23,8 +23,10 @@ const APPEND_SPOOLED: &str = "
     ), ledger AS (
         UPDATE holdgate_ledger SET log_end = log_end + length($5::bytea)
         WHERE EXISTS (SELECT FROM spool) AND length($5) > 0 RETURNING log_end
+    ), appended AS (
+        INSERT INTO holdgate_log SELECT log_end, $1, false, $5 FROM ledger
     )
-    INSERT INTO holdgate_log SELECT log_end, $1, false, $5 FROM ledger";
+    SELECT FROM spool";
 
 /// Ends a run. It leaves `sent` alone, as the run may still be alive while a copy of its folder
 /// ends it.

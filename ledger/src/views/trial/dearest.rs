@@ -69,8 +69,9 @@ impl TrialView {
     ) -> Result<()> {
         let (is_wanted, mature_before) = (Arc::new(()), self.mature_before);
         let wanted = Arc::downgrade(&is_wanted);
-        let watchdog = move || (wanted.strong_count() > 0).then_some(()).ok_or(LedgerError::Closed);
-        let scan = move || evidence.dearest_units(position, mature_before, &watchdog);
+        let check_cancelled =
+            move || (wanted.strong_count() > 0).then_some(()).ok_or(LedgerError::Closed);
+        let scan = move || evidence.dearest_units(position, mature_before, &check_cancelled);
         let thread = thread::Builder::new().name("ledger-scan".into()).spawn(scan);
         let thread = thread.map_err(|cause| LedgerError::Io { path: "a thread".into(), cause })?;
         let changes = vec![Changes::default(); self.sums.len()];
