@@ -4,6 +4,7 @@
 //! it starts at.
 
 mod appender;
+mod draft;
 mod files;
 pub mod frame;
 mod kept;
@@ -12,7 +13,7 @@ mod reader;
 use std::path::{Path, PathBuf};
 
 pub use self::appender::Appender;
-pub use self::kept::Draft;
+pub use self::draft::Draft;
 pub use self::reader::Reader;
 use crate::error::{At, Result};
 

@@ -2,14 +2,12 @@
 //! named after the position that it ends at. Where it and another file cover the same bytes, this
 //! one is read.
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::{Reader, frame, numbered_files};
+use super::numbered_files;
 use crate::error::{At, Result};
-use crate::fs::sync_folder;
 
 #[derive(Clone, Debug)]
 pub(super) struct Kept {
@@ -17,7 +15,7 @@ pub(super) struct Kept {
     pub(super) positions: Range<u64>,
 }
 
-fn kept_path(folder: &Path, end: u64) -> PathBuf {
+pub(super) fn kept_path(folder: &Path, end: u64) -> PathBuf {
     folder.join(format!("{end:020}.kept"))
 }
 
@@ -27,55 +25,5 @@ impl Kept {
         let path = kept_path(folder, end);
         let length = fs::metadata(&path).at(&path)?.len();
         Ok(Some(Self { path, positions: end.saturating_sub(length)..end }))
-    }
-}
-
-/// A new start for the log. It is no part of the log until it is committed, and is deleted if it
-/// never is.
-pub struct Draft {
-    folder: PathBuf,
-    kept: Kept,
-    file: File,
-    written: u64,
-}
-
-impl Draft {
-    pub fn create(folder: &Path, positions: Range<u64>) -> Result<Self> {
-        let path = kept_path(folder, positions.end).with_extension("draft");
-        let (file, written) = (File::create(&path).at(&path)?, positions.start);
-        Ok(Self { folder: folder.into(), kept: Kept { path, positions }, file, written })
-    }
-
-    pub fn positions(&self) -> Range<u64> {
-        self.kept.positions.clone()
-    }
-
-    /// Where the next record goes.
-    pub fn written(&self) -> u64 {
-        self.written
-    }
-
-    pub fn append(&mut self, records: &mut [u8]) -> Result<()> {
-        frame::seal(records, self.written);
-        self.written += records.len() as u64;
-        self.file.write_all(records).at(&self.kept.path)
-    }
-
-    /// Reads the log as it would be after [`Self::commit`].
-    pub fn reader(&self) -> Result<Reader> {
-        Reader::with_start(&self.folder, Some(self.kept.clone()))
-    }
-
-    pub fn commit(self) -> Result<()> {
-        let Kept { path, positions } = &self.kept;
-        self.file.sync_all().at(path)?;
-        fs::rename(path, kept_path(&self.folder, positions.end)).at(path)?;
-        sync_folder(&self.folder).at(&self.folder)
-    }
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        _ = fs::remove_file(&self.kept.path);
     }
 }
