@@ -366,11 +366,7 @@ def arguments(description):
 
 
 def choose(args):
-    names = (
-        args.only.split(",")
-        if args.only
-        else [n for n in GATEWAYS if vars(args).get(n, True)]
-    )
+    names = args.only.split(",") if args.only else [n for n in GATEWAYS if vars(args).get(n, True)]
     if unknown := set(names) - set(GATEWAYS):
         raise Failure(
             f"unknown gateway {', '.join(sorted(unknown))}; choose from {', '.join(GATEWAYS)}"
