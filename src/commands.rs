@@ -18,6 +18,7 @@ pub(crate) mod plan;
 pub(crate) mod prices;
 pub(crate) mod promote;
 pub(crate) mod record;
+pub(crate) mod replay;
 pub(crate) mod reprice;
 pub(crate) mod rollback;
 pub(crate) mod routes;

@@ -68,6 +68,8 @@ enum Command {
     Verify(verify::Args),
     /// Give a verdict on a CSV of tasks, with no server
     Analyze(analyze::Args),
+    /// Compare models on a file of requests, with no server
+    Replay(Box<replay::Args>),
     /// Look up or update the price catalog
     Prices(prices::Args),
     /// Price recorded calls again, after correcting a price
@@ -105,6 +107,7 @@ async fn run(command: Command) -> Result<(), Failure> {
         Command::Record(args) => record::run(args).await,
         Command::Verify(args) => verify::run(args),
         Command::Analyze(args) => analyze::run(args),
+        Command::Replay(args) => replay::run(*args).await,
         Command::Prices(args) => prices::run(args).await,
         Command::Reprice(args) => reprice::run(args).await,
         Command::Health(args) => health::run(args).await,

@@ -15,6 +15,7 @@ use holdgate_judge::Judging;
 use holdgate_ledger::Ledger;
 use holdgate_listener::Listener;
 use holdgate_registry::Label;
+use holdgate_shadow::Mirroring;
 use http::{Request, Response};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -23,6 +24,8 @@ use crate::{Failure, store};
 
 const WEBHOOK_PATIENCE: Duration = Duration::from_secs(15);
 const ADMIN_DRAIN: Duration = Duration::from_secs(2);
+/// A copy that is cut off counts against its candidate, so a shutdown waits a little for it.
+const COPY_DRAIN: Duration = Duration::from_secs(10);
 const RELEASE_MEMORY_EVERY: Duration = Duration::from_secs(10);
 
 pub(crate) struct Server {
@@ -31,6 +34,7 @@ pub(crate) struct Server {
     pub(crate) admin_url: String,
     gateway: Running,
     judging: Judging,
+    mirroring: Mirroring,
     admin: Listener,
     chores: JoinSet<()>,
 }
@@ -58,6 +62,7 @@ impl Server {
         let gateway_url = format!("{origin}/v1");
         Ok(Self {
             judging: holdgate_judge::start(Arc::clone(&gateway), control.ledger().clone())?,
+            mirroring: holdgate_shadow::start(Arc::clone(&gateway), control.ledger().clone())?,
             gateway: gateway.start(socket)?,
             admin: holdgate_admin::start(admin_socket, control.clone(), gateway, &gateway_url),
             gateway_url,
@@ -77,21 +82,30 @@ impl Server {
         impatience: impl Future<Output = ()>,
     ) -> Result<(), Failure> {
         let patience = self.control.settings().server.drain_timeout;
+        let draining = async {
+            let is_drained = timeout(patience, self.gateway.drain()).await.is_ok();
+            self.mirroring.drain(patience.min(COPY_DRAIN)).await;
+            is_drained
+        };
         let is_drained = tokio::select! {
-            drained = timeout(patience, self.gateway.drain()) => drained.is_ok(),
+            is_drained = draining => is_drained,
             () = impatience => false,
         };
         if !is_drained {
             tracing::warn!("cutting off the calls that are still open");
         }
-        drop((self.gateway, self.judging));
+        drop((self.gateway, self.judging, self.mirroring));
         _ = timeout(ADMIN_DRAIN, self.admin.drain()).await;
         self.chores.shutdown().await;
         Ok(self.control.ledger().close()?)
     }
 }
 
-fn bind(address: SocketAddr, key: &str, is_tls: bool) -> Result<(TcpListener, String), Failure> {
+pub(crate) fn bind(
+    address: SocketAddr,
+    key: &str,
+    is_tls: bool,
+) -> Result<(TcpListener, String), Failure> {
     let socket = holdgate_listener::bind(address).map_err(|error| {
         let problem = match error.kind() {
             ErrorKind::AddrInUse => "the port is in use; stop what uses it, or".into(),
@@ -105,7 +119,7 @@ fn bind(address: SocketAddr, key: &str, is_tls: bool) -> Result<(TcpListener, St
     Ok((socket, url))
 }
 
-fn read_traces(traces: Traces<'_>, reserve: Reserve<'_>) -> TracesRead {
+pub(crate) fn read_traces(traces: Traces<'_>, reserve: Reserve<'_>) -> TracesRead {
     let Traces { body, is_json, is_gzip, agent } = traces;
     let encoding = otlp::Encoding { is_json, is_gzip };
     otlp::read_export_within(body, encoding, agent, holdgate_ledger::now(), reserve)

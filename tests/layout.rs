@@ -11,7 +11,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 /// In these crates, sibling modules do not import each other in a circle.
 const WITHOUT_CIRCLES: &[&str] = &[
     "config", "control", "gateway", "judge", "listener", "protocol", "registry", "reports",
-    "store", "tap",
+    "shadow", "store", "tap",
 ];
 
 /// The crates that do no I/O. Each may use those before it, and most other crates may use them all.
@@ -31,13 +31,17 @@ const MAY_USE: &[(&str, &[&[&str]])] = &[
     ("tap", &[&["config", "ledger", "protocol"]]),
     ("gateway", &[PURE, &["config", "ledger", "protocol", "listener", "tap"]]),
     ("judge", &[PURE, &["config", "ledger", "protocol", "tap"]]),
+    ("shadow", &[PURE, &["config", "ledger", "protocol", "tap", "judge"]]),
     ("registry", &[PURE, &["config", "ledger"]]),
     ("reports", &[PURE, &["config", "ledger", "registry"]]),
     ("control", &[PURE, &["config", "ledger", "registry", "reports"]]),
     ("import", &[PURE, &["ledger", "protocol"]]),
     (
         "admin",
-        &[PURE, &["config", "ledger", "control", "registry", "reports", "import", "listener"]],
+        &[
+            PURE,
+            &["config", "ledger", "control", "registry", "reports", "import", "listener", "shadow"],
+        ],
     ),
     ("loadtest", &[]),
 ];

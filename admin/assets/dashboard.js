@@ -6,6 +6,7 @@ import { submit } from "./forms.js";
 import { label } from "./labelling.js";
 import { morph } from "./morph.js";
 import { plan } from "./planner.js";
+import { review } from "./review.js";
 
 const LEAST_PAUSE_MS = 2000;
 // A page that is slow to draw is fetched less often, so that watching it costs the server little.
@@ -85,4 +86,5 @@ document.addEventListener("keydown", ({ key, repeat, altKey, ctrlKey, metaKey })
 const planForm = document.querySelector("form#plan");
 if (planForm) plan(planForm);
 if (document.getElementById(audit.card)) label(audit);
+if (document.querySelector("#review")) review();
 if (liveButton) keepCurrent();

@@ -10,7 +10,7 @@ export function textOf(field) {
 
 function bodyOf(form) {
   const body = JSON.parse(form.dataset.body ?? "{}");
-  for (const field of form.querySelectorAll("[name]")) {
+  for (const field of form.querySelectorAll("[name]:enabled")) {
     const [text, kind] = [textOf(field), field.dataset.kind ?? field.type];
     if (!text) continue;
     if (kind === "number") body[field.name] = Number(text);

@@ -7,6 +7,18 @@ import { morph } from "./morph.js";
 // The fields are polled, as Back and autofill change them with no event.
 const POLL_MS = 200;
 
+// A part with `data-when="mode=shadow"` is shown, and its fields sent, only while that holds.
+function showFieldsThatApply(form) {
+  for (const part of form.querySelectorAll("[data-when]")) {
+    const holds = (condition) => {
+      const [key, value] = condition.split("=");
+      return form.querySelector(`select[name=${key}]`).value === value;
+    };
+    part.hidden = !part.dataset.when.split(" ").every(holds);
+    for (const field of part.querySelectorAll("[name]")) field.disabled = part.hidden;
+  }
+}
+
 export function plan(form) {
   const panel = document.querySelector("#forecast");
   let [asked, answered] = [null, Promise.resolve()];
@@ -21,7 +33,8 @@ export function plan(form) {
   }
 
   function askIfChanged() {
-    const fields = [...form.querySelectorAll("[data-asks]")];
+    showFieldsThatApply(form);
+    const fields = [...form.querySelectorAll("[data-asks]:enabled")];
     const query = new URLSearchParams(fields.map((it) => [it.dataset.asks, textOf(it)])).toString();
     if (query === asked) return;
     asked = query;
@@ -46,6 +59,7 @@ export function plan(form) {
     // The route may have moved on, which a new forecast will show.
     else asked = null;
   });
+  form.addEventListener("change", askIfChanged);
   askIfChanged();
   setInterval(askIfChanged, POLL_MS);
 }

@@ -16,12 +16,16 @@ mod labellers;
 mod login;
 mod new_experiment;
 mod overview;
+mod review;
 mod routes;
 mod table;
 mod unknown;
 
+use std::sync::Arc;
+
 use axum::routing::{get, post};
 use axum::{Router, middleware};
+use holdgate_shadow::Reviews;
 
 pub(crate) use self::labellers::Labellers;
 pub(crate) use self::unknown::unknown_path;
@@ -32,6 +36,7 @@ pub(crate) fn router(admin: &Admin) -> Router<Admin> {
         .route("/", get(overview::show))
         .route("/experiments", get(experiments::show))
         .route("/experiments/{name}", get(experiment::show))
+        .route("/experiments/{name}/review", get(review::show))
         .route("/new-experiment", get(new_experiment::show))
         .route("/new-experiment/forecast", get(new_experiment::forecast))
         .route("/routes", get(routes::list))
@@ -43,6 +48,14 @@ pub(crate) fn router(admin: &Admin) -> Router<Admin> {
         .route_layer(middleware::from_fn_with_state(admin.clone(), frame::surround))
         .route("/login", get(login::show).post(login::enter))
         .route("/logout", post(login::leave))
+        .route("/assets/{name}", get(assets::file))
+        .route_layer(middleware::map_response(frame::protect))
+}
+
+/// The review page alone, for a replay.
+pub(crate) fn review_only() -> Router<Arc<Reviews>> {
+    Router::new()
+        .route("/", get(review::show_alone))
         .route("/assets/{name}", get(assets::file))
         .route_layer(middleware::map_response(frame::protect))
 }

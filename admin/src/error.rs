@@ -6,6 +6,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use holdgate_ledger::LedgerError;
 use holdgate_registry::ControlError;
+use holdgate_shadow::ReviewError;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -110,6 +111,16 @@ impl From<ControlError> for ApiError {
 impl From<LedgerError> for ApiError {
     fn from(error: LedgerError) -> Self {
         ControlError::from(error).into()
+    }
+}
+
+impl From<ReviewError> for ApiError {
+    fn from(error: ReviewError) -> Self {
+        match error {
+            ReviewError::Ledger(error) => error.into(),
+            ReviewError::UnknownPair(..) => Self::not_found(error),
+            _ => Self::new(StatusCode::CONFLICT, error),
+        }
     }
 }
 

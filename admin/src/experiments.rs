@@ -3,9 +3,9 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use holdgate_control::{Expected, PromoteRequest};
 use holdgate_holdout::plan::PlanSpec;
-use holdgate_holdout::record::Record;
 use holdgate_reports::{ExperimentView, Forecast, ForecastRequest, Progress, VerdictReport};
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -79,8 +79,15 @@ pub(crate) async fn progress(State(admin): State<Admin>, Name(name): Name) -> An
 /// The decision record, which `holdgate verify` replays.
 #[utoipa::path(get, path = "/api/experiments/{name}/record", params(("name" = String, Path)),
     responses((status = 200, body = Object), (status = 404, body = ErrorBody)))]
-pub(crate) async fn record(State(admin): State<Admin>, Name(name): Name) -> Answer<Record> {
-    Ok(Json(admin.control.reviewed_exactly(&name).await?.record(&name).await?))
+pub(crate) async fn record(
+    State(admin): State<Admin>,
+    Name(name): Name,
+) -> Result<Response, ApiError> {
+    let reports = admin.control.reviewed_exactly(&name).await?;
+    Ok(match reports.shadow_record(&name).await? {
+        Some(record) => Json(record).into_response(),
+        None => Json(reports.record(&name).await?).into_response(),
+    })
 }
 
 /// Makes the winner the target of the agents that the test saw.

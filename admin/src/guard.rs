@@ -94,7 +94,7 @@ pub(crate) fn tokens(server: &Server) -> impl Iterator<Item = (KeyDigest, bool)>
     both.into_iter().filter_map(|(token, may_change)| Some((token?, may_change)))
 }
 
-fn foreign_origin() -> ApiError {
+pub(crate) fn foreign_origin() -> ApiError {
     ApiError::forbidden(
         "foreign_origin",
         "this request names another site as its `Origin` or `Host`; set an admin token to allow \
@@ -107,8 +107,9 @@ pub(crate) async fn admit(
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     let visitor = Visitor::of_api(&head, &admin)?;
+    head.extensions.insert(visitor);
     if !head.method.is_safe() {
         visitor.check_change(&head)?;
     }

@@ -20,22 +20,35 @@ use crate::error::ApiError;
 /// The one variable of a path.
 pub(crate) struct Name(pub(crate) String);
 
-impl FromRequestParts<Admin> for Name {
+impl<S: Send + Sync> FromRequestParts<S> for Name {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, admin: &Admin) -> Result<Self, ApiError> {
-        let path = Path::from_request_parts(parts, admin).await;
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        let path = Path::from_request_parts(parts, state).await;
         path.map(|Path(name)| Self(name)).map_err(|it| ApiError::bad_value(it.body_text()))
+    }
+}
+
+/// The two variables of a path.
+pub(crate) struct Names(pub(crate) String, pub(crate) String);
+
+impl<S: Send + Sync> FromRequestParts<S> for Names {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        let path = Path::from_request_parts(parts, state).await;
+        path.map(|Path((first, second))| Self(first, second))
+            .map_err(|it| ApiError::bad_value(it.body_text()))
     }
 }
 
 /// A query, in which an empty value is the same as none.
 pub(crate) struct Params<T>(pub(crate) T);
 
-impl<T: DeserializeOwned> FromRequestParts<Admin> for Params<T> {
+impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Params<T> {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &Admin) -> Result<Self, ApiError> {
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
         let pairs = parts.uri.query().unwrap_or_default().split('&');
         let given: Vec<_> =
             pairs.filter(|pair| !matches!(pair.split_once('='), Some((_, "")))).collect();

@@ -17,6 +17,8 @@ mod input;
 mod labels;
 mod log;
 mod off_thread;
+mod pairs;
+mod replay;
 mod replicas;
 mod routes;
 mod session;
@@ -41,6 +43,7 @@ use utoipa_axum::routes;
 pub use crate::error::{ErrorBody, Problem};
 use crate::guesses::{Guesses, Peer};
 pub use crate::input::parse_time;
+pub use crate::replay::serve_review;
 pub use crate::spend::{SpendGroup, SpendReport};
 
 /// The largest request body. It is far above any plan, and small enough that the ledger holds it in
@@ -64,7 +67,8 @@ struct Admin {
 #[openapi(
     info(title = "holdgate admin API"),
     security(("token" = [])),
-    components(schemas(TimeStep, holdgate_ledger::GroupBy, holdgate_holdout::MissingOutcome))
+    components(schemas(TimeStep, holdgate_ledger::GroupBy, holdgate_holdout::MissingOutcome,
+        holdgate_holdout::plan::Mode, holdgate_holdout::plan::Differences))
 )]
 struct Document;
 
@@ -121,6 +125,9 @@ fn router(admin: Admin) -> Router {
         .routes(routes!(experiments::record))
         .routes(routes!(experiments::promote))
         .routes(routes!(experiments::stop))
+        .routes(routes!(pairs::waiting))
+        .routes(routes!(pairs::lost))
+        .routes(routes!(pairs::label, pairs::withdraw))
         .routes(routes!(routes::list))
         .routes(routes!(routes::show))
         .routes(routes!(routes::rollback))

@@ -38,6 +38,8 @@ pub struct Judge {
     /// The API in which the judge's provider is asked.
     pub api: Api,
     pub rubric: String,
+    /// Whether its provider is asked to hold the grade to a JSON schema.
+    pub enforces_schema: bool,
     pub(crate) routes: Vec<String>,
     pub(crate) experiments: Vec<String>,
     /// The fraction of the covered jobs that the judge grades.

@@ -14,6 +14,8 @@ pub(crate) struct Preset {
     pub(crate) api: Option<Api>,
     /// Whether chat streams accept `stream_options.include_usage`.
     pub(crate) include_usage: bool,
+    /// Whether all of its models accept a JSON schema as `response_format`.
+    pub(crate) takes_schemas: bool,
     /// The provider's id in the price catalog.
     pub(crate) catalog: Option<&'static str>,
 }
@@ -32,6 +34,7 @@ pub(crate) const CUSTOM: Preset = Preset {
     auth: Auth::Bearer,
     api: None,
     include_usage: true,
+    takes_schemas: true,
     catalog: None,
 };
 
@@ -51,8 +54,11 @@ pub(crate) const PRESETS: [Preset; 13] = [
     },
     hosted("gemini", "https://generativelanguage.googleapis.com/v1beta/openai", "google"),
     hosted("openrouter", "https://openrouter.ai/api/v1", "openrouter"),
-    hosted("deepseek", "https://api.deepseek.com/v1", "deepseek"),
-    hosted("groq", "https://api.groq.com/openai/v1", "groq"),
+    Preset {
+        takes_schemas: false,
+        ..hosted("deepseek", "https://api.deepseek.com/v1", "deepseek")
+    },
+    Preset { takes_schemas: false, ..hosted("groq", "https://api.groq.com/openai/v1", "groq") },
     // These two send usage unasked, and Mistral refuses the option.
     Preset { include_usage: false, ..hosted("mistral", "https://api.mistral.ai/v1", "mistral") },
     Preset { include_usage: false, ..hosted("together", "https://api.together.ai/v1", "together") },

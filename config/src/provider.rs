@@ -55,6 +55,8 @@ pub struct Provider {
     /// The TLS settings, or `None` for plain HTTP.
     pub tls: Option<Arc<rustls::ClientConfig>>,
     pub include_usage: bool,
+    /// Whether it accepts a JSON schema as `response_format`, as far as is known.
+    pub takes_schemas: bool,
     pub catalog_id: Option<String>,
     pub connect_timeout: Duration,
     pub first_byte_timeout: Duration,
@@ -138,6 +140,7 @@ impl RawProvider {
                 .collect(),
             tls: tls.map_err(|problem| source.error(&at("ca_file"), problem))?.map(Arc::new),
             include_usage: self.include_usage.unwrap_or(preset.include_usage),
+            takes_schemas: preset.takes_schemas,
             catalog_id: (preset.catalog)
                 .or_else(|| is_https.then(|| catalog.provider_for_url(text)).flatten())
                 .map(String::from),

@@ -24,6 +24,14 @@ pub struct Routing {
     pub budgets: HashMap<String, Budget>,
 }
 
+impl Routing {
+    /// The routing of a process that serves no client, and only makes calls of its own.
+    pub fn without_routes(settings: Arc<Settings>) -> Self {
+        let (routes, job_caps, budgets) = Default::default();
+        Self { settings, routes, job_caps, budgets }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Route {
     pub target: Arc<Upstream>,
@@ -39,6 +47,46 @@ pub struct Route {
     pub split: Option<Split>,
     /// The phases of promotions for other agents, newest first. They only count jobs.
     pub counted: Vec<Split>,
+    /// The shadow test that copies the route's calls.
+    pub mirror: Option<Arc<Mirror>>,
+}
+
+/// A shadow test that is running, with its targets joined to their providers.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Mirror {
+    /// The ledger's name for the test.
+    pub trial: u32,
+    pub plan: Arc<Plan>,
+    pub settings: Arc<Settings>,
+    pub control: Arc<Upstream>,
+    /// The candidates that still get copies, each with its place among the plan's arms.
+    pub candidates: Vec<(u8, Arc<Upstream>)>,
+    pub judge: Option<Arc<Judge>>,
+    assigner: Assigner,
+}
+
+impl Mirror {
+    /// Fails if a target names a provider that the settings lack.
+    pub fn new(trial: u32, plan: Arc<Plan>, settings: Arc<Settings>) -> Result<Self, String> {
+        let candidates = (1..).zip(plan.candidates.values());
+        let candidates = candidates.map(|(place, it)| Ok((place, settings.upstream(it)?)));
+        Ok(Self {
+            trial,
+            control: settings.upstream(&plan.control)?,
+            candidates: candidates.collect::<Result<_, String>>()?,
+            judge: plan.judged_by.as_ref().and_then(|it| settings.judges.get(&it.name)).cloned(),
+            assigner: plan.shadow_assigner(),
+            plan,
+            settings,
+        })
+    }
+
+    /// Whether the test draws this job. The answer is the same for each of the job's calls, on
+    /// every replica.
+    pub fn draws(&self, task: &str) -> bool {
+        self.plan.share >= 1.0 || self.assigner.arm(task.as_bytes()) == 1
+    }
 }
 
 impl Route {

@@ -19,6 +19,8 @@ const SHORTEST_RETENTION: Duration = Duration::from_hours(24);
 
 const DEFAULT_TOKEN_VARIABLE: &str = "HOLDGATE_ADMIN_TOKEN";
 const DEFAULT_VIEWER_VARIABLE: &str = "HOLDGATE_VIEWER_TOKEN";
+const DEFAULT_TEXT_KEY_VARIABLE: &str = "HOLDGATE_TEXT_KEY";
+const SHORTEST_TEXT_KEY: usize = 32;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -64,6 +66,9 @@ pub(crate) struct RawServer {
     ledger_buffer_mib: Option<usize>,
     admin_token_env: Option<String>,
     viewer_token_env: Option<String>,
+    text_key_env: Option<String>,
+    shadow_queue_mib: Option<usize>,
+    shadow_concurrency: Option<usize>,
     allow_anonymous: bool,
     tls: Option<TlsFiles>,
     admin_tls: Option<TlsFiles>,
@@ -95,6 +100,12 @@ pub struct Server {
     pub admin_token: Option<KeyDigest>,
     /// This token reads all that the admin token reads, and changes nothing.
     pub viewer_token: Option<KeyDigest>,
+    /// The secret that encrypts the pairs which a shadow test keeps for review.
+    pub text_key: Option<SecretString>,
+    /// The memory for the requests and replies that wait to be mirrored or compared.
+    pub shadow_queue_bytes: usize,
+    /// How many calls each shadow test mirrors at once.
+    pub shadow_concurrency: usize,
     pub allow_anonymous: bool,
     pub tls: Option<Arc<rustls::ServerConfig>>,
     pub admin_tls: Option<Arc<rustls::ServerConfig>>,
@@ -163,6 +174,19 @@ impl RawServer {
             Some(_) => return Ok(Some(viewer)),
         };
         Err(source.error(keys, format!("${name} holds a read-only token, but {problem}")))
+    }
+
+    fn text_key(&self, source: &Source, env: Env<'_>) -> Result<Option<SecretString>, ConfigError> {
+        let keys = &["server", "text_key_env"];
+        let Some(name) = variable_of(env, &self.text_key_env, DEFAULT_TEXT_KEY_VARIABLE) else {
+            return Ok(None);
+        };
+        let key = source.secret(env, keys, name)?;
+        if key.expose_secret().len() >= SHORTEST_TEXT_KEY {
+            return Ok(Some(key));
+        }
+        let problem = "must hold at least 32 bytes; `openssl rand -hex 32` makes such a key";
+        Err(source.error(keys, format!("the text key in ${name} {problem}")))
     }
 
     fn database_url(
@@ -245,6 +269,9 @@ impl RawServer {
                 << 20,
             admin_token: self.token(source, env)?.map(|it| KeyDigest::of(it.expose_secret())),
             viewer_token: self.viewer_token(source, env)?,
+            text_key: self.text_key(source, env)?,
+            shadow_queue_bytes: count("shadow_queue_mib", self.shadow_queue_mib, 64, 2047)? << 20,
+            shadow_concurrency: count("shadow_concurrency", self.shadow_concurrency, 64, 4096)?,
             allow_anonymous: self.allow_anonymous,
             tls: tls("tls", &self.tls)?,
             admin_tls: tls("admin_tls", &self.admin_tls)?,

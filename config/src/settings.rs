@@ -125,6 +125,11 @@ impl Settings {
         })
     }
 
+    /// The API in which holdgate makes its own calls to a provider.
+    pub fn api_of(&self, provider: &Provider) -> Api {
+        self.apis.get(&provider.name).copied().unwrap_or(Api::Chat)
+    }
+
     pub fn upstream(&self, target: &Target) -> Result<Arc<Upstream>, String> {
         let provider = Arc::clone(self.provider(target.split().0)?);
         Ok(Arc::new(Upstream::new(provider, target.clone())))
@@ -162,6 +167,20 @@ impl Settings {
             return Err(PlanError { key, problem });
         }
         Ok(())
+    }
+
+    /// Checks that a plan which keeps pairs for people has a key to encrypt them with.
+    pub fn check_text_key(&self, plan: &Plan) -> Result<(), PlanError> {
+        match plan.needs_people() && self.server.text_key.is_none() {
+            true => Err(PlanError {
+                key: "differences",
+                problem: "keeps pairs for people to review, and those are encrypted; export \
+                          HOLDGATE_TEXT_KEY (or name a variable in `server.text_key_env`) with a \
+                          secret of at least 32 bytes, as from `openssl rand -hex 32`"
+                    .into(),
+            }),
+            false => Ok(()),
+        }
     }
 
     fn add_key(&mut self, (digest, key): (KeyDigest, ClientKey)) -> Result<(), ConfigError> {

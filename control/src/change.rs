@@ -9,6 +9,7 @@ mod phases;
 mod promote;
 mod review;
 mod rollback;
+mod shadow;
 mod start;
 mod stop;
 
@@ -86,7 +87,9 @@ impl Change {
 
     fn record_step(&mut self, name: &str, step: Step) -> Result<()> {
         self.news.push(format!("experiment `{name}` is {}: {}", step.state, step.summary));
-        self.decide(Decision::Moved { experiment: name.into(), step })
+        let is_running = step.state == State::Running;
+        self.decide(Decision::Moved { experiment: name.into(), step })?;
+        if is_running { Ok(()) } else { self.stop_mirroring(name) }
     }
 
     fn revise(
@@ -102,12 +105,17 @@ impl Change {
         let cause = if is_return { Cause::Rollback } else { cause };
         let revision =
             Revision { revision: earlier + 1, at, cause, target, agent_targets, experiment };
-        self.decide(Decision::Revised { route: route.into(), revision, home, is_return })
+        self.decide(Decision::Revised { route: route.into(), revision, home, is_return })?;
+        self.end_outdated_shadow_tests(route)
     }
 
     /// Records a revision in which only an experiment's split changes.
     fn revise_split(&mut self, experiment: &Experiment, cause: Cause) -> Result<()> {
         let plan = &experiment.plan;
+        // A shadow test moves no traffic until it is promoted.
+        if plan.is_shadow() && experiment.promoted().is_none() {
+            return Ok(());
+        }
         let traffic = Traffic::from(&self.registry.route(&plan.route)?.current);
         self.revise(&plan.route, cause, Some(&plan.name), traffic)
     }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use holdgate_config::{ConfigError, Route, RouteSettings, Routing, Settings, Split, SplitArm};
+use holdgate_config::{
+    ConfigError, Mirror, Route, RouteSettings, Routing, Settings, Split, SplitArm,
+};
 use holdgate_ledger::TrialKind;
 use holdgate_registry::{Experiment, Phase, PlanArm, Registry, RouteRevision};
 use http::HeaderValue;
@@ -46,13 +48,15 @@ pub(crate) fn build_over(
 }
 
 fn route(
-    settings: &Settings,
+    settings: &Arc<Settings>,
     (name, declared): (&str, &RouteSettings),
     stored: &RouteRevision,
     registry: &Registry,
 ) -> Result<Route, String> {
     let open = registry.open_on(name).into_iter();
     let mut splits = open.filter_map(|it| Some(split(settings, it, it.open_phase()?)));
+    // A shadow test's judge grades its pairs, and never the route's own jobs.
+    let live_plan = registry.splitting_on(name).map(|it| &*it.plan).filter(|it| !it.is_shadow());
     let moved = stored.revision.agent_targets.iter();
     Ok(Route {
         target: settings.upstream(&stored.revision.target)?,
@@ -63,11 +67,21 @@ fn route(
         fallbacks: (declared.fallbacks.iter().map(|target| settings.upstream(target)))
             .collect::<Result<_, _>>()?,
         fallback_on: declared.fallback_on.clone(),
-        judge: settings.judge_on(name, registry.splitting_on(name).map(|it| &*it.plan)).cloned(),
+        judge: settings.judge_on(name, live_plan).cloned(),
         task_from: declared.task_from.clone(),
         split: splits.next().transpose()?,
         counted: splits.collect::<Result<_, _>>()?,
+        mirror: registry.mirroring_on(name).map(|it| mirror(settings, it)).transpose()?,
     })
+}
+
+fn mirror(settings: &Arc<Settings>, test: &Experiment) -> Result<Arc<Mirror>, String> {
+    let plan = Arc::clone(&test.plan.plan);
+    let mut mirror = Mirror::new(test.test_trial(), plan, Arc::clone(settings))?;
+    let gets_copies =
+        |place| test.arms().any(|it| it.place == place && !test.dropped.contains_key(it.name));
+    mirror.candidates.retain(|(place, _)| gets_copies(*place));
+    Ok(mirror.into())
 }
 
 fn split(settings: &Settings, experiment: &Experiment, phase: Phase) -> Result<Split, String> {

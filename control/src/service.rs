@@ -59,6 +59,11 @@ impl Control {
         &self.writer.routing
     }
 
+    /// Routes, experiments and contracts as they stand now.
+    pub fn registry(&self) -> Arc<Registry> {
+        self.writer.registry()
+    }
+
     pub fn settings(&self) -> Arc<Settings> {
         self.writer.settings()
     }

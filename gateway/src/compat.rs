@@ -114,6 +114,6 @@ impl JudgeCaller {
     ) -> Option<Bytes> {
         let mut call = OwnCall::by_judge(judge, route, body);
         call.api = if endpoint == Endpoint::Messages { Api::Messages } else { Api::Chat };
-        self.0.call(call).await
+        self.0.call(call).await.answer().cloned()
     }
 }

@@ -1,8 +1,12 @@
 //! Which headers cross the gateway, in each direction.
 
+use std::time::Duration;
+
 use holdgate_config::{KeyDigest, Provider, SESSION_COOKIE, Settings};
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONNECTION};
 use http::{HeaderMap, HeaderName, HeaderValue};
+use jiff::Timestamp;
+use jiff::fmt::rfc2822;
 use smallvec::SmallVec;
 
 use crate::redact::shows_a_secret;
@@ -97,6 +101,19 @@ pub(crate) fn for_client(headers: &mut HeaderMap, provider: &Provider) {
     let dropped: SmallVec<[HeaderName; 4]> =
         headers.iter().filter(is_dropped).map(|(name, _)| name.clone()).collect();
     dropped.into_iter().for_each(|name| _ = headers.remove(name));
+}
+
+/// How long a provider's reply asks its client to wait.
+pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name| headers.get(name)?.to_str().ok();
+    let number = |name| header(name)?.parse::<f64>().ok();
+    let until_the_date = || {
+        let date = rfc2822::DateTimeParser::new().parse_timestamp(header("retry-after")?).ok()?;
+        Some(date.duration_since(Timestamp::now()).as_secs_f64())
+    };
+    let seconds = number("retry-after-ms").map(|millis| millis / 1000.0);
+    let seconds = seconds.or_else(|| number("retry-after")).or_else(until_the_date);
+    Duration::try_from_secs_f64(seconds?).ok()
 }
 
 /// Sets a header, unless `text` is something that no header can carry.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use holdgate_config::{
-    FallbackCause, Judge, Provider, Route, Routing, Settings, Split, Upstream, did_you_mean,
+    FallbackCause, Judge, Mirror, Provider, Route, Routing, Settings, Split, Upstream, did_you_mean,
 };
 use holdgate_holdout::Target;
 use holdgate_holdout::plan::Unit;
@@ -30,6 +30,8 @@ pub(crate) struct Itinerary {
     /// The arm's name, for the reply's `x-holdgate-arm` header.
     pub(crate) arm: Option<HeaderValue>,
     pub(crate) judge: Option<Arc<Judge>>,
+    /// The shadow test that covers the call's agent.
+    pub(crate) mirror: Option<Arc<Mirror>>,
 }
 
 impl Itinerary {
@@ -47,6 +49,7 @@ impl Itinerary {
             control: None,
             arm: None,
             judge: None,
+            mirror: None,
         }
     }
 
@@ -91,6 +94,7 @@ impl Itinerary {
             home: Arc::clone(&route.home.provider),
             arm: shown.map(|arm| arm.name.clone()),
             judge: route.judge.clone(),
+            mirror: route.mirror.as_ref().filter(|it| it.plan.covers(agent)).cloned(),
         }
     }
 }

@@ -24,7 +24,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
-use holdgate_config::{Judge, Provider, Routing, Settings, Upstream};
+use holdgate_config::{Judge, Mirror, Provider, Routing, Settings, Upstream};
 use holdgate_protocol::Api;
 use http::request::Parts;
 use http::{Request, Response};
@@ -34,7 +34,7 @@ use tower::{Service, ServiceBuilder, ServiceExt, service_fn};
 use crate::call::PendingCall;
 use crate::context::RequestContext;
 use crate::itinerary::Itinerary;
-use crate::meter::Meter;
+use crate::meter::{Meter, Receipt};
 use crate::outgoing::Payload;
 use crate::refusal::Refusal;
 use crate::relay::Reply;
@@ -137,8 +137,34 @@ struct Upload {
 pub(crate) struct Forwarding {
     pub(crate) itinerary: Itinerary,
     pub(crate) payload: Payload,
-    /// Whether taps may see it. They never see holdgate's own calls, or they would feed on them.
-    pub(crate) is_tapped: bool,
+    pub(crate) sender: Sender,
+}
+
+/// Whose call it is.
+pub(crate) enum Sender {
+    Client,
+    /// Taps never see holdgate's own calls, or they would feed on them.
+    Holdgate {
+        receipt: Receipt,
+        is_retried: bool,
+        /// Whether it copies a request that came with one of holdgate's keys.
+        has_gateway_key: bool,
+    },
+}
+
+/// Who follows an attempt.
+enum Audience<'a> {
+    Nobody,
+    Taps {
+        /// The client's own body.
+        body: Bytes,
+        judge: Option<Arc<Judge>>,
+        /// The shadow test that covers the call, and the provider that the client's key is for.
+        mirror: Option<(Arc<Mirror>, Arc<Provider>)>,
+        head: &'a Parts,
+        has_gateway_key: bool,
+    },
+    Sender(Receipt),
 }
 
 /// One try at one upstream, which the ledger records as a call of its own.
@@ -149,8 +175,7 @@ struct Attempt<'a> {
     upstream: Arc<Upstream>,
     request: Request<OutgoingBody>,
     asks_for_a_stream: bool,
-    /// The client's own body and the route's judge, if taps may see this call.
-    for_taps: Option<(Bytes, Option<Arc<Judge>>)>,
+    audience: Audience<'a>,
 }
 
 /// The head of a provider's reply, or why there is none.

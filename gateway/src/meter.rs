@@ -1,5 +1,6 @@
 //! Records a call exactly once, with what it cost, when its reply ends or it is dropped.
 
+mod receipt;
 mod settle;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use holdgate_protocol::{Api, ReplyReader};
 use holdgate_tap::Watcher;
 use smallvec::SmallVec;
 
+pub(crate) use self::receipt::Receipt;
 pub(crate) use self::settle::{Measured, Settlement, settle};
 use crate::call::PendingCall;
 use crate::memory::Reservation;

@@ -176,7 +176,7 @@ impl Metrics {
         move |event| match event {
             Event::Call(call) if call.cost != Cost::Unmetered && call.is_proxied() => {
                 // A judge's calls name the route that they grade, but are no part of its traffic.
-                let route = call.route.clone().filter(|_| !call.is_by_a_judge());
+                let route = call.route.clone().filter(|_| !call.is_own());
                 let target = match route.is_some() && has_configured_target(call, &routing) {
                     true => call.target.clone(),
                     false => call.target.split('/').next().unwrap_or_default().into(),

@@ -36,13 +36,13 @@ pub(crate) fn prepare(
     context: &RequestContext<'_>,
     api: Option<Api>,
     upstream: &Upstream,
-    home: &Arc<Provider>,
+    (home, has_gateway_key): (&Arc<Provider>, bool),
     payload: &mut Payload,
 ) -> Result<Outgoing, Refusal> {
     let (head, provider, target) = (context.head, &upstream.provider, &upstream.target);
     let trust = Trust {
         is_home: Arc::ptr_eq(provider, home),
-        has_gateway_key: context.key.is_some(),
+        has_gateway_key,
         settings: context.settings(),
     };
     let mut headers = headers::for_provider(&head.headers, provider, trust);

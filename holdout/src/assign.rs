@@ -31,7 +31,8 @@ impl Assigner {
         self.slice_ends.iter().position(|end| draw < *end).map_or(0, |index| index + 1)
     }
 
-    fn draw(&self, unit_id: &[u8]) -> u64 {
+    /// The seeded hash that decides the arm. It also puts ids into a seeded order.
+    pub fn draw(&self, unit_id: &[u8]) -> u64 {
         ChaCha8Rng::from_seed(self.prefix.clone().chain_update(unit_id).finalize().into())
             .next_u64()
     }

@@ -58,6 +58,17 @@ fn conclude_with(
     control: &ArmSums,
     candidates: &[(&str, &Comparison)],
 ) -> Conclusion {
+    conclude_in_words(candidates, |name, comparison| {
+        let candidates = candidates.len();
+        Summary { rules, margin_scale, control, name, comparison, candidates }.sentence()
+    })
+}
+
+/// Finds the candidate that sets the verdict, and has `summary` put its result into words.
+pub(crate) fn conclude_in_words(
+    candidates: &[(&str, &Comparison)],
+    summary: impl FnOnce(&str, &Comparison) -> String,
+) -> Conclusion {
     let leading = candidates.iter().min_by(|(_, left), (_, right)| {
         let rank = |one: &Comparison| (precedence(one.verdict), one.more_units.unwrap_or(u64::MAX));
         let saving = |one: &Comparison| one.cost.and_then(|gate| gate.lower).unwrap_or(f64::MIN);
@@ -73,14 +84,13 @@ fn conclude_with(
             summary: "There is no candidate to compare with control.".into(),
         };
     };
-    let candidates = candidates.len();
     Conclusion {
         verdict: comparison.verdict,
         reason: comparison.reason,
         winner: (comparison.verdict == Verdict::Adopt).then(|| name.into()),
         more_units: comparison.more_units,
         labels_needed: comparison.labels_needed,
-        summary: Summary { rules, margin_scale, control, name, comparison, candidates }.sentence(),
+        summary: summary(name, comparison),
     }
 }
 

@@ -19,6 +19,7 @@ mod quality;
 pub mod record;
 mod rules;
 mod savings;
+pub mod shadow;
 mod span;
 mod summary;
 mod sums;

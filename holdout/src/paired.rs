@@ -34,6 +34,13 @@ impl PairedSums {
         }
     }
 
+    /// The evidence for the cost gate.
+    pub(crate) fn cost_evidence(&self, rules: &Rules) -> CostEvidence {
+        let arms = [Moments::of(&self.control), Moments::of(&self.candidate)];
+        let cross = Products::new(|left, right| self.cross[left][right]);
+        CostEvidence::between(rules, &arms, Some(&cross))
+    }
+
     pub fn control(&self) -> &ArmSums {
         &self.control
     }
@@ -66,7 +73,7 @@ pub fn compare_paired(rules: &Rules, sums: &PairedSums) -> Comparison {
     let arms = [Moments::of(&sums.control), Moments::of(&sums.candidate)];
     let cross = Products::new(|left, right| sums.cross[left][right]);
     let quality = QualityEvidence { main: difference(rules, &arms, &cross), guard: None };
-    pair.apply_gates(&quality, &CostEvidence::between(rules, &arms, Some(&cross)), false)
+    pair.apply_gates(&quality, &sums.cost_evidence(rules), false)
 }
 
 fn difference(rules: &Rules, arms: &[Moments; 2], cross: &Products) -> Difference {

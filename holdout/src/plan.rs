@@ -1,5 +1,6 @@
 //! An experiment's plan, frozen with every default filled in.
 
+mod shadow;
 mod spec;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
+pub use self::shadow::{Differences, FollowUp, Mode, SHADOW_METHOD};
 pub use self::spec::PlanSpec;
 use crate::rules::require;
 use crate::{
@@ -118,6 +120,21 @@ pub struct Plan {
     pub on_adopt: OnAdopt,
     pub retain: f64,
     pub planned_max_units: u64,
+    /// This and the keys below it belong to shadow tests, and a live test's JSON has none of them.
+    #[serde(default, skip_serializing_if = "Mode::is_live")]
+    pub mode: Mode,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub differences: Option<Differences>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spend_limit_usd: Option<Usd>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fields: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extract: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep_text: Option<Span>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub then: Option<FollowUp>,
 }
 
 /// Whether `name` follows [`NAME_RULE`], and so is safe in a URL, a header and a metric.
@@ -135,8 +152,11 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
 impl Plan {
     pub fn check(&self) -> Result<(), PlanError> {
         require(is_name(&self.name), "name", NAME_RULE)?;
+        self.check_mode()?;
         self.stated_rules().check()?;
-        self.check_judge()?;
+        if !self.is_shadow() {
+            self.check_judge()?;
+        }
         require(
             self.candidates.keys().all(|name| is_name(name) && name != CONTROL),
             "candidates",
@@ -155,7 +175,7 @@ impl Plan {
             "needs both `cost_basis = \"effective\"` and `human_hourly_cost`",
         )?;
         require(
-            self.on_adopt == OnAdopt::Wait || self.max_job_cost.is_some(),
+            self.on_adopt == OnAdopt::Wait || self.max_job_cost.is_some() || self.is_shadow(),
             "on_adopt",
             "= \"promote\" needs `max_job_cost`: without a cap, rare runaway jobs can fake a saving",
         )?;
@@ -229,6 +249,12 @@ impl Plan {
 
     /// The rules as the user wrote them.
     pub fn stated_rules(&self) -> Rules {
+        let rules = self.rules_of_a_split();
+        // Every candidate of a shadow test gets every job, and its `max_units` counts pairs.
+        if self.is_shadow() { Rules { max_units: None, ..rules.evenly_split() } } else { rules }
+    }
+
+    fn rules_of_a_split(&self) -> Rules {
         Rules {
             margin: self.margin,
             min_saving: self.min_saving,
@@ -243,6 +269,7 @@ impl Plan {
             base_rate: self.base_rate,
             reporting_rate: self.reporting_rate,
             labels: match self.outcome_source {
+                OutcomeSource::Reported if self.trust_judge => Labels::TrustedJudge,
                 OutcomeSource::Reported => Labels::Reported,
                 OutcomeSource::Judge if self.trust_judge => Labels::TrustedJudge,
                 OutcomeSource::Judge => Labels::AuditedJudge { audit_rate: self.audit_rate },

@@ -172,7 +172,7 @@ impl Record {
 
 /// Refuses unknown keys in a type that is shared with the API and would skip them. No digest would
 /// cover such a key, so it could be added to a pinned record.
-fn without_unknown_keys<'de, D: Deserializer<'de>, T: Serialize + DeserializeOwned>(
+pub(crate) fn without_unknown_keys<'de, D: Deserializer<'de>, T: Serialize + DeserializeOwned>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     let stated = Value::deserialize(deserializer)?;

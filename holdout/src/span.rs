@@ -15,6 +15,9 @@ const MOST_DAYS: u64 = 3660;
 pub struct Span(u64);
 
 impl Span {
+    /// Stands for a key that was left out. No text parses to it.
+    pub(crate) const UNSTATED: Self = Self(u64::MAX);
+
     pub const fn from_secs(seconds: u32) -> Self {
         Self(seconds as u64 * 1_000_000)
     }

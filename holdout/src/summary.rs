@@ -42,25 +42,36 @@ pub(crate) struct Summary<'a> {
 
 impl Summary<'_> {
     pub(crate) fn sentence(&self) -> String {
+        let ending = match self.comparison.verdict {
+            Verdict::Adopt => self.uncapped(),
+            Verdict::Inconclusive => self.way_on(),
+            Verdict::InsufficientEvidence => self.outlook(),
+            Verdict::RejectQuality | Verdict::RejectCost | Verdict::Incomplete => String::new(),
+        };
+        format!("{}: {}{ending}{}.", self.opening(), self.grounds(), self.unchecked())
+    }
+
+    /// The verdict and the candidate that it is about.
+    pub(crate) fn opening(&self) -> String {
         let name = match self.name {
             "candidate" if self.candidates == 1 => "the candidate".into(),
             name => format!("`{name}`"),
         };
         let reject =
             if self.candidates > 1 { "Reject every candidate, among them" } else { "Reject" };
-        let (opening, ending) = match self.comparison.verdict {
-            Verdict::Adopt => ("Adopt", self.uncapped()),
-            Verdict::RejectQuality | Verdict::RejectCost => (reject, String::new()),
-            Verdict::Inconclusive => ("The test ended without a decision on", self.way_on()),
-            Verdict::InsufficientEvidence => ("Not enough evidence on", self.outlook()),
-            Verdict::Incomplete => ("The data cannot support a verdict on", String::new()),
+        let verdict = match self.comparison.verdict {
+            Verdict::Adopt => "Adopt",
+            Verdict::RejectQuality | Verdict::RejectCost => reject,
+            Verdict::Inconclusive => "The test ended without a decision on",
+            Verdict::InsufficientEvidence => "Not enough evidence on",
+            Verdict::Incomplete => "The data cannot support a verdict on",
         };
-        format!("{opening} {name}: {}{ending}{}.", self.grounds(), self.unchecked())
+        format!("{verdict} {name}")
     }
 
-    fn grounds(&self) -> String {
+    pub(crate) fn grounds(&self) -> String {
         match self.comparison.reason {
-            Reason::BothGatesPass | Reason::QualityOpen => {
+            Reason::BothGatesPass | Reason::QualityOpen | Reason::LabelsWaiting => {
                 format!("{}, and {}", self.quality(), self.cost())
             }
             Reason::CostOpen => format!("{}, but {}", self.quality(), self.cost()),
@@ -280,7 +291,7 @@ impl Summary<'_> {
         })
     }
 
-    fn unchecked(&self) -> &'static str {
+    pub(crate) fn unchecked(&self) -> &'static str {
         match (self.rules.labels, self.comparison.quality) {
             (Labels::TrustedJudge, Some(_)) => "; this is an estimate, as nobody checked the judge",
             _ => "",

@@ -53,6 +53,8 @@ pub enum Reason {
     PartialOverlap,
     /// Only for files: the judge rates the rows that people labelled unlike the rest.
     AuditNotRandom,
+    /// Only for shadow tests: quality is open, and pairs wait for a person.
+    LabelsWaiting,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]

@@ -10,6 +10,7 @@ mod json;
 pub mod labels;
 mod number;
 pub mod otlp;
+pub mod requests;
 mod rows;
 pub mod spreadsheet;
 mod table;

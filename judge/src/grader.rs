@@ -8,11 +8,12 @@ use compact_str::CompactString;
 use dashmap::DashMap;
 use foldhash::HashMap;
 use holdgate_ledger::{Ending, Event, Grading, GradingResult, Ledger, now};
+use holdgate_pricing::Usd;
 use holdgate_protocol::transcript::{self, StoredReply};
-use holdgate_tap::{Caller, Host, OwnCall};
+use holdgate_tap::Host;
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::prompt;
+use crate::ask::{Case, ask};
 use crate::queue::{CapturedCall, Queue};
 
 const POLL_EVERY: Duration = Duration::from_millis(100);
@@ -97,19 +98,9 @@ impl<H: Host> Grader<H> {
 
     /// Asks the judge for a label. An error says why the job gets none.
     async fn ask(&self, exchange: &CapturedCall) -> Result<GradingResult, GradingResult> {
-        let (judge, limit) = (&exchange.judge, exchange.judge.spend_limit);
-        let data = data_to_grade(exchange)?;
-        let body = prompt::request(judge.api, &judge.rubric, &data);
-        let body = body.ok_or(GradingResult::ProviderFailed)?;
-        let call = OwnCall::by_judge(judge, exchange.route.as_deref(), body);
-        let since = now() - limit.period.micros();
-        if self.ledger.tally().key_spend(&call.account, since) >= limit.usd {
-            return Err(GradingResult::SpendLimit);
-        }
-        let calling = self.caller.get_or_init(|| Arc::clone(&self.host).caller()).call(call);
-        let reply = tokio::time::timeout(judge.timeout, calling).await;
-        let reply = reply.or(Err(GradingResult::Timeout))?.ok_or(GradingResult::ProviderFailed)?;
-        let passed = prompt::label(&transcript::answer(&reply)).ok_or(GradingResult::Unparsable)?;
+        let caller = self.caller.get_or_init(|| Arc::clone(&self.host).caller());
+        let (case, mut spent) = (case_of(exchange)?, Usd::ZERO);
+        let passed = ask(caller, &self.ledger, &exchange.judge, case, &mut spent).await?;
         Ok(if passed { GradingResult::Pass } else { GradingResult::Fail })
     }
 
@@ -123,9 +114,9 @@ impl<H: Host> Grader<H> {
     }
 }
 
-/// Writes what the judge is shown. An exchange with no answer or no question is an error here,
+/// Gathers what the judge is shown. An exchange with no answer or no question is an error here,
 /// because a judge would still give it a label.
-fn data_to_grade(exchange: &CapturedCall) -> Result<String, GradingResult> {
+fn case_of(exchange: &CapturedCall) -> Result<Case<'_>, GradingResult> {
     if transcript::is_unfinished(&exchange.reply) {
         return Err(GradingResult::Unfinished);
     }
@@ -138,7 +129,9 @@ fn data_to_grade(exchange: &CapturedCall) -> Result<String, GradingResult> {
     });
     let question =
         transcript::question(&exchange.request, earlier).ok_or(GradingResult::NoQuestion)?;
-    prompt::exchange(question, answer, &exchange.models).ok_or(GradingResult::TooLong)
+    let mut case = Case::new(&exchange.request, question, answer);
+    (case.models, case.route) = (&exchange.models, exchange.route.as_deref());
+    Ok(case)
 }
 
 fn metric_name(result: GradingResult) -> &'static str {

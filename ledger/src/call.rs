@@ -10,6 +10,8 @@ use sha2::{Digest, Sha256};
 
 use crate::{JobKey, Micros};
 
+const SHADOW_TESTS: &str = "shadow/";
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub id: CallId,
@@ -82,6 +84,34 @@ impl Call {
 
     pub fn is_by_a_judge(&self) -> bool {
         self.judge().is_some()
+    }
+
+    /// The agent that a shadow test's calls go under. It is also their key, unless a judge makes
+    /// them.
+    pub fn account_of_shadow_test(experiment: &str) -> CompactString {
+        CompactString::from(SHADOW_TESTS) + experiment
+    }
+
+    pub(crate) fn is_own_account(key: Option<&str>) -> bool {
+        key.is_some_and(|key| key.starts_with(Self::JUDGES) || key.starts_with(SHADOW_TESTS))
+    }
+
+    /// A client may give itself any agent's name, so only the key shows that a call is our own.
+    pub(crate) fn shadow_test_of_account<'a>(
+        agent: Option<&'a str>,
+        key: Option<&str>,
+    ) -> Option<&'a str> {
+        agent.filter(|_| Self::is_own_account(key))?.strip_prefix(SHADOW_TESTS)
+    }
+
+    /// Whether holdgate made this call for itself, to grade or to test.
+    pub fn is_own(&self) -> bool {
+        Self::is_own_account(self.key.as_deref())
+    }
+
+    /// The shadow test whose cost this call is.
+    pub fn shadow_test(&self) -> Option<&str> {
+        Self::shadow_test_of_account(self.agent.as_deref(), self.key.as_deref())
     }
 
     pub fn is_charge(&self) -> bool {

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    Assignment, Call, Cost, ErrorCode, Gap, Grading, Labelling, Micros, Outcome, Refused, RollUp,
-    Subject,
+    Assignment, Call, Cost, ErrorCode, Gap, Grading, Labelling, Micros, Mirrored, Outcome, Refused,
+    RollUp, Subject,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,6 +41,7 @@ pub enum Event {
     Labelled(Labelling),
     ErrorCode(ErrorCode),
     Refused(Refused),
+    Mirrored(Mirrored),
 }
 
 /// What an event does to one call.
@@ -83,6 +84,7 @@ impl Event {
             | Self::Gap(_)
             | Self::Shortened(_)
             | Self::Moved(_)
+            | Self::Mirrored(_)
             | Self::RolledUp(_) => return None,
         })
     }
@@ -129,6 +131,7 @@ impl Event {
             | Self::Graded(_)
             | Self::Labelled(_)
             | Self::ErrorCode(_)
+            | Self::Mirrored(_)
             | Self::Refused(_) => return None,
         };
         Some(CallChange { call, was, is })
@@ -154,6 +157,7 @@ impl Event {
             | Self::Graded(_)
             | Self::Labelled(_)
             | Self::ErrorCode(_)
+            | Self::Mirrored(_)
             | Self::Refused(_) => None,
         }
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use holdgate_store::data_dir::{self, DataDir};
 use holdgate_store::log::{Appender, Reader};
+use holdgate_store::texts::Texts;
 use holdgate_store::{At, lock};
 use tokio::sync::oneshot;
 
@@ -47,6 +48,7 @@ pub struct Ledger(Arc<Open>);
 struct Open {
     queues: Arc<Queues>,
     tally: Arc<Tally>,
+    texts: Texts,
     options: Options,
     /// The link to the shared database, or `None` if this process has the log to itself.
     link: Option<Arc<Link>>,
@@ -94,9 +96,20 @@ impl Ledger {
         link: Option<Arc<Link>>,
         thread: JoinHandle<Result<()>>,
     ) -> Self {
+        let shared = link.as_ref().map(|link| Texts::in_database(link.database.url.clone()));
+        let texts = shared.unwrap_or_else(|| Texts::in_folder(dir.texts()));
         let (writer, running) = (thread.thread().clone(), Mutex::new(Some((thread, dir))));
         let retention_lock = Mutex::default();
-        Self(Arc::new(Open { queues, tally, options, link, writer, retention_lock, running }))
+        Self(Arc::new(Open {
+            queues,
+            tally,
+            texts,
+            options,
+            link,
+            writer,
+            retention_lock,
+            running,
+        }))
     }
 
     pub(crate) fn link(&self) -> Option<&Link> {
@@ -157,6 +170,11 @@ impl Ledger {
         };
         self.submit(Request::Read(Box::new(move |views| _ = done.send(views.and_then(run)))));
         answer.await.unwrap_or(Err(LedgerError::Closed))
+    }
+
+    /// A new handle to the encrypted texts, which lie apart from the log.
+    pub fn texts(&self) -> Texts {
+        self.0.texts.clone()
     }
 
     pub fn tally(&self) -> &Tally {

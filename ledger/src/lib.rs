@@ -25,6 +25,7 @@ mod handle;
 mod ingest;
 mod label;
 mod log;
+mod mirrored;
 mod outcome;
 mod pipeline;
 mod reads;
@@ -51,8 +52,10 @@ pub use gap::Gap;
 pub use grading::{Grading, GradingCounts, GradingResult};
 pub use handle::{Ledger, Options, Recorder};
 pub use holdgate_store::database::{Replica, ReplicaState};
+pub use holdgate_store::texts::Texts;
 pub use ingest::Ingested;
 pub use label::{LabelChange, LabelState, Labelling};
+pub use mirrored::{Acceptable, CallCost, Compared, MirrorEnd, MirrorStep, Mirrored, PairId, Skip};
 pub use outcome::{Outcome, Source, Subject};
 pub use refusal::{AnsweredBy, ErrorCode, Refused};
 pub use replica::Replicas;
@@ -62,8 +65,9 @@ pub use roll_up::{RollUp, Series, SpendRollUp, TrialRollUp};
 pub use tally::{JobSpend, Tally};
 pub use views::{
     AgentJob, AgentJobs, ArmHealth, CallScan, CostSums, CostlyJob, DAY, Evidence, Failing, GroupBy,
-    JobDetail, JobInTrial, LastError, LeftOut, Look, Milestone, Period, QUARTER, Snapshot, Spend,
-    SpendLine, SpendTrends, Totals, Unsettled, Views,
+    JobDetail, JobInTrial, LastError, LeftOut, Look, Milestone, MirroredJob, Mirroring, PairLog,
+    Pairs, Period, QUARTER, ReviewPair, ShadowLook, Snapshot, Spend, SpendLine, SpendTrends,
+    Totals, Unsettled, Views,
 };
 
 /// Microseconds since the Unix epoch.

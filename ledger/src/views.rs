@@ -30,6 +30,7 @@ mod roll_ups;
 mod route_history;
 mod series;
 mod settle;
+mod shadow;
 mod shares;
 mod snapshot;
 mod spend;
@@ -65,6 +66,8 @@ use self::records::Records;
 pub use self::series::GroupBy;
 use self::series::SeriesTable;
 pub use self::settle::{CallScan, Unsettled};
+use self::shadow::ShadowView;
+pub use self::shadow::{MirroredJob, Mirroring, PairLog, Pairs, ReviewPair, ShadowLook};
 use self::snapshot::Readable;
 pub use self::snapshot::Snapshot;
 pub use self::spend::{DAY, QUARTER, Spend, SpendLine, SpendTrends, Totals};
@@ -84,6 +87,8 @@ struct State {
     /// Where the open run begins.
     run_start: u64,
     trials: BTreeMap<u32, TrialView>,
+    /// What a shadow test has beside its entry in `trials`, in which no job is ever enrolled.
+    shadows: BTreeMap<u32, ShadowView>,
     series: SeriesTable,
     keys: HashMap<CompactString, Trailing>,
     calibrations: HashMap<CompactString, Calibration>,

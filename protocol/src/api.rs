@@ -70,11 +70,13 @@ pub struct Prompt<'a> {
     pub user: &'a str,
     /// The name and JSON schema of the answer, for the APIs that can enforce one.
     pub schema: (&'a str, &'a Value),
+    /// Whether the provider is asked to enforce the schema. Some refuse such a request.
+    pub enforces_schema: bool,
 }
 
 impl<'a> Prompt<'a> {
     pub fn new(system: &'a str, user: &'a str, schema: (&'a str, &'a Value)) -> Self {
-        Self { system, user, schema }
+        Self { system, user, schema, enforces_schema: true }
     }
 }
 
@@ -112,6 +114,11 @@ impl Api {
     /// The JSON body that asks `prompt`. Its `model` is empty, for the gateway to fill in.
     pub fn prompt_body(self, prompt: &Prompt<'_>) -> Option<Vec<u8>> {
         self.spec().write_prompt.map(|write| write(prompt).to_string().into())
+    }
+
+    /// Whether `path` asks for an answer, and not for something else that the API offers.
+    pub fn answers_at(self, path: &str) -> bool {
+        self.spec().paths.first().is_some_and(|it| path.trim_end_matches('/').ends_with(it))
     }
 
     /// The method, path and headers that a client of this API sends, apart from its key.

@@ -12,6 +12,7 @@
 //! assert_eq!(reader.counted().map(|counted| counted.usage.output), Some(3));
 //! ```
 
+mod answer;
 mod api;
 pub mod error;
 mod json;
@@ -23,9 +24,10 @@ mod request;
 pub mod transcript;
 mod usage;
 
+pub use answer::{Answer, ToolCall};
 pub use api::{Api, Prompt};
 pub use json::array_items;
 pub use reader::ReplyReader;
 pub use reply::{EventKind, Progress};
-pub use request::{Edits, InvalidRequest, RequestBody, Slices};
+pub use request::{Edits, InvalidRequest, RequestBody, Slices, Uncopyable};
 pub use usage::Counted;

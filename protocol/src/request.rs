@@ -1,5 +1,6 @@
 //! A request's JSON: read whole, checked, and indexed by its top-level fields. No tree is built.
 
+mod copy;
 mod rewrite;
 mod stored_state;
 
@@ -10,6 +11,7 @@ use compact_str::CompactString;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+pub use self::copy::Uncopyable;
 pub use self::rewrite::{Edits, Slices};
 use crate::json::skim::{self, Flaw};
 

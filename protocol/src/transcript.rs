@@ -7,6 +7,7 @@ use memchr::memmem;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::answer::Answer;
 use crate::api::Api;
 
 /// One message of a conversation.
@@ -131,36 +132,25 @@ fn conversation(request: &Value) -> Vec<Turn> {
 
 /// The model's answer in a whole reply, streamed or not.
 pub fn answer(reply: &[u8]) -> String {
-    let Ok(reply) = serde_json::from_slice::<Value>(reply) else { return streamed_answer(reply) };
-    let choice = &reply["choices"][0];
-    lines([&choice["message"], &choice["text"], &reply["content"], &reply["output"]].map(text_of))
+    Answer::read(reply).to_text()
 }
 
-fn streamed_answer(stream: &[u8]) -> String {
-    let (mut text, mut tools) = (String::new(), Vec::<(Value, String)>::new());
-    let data =
-        stream.split(|byte| b"\r\n".contains(byte)).filter_map(|it| it.strip_prefix(b"data:"));
-    for event in data.filter_map(|data| serde_json::from_slice::<Value>(data).ok()) {
-        if matches!(event["type"].as_str(), Some("response.completed" | "response.incomplete")) {
-            return text_of(&event["response"]["output"]);
-        }
-        let (choice, block) = (&event["choices"][0], &event["content_block"]);
-        if choice["index"].as_u64().is_some_and(|index| index > 0) {
-            continue;
-        }
-        let delta = if choice.is_null() { &event["delta"] } else { &choice["delta"] };
-        let pieces = [&delta["content"], &delta["refusal"], &delta["text"], &choice["text"]];
-        text.extend(pieces.into_iter().filter_map(Value::as_str));
-        let calls = delta["tool_calls"].as_array().into_iter().flatten();
-        let calls = calls.map(|call| (&call["function"]["name"], &call["function"]["arguments"]));
-        for (name, arguments) in calls.chain([(&block["name"], &delta["partial_json"])]) {
-            if name.as_str().is_some_and(|name| !name.is_empty()) {
-                tools.push((name.clone(), String::new()));
-            }
-            tools.last_mut().into_iter().for_each(|tool| tool.1.extend(arguments.as_str()));
-        }
-    }
-    lines([text].into_iter().chain(tools.iter().map(|(name, it)| tool_call(name, &json!(it)))))
+/// The tools that a request offers, each as its `name`, `description` and `parameters`.
+pub fn tools(request: &[u8]) -> Vec<Value> {
+    let request: Value = serde_json::from_slice(request).unwrap_or_default();
+    let offered = ["tools", "functions"].into_iter().filter_map(|key| request[key].as_array());
+    let described = offered.flatten().map(|tool| {
+        let own = [&tool["function"], &tool["custom"]].into_iter().find(|it| it.is_object());
+        let first = |keys: &[&str]| {
+            keys.iter().map(|key| &own.unwrap_or(tool)[key]).find(|it| !it.is_null()).cloned()
+        };
+        json!({
+            "name": first(&["name", "type"]),
+            "description": first(&["description"]),
+            "parameters": first(&["parameters", "input_schema"]),
+        })
+    });
+    described.collect()
 }
 
 #[cfg(test)]

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use holdgate_holdout::plan::{Plan, digest};
+use holdgate_holdout::shadow::{self, Standing};
 use holdgate_holdout::{Conclusion, Target, compare};
 use holdgate_ledger::{FrozenPlan, Look, TrialKind};
 use jiff::Timestamp;
 
 use crate::decision::{EndReason, Label, Revision, State, Step};
-use crate::evaluation::{Arm, Candidate, Evaluation};
+use crate::evaluation::{Arm, Candidate, Evaluation, ShadowEvaluation};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -72,7 +73,13 @@ impl Experiment {
     }
 
     pub(crate) fn splits(&self) -> bool {
-        self.open_phase().is_some_and(|phase| !matches!(phase.kind, TrialKind::Count { .. }))
+        !self.mirrors()
+            && self.open_phase().is_some_and(|phase| !matches!(phase.kind, TrialKind::Count { .. }))
+    }
+
+    /// Whether it is a shadow test that still takes jobs. Such a test moves no traffic.
+    pub fn mirrors(&self) -> bool {
+        self.plan.is_shadow() && self.open_phase().is_some_and(|it| it.kind == TrialKind::Test)
     }
 
     /// The steps at which a candidate or the promoted target lost its traffic for failing calls.
@@ -120,12 +127,20 @@ impl Experiment {
         let (plan, control) = (&self.plan, Arm::at(look, 0));
         let age = look.at - self.started.as_microsecond();
         let min_duration_passed = plan.min_duration.is_none_or(|least| age >= least.micros());
+        let has_ended =
+            look.shadow.as_ref().is_some_and(|it| it.mirroring.end.is_some() && it.pending == 0);
         let open = (1..).zip(plan.candidates.keys()).filter(|it| self.result(it.1).is_none());
         let candidates = open.map(|(place, name)| {
             let arm = Arm::at(look, place);
-            let comparison = compare(&plan.rules(), &control.sums, &arm.sums, min_duration_passed)
-                .lacking(look.unrecorded_calls);
-            (name.clone(), Candidate { arm, comparison })
+            let evidence = look.shadow.as_ref().and_then(|it| it.evidence.get(place - 1));
+            let comparison = match evidence {
+                Some(pairs) => {
+                    shadow::compare(plan, pairs, Standing::new(has_ended, min_duration_passed))
+                }
+                None => compare(&plan.rules(), &control.sums, &arm.sums, min_duration_passed)
+                    .lacking(look.unrecorded_calls),
+            };
+            (name.clone(), Candidate { arm, comparison, pairs: evidence.map(|it| it.counts()) })
         });
         Evaluation {
             at: look.at,
@@ -140,6 +155,12 @@ impl Experiment {
             gradings: look.gradings,
             candidates: candidates.collect(),
             control,
+            shadow: look.shadow.as_ref().map(|it| ShadowEvaluation {
+                steps: it.steps,
+                as_of: it.as_of,
+                has_ended,
+                mirroring: it.mirroring.clone(),
+            }),
         }
     }
 

@@ -28,6 +28,9 @@ pub fn describe_failing(who: &str, arm: &Arm) -> Option<String> {
 impl Experiment {
     /// The verdict from all of the experiment's evaluations, oldest first.
     pub fn conclude(&self, evaluations: &[Evaluation]) -> Conclusion {
+        if self.plan.is_shadow() {
+            return self.conclude_on_pairs(evaluations);
+        }
         let mut candidates: Vec<_> = evaluations.iter().flat_map(|it| &it.candidates).collect();
         candidates.sort_by_key(|(name, _)| *name);
         let comparisons: Vec<_> =

@@ -11,12 +11,13 @@ mod experiment;
 mod explanation;
 mod lineage;
 mod registry;
+mod shadow;
 mod traffic;
 
 pub use agent::{Agent, ContractHistory, Standing, Tenure};
 pub use decision::{Announcement, Cause, Decision, EndReason, Label, Revision, Stage, State, Step};
 pub use error::{ControlError, Result};
-pub use evaluation::{Arm, Candidate, Evaluation};
+pub use evaluation::{Arm, Candidate, Evaluation, ShadowEvaluation};
 pub use experiment::{Experiment, Phase, PlanArm, covers_agents_of};
 pub use explanation::describe_failing;
 pub use lineage::Lineage;

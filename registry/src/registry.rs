@@ -149,7 +149,8 @@ impl Registry {
     /// The experiments whose phases take the route's jobs: the one that splits it, if any, and
     /// then the promotions that only count them, newest first.
     pub fn open_on(&self, route: &str) -> Vec<&Experiment> {
-        let mut open: Vec<_> = self.on_route(route).filter(|it| it.is_open).collect();
+        let mut open: Vec<_> =
+            self.on_route(route).filter(|it| it.is_open && !it.mirrors()).collect();
         open.sort_by_key(|it| (!it.splits(), Reverse(it.test_trial())));
         open
     }
@@ -164,8 +165,14 @@ impl Registry {
         self.splitting_on(route).filter(|it| it.state == State::Promoted)
     }
 
+    /// The live test that splits the route.
     pub fn test_on(&self, route: &str) -> Option<&Experiment> {
-        self.on_route(route).find(|it| it.state.is_testing())
+        self.on_route(route).find(|it| it.state.is_testing() && !it.plan.is_shadow())
+    }
+
+    /// The shadow test that copies the route's calls.
+    pub fn mirroring_on(&self, route: &str) -> Option<&Experiment> {
+        self.on_route(route).find(|it| it.mirrors())
     }
 
     /// The promoted experiments whose winners serve the route, newest first. One that a later

@@ -130,6 +130,11 @@ impl Registry {
     pub fn describe_traffic(&self, route: &str, current: &Revision) -> String {
         let split = self.splitting_on(route).and_then(Experiment::describe_split);
         let split = split.map(|it| format!(", except that {it}")).unwrap_or_default();
-        format!("Route `{route}` now goes to {}{split}.", current.describe_targets())
+        let copies = self.mirroring_on(route).map(|test| {
+            let (name, share) = (&test.plan.name, planned_percent(test.plan.share));
+            format!(" `{name}` copies {share}% of the jobs, and no client sees a copy's reply.")
+        });
+        let (targets, copies) = (current.describe_targets(), copies.unwrap_or_default());
+        format!("Route `{route}` now goes to {targets}{split}.{copies}")
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use holdgate_economics::{Decision, Figure, Grade, Label, Measure, Term};
-use holdgate_ledger::{GroupBy, Totals};
+use holdgate_ledger::{GroupBy, Series, Totals};
 use holdgate_pricing::Usd;
 use holdgate_registry::Result;
 use jiff::Timestamp;
@@ -30,6 +30,9 @@ pub struct Agents {
     pub no_agent: SpendApart,
     /// The built-in judges' own calls, which belong to no agent and no arm.
     pub judges: SpendApart,
+    /// The copies and second answers of shadow tests, which belong to no agent either.
+    #[serde(default)]
+    pub shadow_tests: Option<SpendApart>,
 }
 
 /// The summary of an agent's scorecard, over the agent's own window.
@@ -75,12 +78,14 @@ impl Reports {
         let times = since.as_microsecond()..until.as_microsecond();
         let read = self.ledger.query(|snapshot| {
             let judges = snapshot.spend_where(times.clone(), None, |it| it.judge().is_some())?;
+            let is_a_copy = |it: &Series| it.is_own() && it.judge().is_none();
             Ok((
                 judges,
-                snapshot.spend_where(times, Some(GroupBy::Agent), |it| it.judge().is_none())?,
+                snapshot.spend_where(times.clone(), None, is_a_copy)?,
+                snapshot.spend_where(times, Some(GroupBy::Agent), |it| !it.is_own())?,
             ))
         });
-        let (judges, spend) = read.await?;
+        let (judges, copies, spend) = read.await?;
         let is_governed = |name: &&String| {
             registry.agents.get(*name).is_some_and(|it| it.governed(until).is_some())
         };
@@ -113,6 +118,8 @@ impl Reports {
             agents,
             no_contract: SpendApart::of(ungoverned.iter().map(|(_, totals)| *totals), label),
             judges: SpendApart::of([&judges.totals], label),
+            shadow_tests: (copies.totals.calls > 0)
+                .then(|| SpendApart::of([&copies.totals], label)),
             no_agent: SpendApart::of(spend.groups.get(&None), label),
         })
     }

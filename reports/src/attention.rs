@@ -93,6 +93,9 @@ impl Reports {
             let is_explained = judge.is_some();
             concerns.extend(judge.map(|it| concern(ConcernKind::JudgeFailing, it)));
             concerns.extend(match (report.state, report.conclusion.verdict) {
+                (State::Adopted, _) if !report.mode.is_live() => self
+                    .next_step_after_a_shadow_test(name)?
+                    .map(|it| concern(ConcernKind::ReadyToPromote, it)),
                 (State::Adopted, _) => Some(concern(
                     ConcernKind::ReadyToPromote,
                     "Both gates passed. The route stays split until you promote or stop it.".into(),
@@ -107,11 +110,29 @@ impl Reports {
                     .next()
                     .map(|it| concern(ConcernKind::SlowExperiment, it)),
             });
+            let waiting = report.arms.values().filter_map(|arm| Some(arm.pairs?.waiting)).sum();
+            concerns.extend((waiting > 0 && !report.is_final).then(|| {
+                let summary = format!("Pairs that wait for a person's review: {}.", count(waiting));
+                Concern::new(ConcernKind::AuditsWaiting, Some(name), Some(waiting), summary)
+            }));
             concerns.extend(warnings.cap.map(|it| concern(ConcernKind::CappedJobs, it)));
         }
         let failures = recent_failures(self.registry.experiment(name)?);
         concerns.extend(failures.into_iter().map(|it| concern(ConcernKind::CandidateFailing, it)));
         Ok(concerns)
+    }
+
+    /// What to do about a shadow test's `adopt`, unless a later test has taken that up.
+    fn next_step_after_a_shadow_test(&self, name: &str) -> Result<Option<String>> {
+        let test = self.registry.experiment(name)?;
+        let is_followed =
+            self.registry.on_route(&test.plan.route).any(|it| it.test_trial() > test.test_trial());
+        let winner = test.conclusion.as_ref().and_then(|it| it.winner.as_deref());
+        let step = match winner.is_some_and(|winner| test.needs_a_live_test(winner)) {
+            true => "Both gates passed on single calls. Confirm that in a live test.",
+            false => "Both gates passed. Nothing is saved until you promote it.",
+        };
+        Ok((!is_followed).then(|| step.into()))
     }
 
     async fn missed_terms(&self) -> Result<Vec<Concern>> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use holdgate_holdout::plan::Plan;
+use holdgate_holdout::plan::{Mode, Plan};
 use holdgate_holdout::{Target, Verdict};
 use holdgate_ledger::Assignment;
 use holdgate_registry::{EndReason, Label, Registry, Result, Revision, Stage, State, Step};
@@ -17,6 +17,8 @@ use crate::planner::Warnings;
 pub struct ExperimentView {
     pub name: String,
     pub route: String,
+    #[serde(default)]
+    pub mode: Mode,
     pub state: State,
     pub end_reason: Option<EndReason>,
     pub verdict: Verdict,
@@ -120,6 +122,7 @@ impl Reports {
         Ok(ExperimentView {
             name: name.into(),
             route: experiment.plan.route.clone(),
+            mode: experiment.plan.mode,
             state: experiment.state,
             end_reason: experiment.end_reason(),
             verdict: conclusion.verdict,

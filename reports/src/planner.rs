@@ -3,11 +3,12 @@
 mod history;
 mod prices;
 mod request;
+mod shadow;
 mod warnings;
 
 use std::collections::BTreeMap;
 
-use holdgate_holdout::plan::Plan;
+use holdgate_holdout::plan::{Mode, Plan};
 use holdgate_holdout::{
     Rules, Span, Target, cost_gate_units, reporting_assumption, size, smallest_margin,
 };
@@ -62,7 +63,7 @@ pub struct Forecast {
     pub saving_range: Option<[f64; 2]>,
     /// The units at which the cost gate would pass, at `expected_saving`.
     pub cost_gate_units: Option<u64>,
-    /// With a judge: what it will spend until the verdict.
+    /// With a judge, or for a shadow test: what testing will spend until the verdict.
     #[serde(default)]
     #[schema(value_type = Option<String>)]
     pub testing_cost_usd: Option<Usd>,
@@ -74,6 +75,12 @@ pub struct Forecast {
     pub payback_days: Option<f64>,
     pub history: Option<History>,
     pub warnings: Vec<String>,
+    /// In a shadow test the units are pairs, `expected_units` is a median, and `rate` plays no part.
+    #[serde(default)]
+    pub mode: Mode,
+    /// For a shadow test: the share of pairs that are assumed to differ.
+    #[serde(default)]
+    pub difference_rate: Option<f64>,
 }
 
 /// All that a forecast rests on.
@@ -98,7 +105,10 @@ impl ForecastRequest {
                     .into(),
             ));
         }
-        self.forecast_with(None, None, None)
+        match self.is_for_a_shadow_test()? {
+            true => self.forecast_shadow(None, None),
+            false => self.forecast_with(None, None, None),
+        }
     }
 
     fn forecast_with(
@@ -170,6 +180,8 @@ impl Basis {
             payback_days: None,
             history: self.history.clone(),
             warnings: Vec::new(),
+            mode: Mode::Live,
+            difference_rate: None,
         };
         let warnings = Warnings::new(&forecast, &self.stated, days(size.expected_units));
         (forecast, warnings)
@@ -220,6 +232,12 @@ impl Reports {
         let listed: Option<ListSaving> = listed.transpose()?;
         let judge_cost = self.judge_cost_per_job(&request, &route, mean_call.as_ref()).await?;
         let saving = request.saving.or(listed.map(|it| it.expected));
+        if request.is_for_a_shadow_test()? {
+            let mut forecast = request.forecast_shadow(history, saving)?;
+            request.add_cost_of_copies(&mut forecast, judge_cost);
+            forecast.saving_range = listed.map(|it| it.range);
+            return Ok(forecast);
+        }
         let mut forecast = request.forecast_with(history, saving, judge_cost)?;
         forecast.saving_range = listed.map(|it| it.range);
         forecast.warnings.extend(self.warning_of_a_new_test(&route));
@@ -265,6 +283,10 @@ impl Reports {
     }
 
     fn warnings_of(&self, plan: &Plan, RecentJobs { history, mean_call }: RecentJobs) -> Warnings {
+        if plan.is_shadow() {
+            let per_day = history.and_then(|it| it.jobs_per_day);
+            return Warnings { pace: shadow::warnings_of(plan, per_day), cap: None };
+        }
         let others = plan.candidates.values().filter(|it| it.model != plan.control.model);
         let savings = others.filter_map(|candidate| {
             self.saving_at_list_prices(mean_call.as_ref()?, &plan.control.model, &candidate.model)

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use holdgate_holdout::shadow::PairCounts;
 use holdgate_holdout::{ArmSums, Comparison, CostGate, QualityGate, Reason, Rules, compare, size};
 use holdgate_ledger::{Micros, Milestone, timestamp};
 use holdgate_registry::{Arm, Evaluation, Experiment, Label, Result};
@@ -21,6 +22,7 @@ pub struct Progress {
 }
 
 /// One candidate's progress. Units and labels are those of control and this candidate together.
+/// In a shadow test, the units are the candidate's pairs.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct CandidateProgress {
     pub units: u64,
@@ -75,6 +77,21 @@ impl Reports {
 }
 
 impl CandidateProgress {
+    fn of_pairs(
+        experiment: &Experiment,
+        Evaluation { at, control, .. }: &Evaluation,
+        (comparison, PairCounts { pairs, labelled, waiting, .. }): (&Comparison, PairCounts),
+        is_decided: bool,
+    ) -> Self {
+        let Comparison { quality, cost, max_units, more_units, .. } = *comparison;
+        let (more_units, pending) = (more_units.filter(|_| !is_decided), control.pending);
+        // While pairs wait, the pace is that of people and not of traffic.
+        let seconds_left = (more_units.filter(|_| waiting == 0))
+            .and_then(|more| seconds_left(experiment, *at, pairs + pending, pairs + more));
+        let latest = GatesAt { at: timestamp(*at), units: pairs, labels: labelled, quality, cost };
+        Self { units: pairs, pending, more_units, max_units, seconds_left, looks: vec![latest] }
+    }
+
     /// Returns the candidate's progress, or `None` if `evaluation` covers only other candidates.
     fn new(
         experiment: &Experiment,
@@ -84,6 +101,10 @@ impl CandidateProgress {
     ) -> Option<Self> {
         let (control, candidate) = (&evaluation.control, evaluation.candidates.get(name)?);
         let (rules, comparison) = (experiment.plan.rules(), &candidate.comparison);
+        if let Some(pairs) = candidate.pairs {
+            let is_decided = experiment.result(name).is_some();
+            return Some(Self::of_pairs(experiment, evaluation, (comparison, pairs), is_decided));
+        }
         let latest = GatesAt::new(evaluation.at, [&control.sums, &candidate.arm.sums], comparison);
         let earlier = milestones.iter().filter_map(|it| {
             let arms = [it.sums.first()?, it.sums.get(place)?];

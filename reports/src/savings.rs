@@ -245,7 +245,10 @@ impl Sources<'_> {
         arm: PlanArm<'_>,
     ) -> Read<(Option<Saved>, Label)> {
         let test = self.period(experiment, experiment.test_trial(), arm, &ALL_TIME)?;
-        let per_job = self.per_job(experiment, experiment.test_trial(), arm, &test)?;
+        let per_job = match experiment.plan.is_shadow() {
+            true => per_mirrored_job(experiment, arm),
+            false => self.per_job(experiment, experiment.test_trial(), arm, &test)?,
+        };
         Ok((per_job, Label::Estimate.or_synthetic(experiment.label == Label::Synthetic)))
     }
 
@@ -294,6 +297,18 @@ impl Sources<'_> {
             ..it
         }))
     }
+}
+
+/// What a job saved in a shadow test. The bounds take the arms as independent, which only widens
+/// them.
+fn per_mirrored_job(experiment: &Experiment, arm: PlanArm<'_>) -> Option<Saved> {
+    let look = experiment.evaluations.iter().find(|it| it.candidates.contains_key(arm.name))?;
+    let candidate = look.candidates.get(arm.name).filter(|it| it.comparison.cost.is_some())?;
+    // A copy that failed is estimated at control's cost, and so saves nothing.
+    let failed = candidate.arm.sums.total.estimate.as_f64() / candidate.arm.sums.units as f64;
+    let [control, candidate] = [&look.control, &candidate.arm].map(|it| CostMoments::of(&it.sums));
+    let Saved { saved, lower, upper } = savings_per_job(&control, &candidate)?;
+    Some(Saved { saved: saved - failed, lower: lower - failed, upper })
 }
 
 /// Widens a period's spread by the whole phase's design effect, as one user's jobs are alike.

@@ -134,8 +134,11 @@ pub(crate) fn judge_spend(
     route: &str,
     times: Range<Micros>,
 ) -> Result<Totals, LedgerError> {
-    let is_wanted =
-        |it: &Series| it.judge() == Some(judge) && it.route.as_ref().is_none_or(|own| own == route);
+    let is_wanted = |it: &Series| {
+        it.judge() == Some(judge)
+            && it.shadow_test().is_none()
+            && it.route.as_ref().is_none_or(|own| own == route)
+    };
     Ok(snapshot.spend_where(times, None, is_wanted)?.totals)
 }
 

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use holdgate_holdout::describe::{count, dollars};
-use holdgate_holdout::plan::{CONTROL, CostBasis, Unit};
+use holdgate_holdout::plan::{CONTROL, CostBasis, Mode, Unit};
+use holdgate_holdout::shadow::{PairCounts, Scope};
 use holdgate_holdout::{ArmFigures, Comparison, Conclusion, Target, frontier};
-use holdgate_ledger::{ArmHealth, LeftOut, Look, TrialKind, timestamp};
-use holdgate_registry::{Arm, EndReason, Experiment, Label, Result, State};
+use holdgate_ledger::{ArmHealth, LeftOut, Look, Skip, TrialKind, timestamp};
+use holdgate_pricing::Usd;
+use holdgate_registry::{Arm, EndReason, Experiment, Label, Result, ShadowEvaluation, State};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -54,6 +56,21 @@ pub struct VerdictReport {
     /// without a retained share.
     #[serde(default)]
     pub retained: Option<BTreeMap<String, ArmReport>>,
+    #[serde(default)]
+    pub mode: Mode,
+    /// Whether a shadow test's verdict is about whole jobs, or only about single calls.
+    #[serde(default)]
+    pub scope: Option<Scope>,
+    /// The jobs that a shadow test drew and could not mirror, by cause.
+    #[serde(default)]
+    pub skipped: BTreeMap<Skip, u64>,
+    /// Their share of the drawn jobs.
+    #[serde(default)]
+    pub skipped_share: Option<f64>,
+    /// All that a shadow test has spent on copies, second answers and its judge.
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    pub test_cost_usd: Option<Usd>,
 }
 
 /// All of the test's units by now. They carry no gates: the verdict has been given.
@@ -81,6 +98,9 @@ pub struct ArmReport {
     /// The comparison with control, which only candidates have.
     #[serde(flatten)]
     pub comparison: Option<Comparison>,
+    /// The pairs, which only the candidates of a shadow test have.
+    #[serde(flatten)]
+    pub pairs: Option<PairCounts>,
 }
 
 impl Reports {
@@ -112,6 +132,7 @@ impl ArmReport {
             figures: ArmFigures::new(&experiment.plan.rules(), &arm.sums),
             health: arm.health.clone(),
             comparison,
+            pairs: None,
         }
     }
 }
@@ -137,8 +158,14 @@ impl VerdictReport {
         let LeftOut { no_id, other_agents, begun_earlier, dropped_arms, .. } = self.left_out;
         // A verdict of format 1 has only their sum.
         let unexplained = self.unenrolled.saturating_sub(self.left_out.total());
+        // Each job of a shadow test is in every arm.
+        let pending = match self.mode.is_live() {
+            true => total(|arm| arm.pending),
+            false => self.arms.get(CONTROL).map_or(0, |arm| arm.pending),
+        };
         let counts = [
-            (total(|arm| arm.pending), "units still inside the outcome window"),
+            (pending, "units still inside the outcome window"),
+            (self.skipped.values().sum(), "jobs that could not be mirrored"),
             (no_id, "jobs with no id"),
             (other_agents, "jobs of other agents"),
             (begun_earlier, "jobs that began before the test"),
@@ -161,7 +188,8 @@ impl VerdictReport {
         let control = last.map(|it| (CONTROL.into(), report(&plan.control, &it.control, None)));
         let candidates = plan.candidates.iter().filter_map(|(name, target)| {
             let judged = evaluations.iter().find_map(|it| it.candidates.get(name))?;
-            Some((name.clone(), report(target, &judged.arm, Some(judged.comparison.clone()))))
+            let arm = report(target, &judged.arm, Some(judged.comparison.clone()));
+            Some((name.clone(), ArmReport { pairs: judged.pairs, ..arm }))
         });
         let arms: BTreeMap<String, ArmReport> = candidates.chain(control).collect();
         let is_out = |name: &str, arm: &ArmReport| {
@@ -176,15 +204,22 @@ impl VerdictReport {
             unmatched_outcomes: look.unmatched_outcomes,
             arms: arms_at(experiment, look, |_| true),
         });
-        let recorded = experiment.conclusion.clone();
+        let conclusion = experiment.conclusion.clone();
+        let conclusion = conclusion.unwrap_or_else(|| experiment.conclude(&evaluations));
+        let shadow = last.and_then(|it| it.shadow.as_ref());
         Self {
+            mode: plan.mode,
+            scope: experiment.scope(&evaluations, &conclusion),
+            skipped: shadow.map(|it| it.mirroring.skipped.clone()).unwrap_or_default(),
+            skipped_share: shadow.map(ShadowEvaluation::skipped_share),
+            test_cost_usd: look.shadow.as_ref().map(|it| it.mirroring.cost),
             experiment: plan.name.clone(),
             state: experiment.state,
             end_reason: experiment.end_reason(),
             plan_digest: experiment.digest(),
             label: experiment.label,
-            is_final: recorded.is_some(),
-            conclusion: recorded.unwrap_or_else(|| experiment.conclude(&evaluations)),
+            is_final: experiment.conclusion.is_some(),
+            conclusion,
             as_of: timestamp(last.map_or(look.at, |it| it.at)),
             control: CONTROL.into(),
             unit: plan.unit,
@@ -242,5 +277,12 @@ fn caveats(
             error.unwrap_or_default()
         )
     });
-    capped.into_iter().chain(refused)
+    let missing = arm.pairs.filter(|it| it.missing > 0).map(|pairs| {
+        format!(
+            "Pairs of `{name}` that can get no score, as their copy was lost or their text has \
+             expired: {}. Each counts as worse in the lower bound and as better in the upper.",
+            count(pairs.missing)
+        )
+    });
+    capped.into_iter().chain(refused).chain(missing)
 }

@@ -36,12 +36,15 @@ pub(super) fn describe(all: &Agents) -> String {
             if it.unpriced_calls > 0 && it.spend_usd.is_some() { "at least " } else { "" };
         format!("{at_least}{} ({})", Figure::describe(it.spend_usd.map(Into::into)), it.label)
     };
+    let copies =
+        all.shadow_tests.as_ref().map(|it| format!("\n  spend on shadow tests   {}", apart(it)));
     format!(
-        "{}\n\nSince {}:\n  spend with no contract  {}\n  spend with no agent     {}\n  spend on judges         {}",
+        "{}\n\nSince {}:\n  spend with no contract  {}\n  spend with no agent     {}\n  spend on judges         {}{}",
         table(&header, all.agents.iter().map(row)),
         time(all.since),
         apart(&all.no_contract),
         apart(&all.no_agent),
         apart(&all.judges),
+        copies.unwrap_or_default(),
     )
 }

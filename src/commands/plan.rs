@@ -1,6 +1,7 @@
 //! `holdgate plan`: from flags alone, or with `--route` from a running server's history.
 
 use holdgate_holdout::describe::{count, dollars, planned_percent, rate};
+use holdgate_holdout::plan::{Differences, Mode};
 use holdgate_holdout::{MissingOutcome, Span};
 use holdgate_pricing::Usd;
 use holdgate_reports::{Amounts, Forecast, ForecastRequest};
@@ -15,7 +16,7 @@ pub(crate) struct Args {
     #[arg(long)]
     margin: f64,
     /// Today's success rate, such as 0.8
-    #[arg(long, required_unless_present = "route")]
+    #[arg(long, required_unless_present_any = ["route", "mode", "differences", "difference_rate"])]
     rate: Option<f64>,
     /// Take rates, traffic and costs from this route's recent jobs
     #[arg(long)]
@@ -72,6 +73,15 @@ pub(crate) struct Args {
     /// The judge whose cost to forecast [default: with --audit-rate, the route's]
     #[arg(long, value_name = "NAME", requires = "route")]
     judge: Option<String>,
+    /// The kind of test: live or shadow [default: live]
+    #[arg(long, value_parser = named::<Mode>)]
+    mode: Option<Mode>,
+    /// How a shadow test settles differences: repeat, review or judge [default: review]
+    #[arg(long, value_name = "HOW", value_parser = named::<Differences>)]
+    differences: Option<Differences>,
+    /// The share of a shadow test's pairs that differ [default: 0.1, and 1 with a judge]
+    #[arg(long, value_name = "SHARE")]
+    difference_rate: Option<f64>,
     #[command(flatten)]
     remote: RemoteArgs,
 }
@@ -87,6 +97,8 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     (request.max_job_cost, request.max_units) = (args.max_job_cost, args.max_units);
     (request.outcome_window, request.min_duration) = (args.outcome_window, args.min_duration);
     (request.judge, request.agents) = (args.judge, args.agents);
+    (request.mode, request.differences) = (args.mode, args.differences);
+    request.difference_rate = args.difference_rate;
     let forecast = match request.route {
         Some(_) => {
             args.remote.connect()?.get(&with_query("/api/plan", &request)?).await?.parse()?
@@ -104,20 +116,26 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
 fn describe(forecast: &Forecast) -> String {
     let taking =
         |days: Option<f64>| days.map_or(String::new(), |days| format!(" ({days:.1} days)"));
+    let (assumption, units) = match forecast.difference_rate {
+        Some(differing) => (format!("If {} of the replies differ", rate(Some(differing))), "pairs"),
+        None => (format!("At a success rate of {}", rate(Some(forecast.rate))), "units"),
+    };
+    let is_live = forecast.mode.is_live();
     let mut lines = vec![format!(
-        "At a success rate of {}, an equally good candidate passes the quality gate after about {} \
-         units{}.\nAn undecided test ends at {} units{}.",
-        rate(Some(forecast.rate)),
+        "{assumption}, an equally good candidate passes the quality gate after about {} \
+         {units}{}.\nAn undecided test ends at {} {units}{}.",
         count(forecast.expected_units),
         taking(forecast.days),
         count(forecast.max_units),
         taking(forecast.max_days),
     )];
-    lines.extend(forecast.expected_labels.map(|labels| {
-        format!(
+    lines.extend(forecast.expected_labels.map(|labels| match labels {
+        _ if is_live => format!(
             "The audit takes about {} human labels, and fewer if the judge is good.",
             count(labels)
-        )
+        ),
+        0 => "Nobody has to label anything.".into(),
+        _ => format!("People label about {} of the pairs.", count(labels)),
     }));
     lines.extend(forecast.smallest_margin.map(|margin| {
         let (days, points) = (forecast.within_days, planned_percent(margin));
@@ -144,15 +162,17 @@ fn describe(forecast: &Forecast) -> String {
             dollars(history.cost_per_job_usd),
         ));
         lines.extend(
-            history.suggested_max_job_cost_usd.map(|cap| {
+            history.suggested_max_job_cost_usd.filter(|_| is_live).map(|cap| {
                 format!("`max_job_cost = {cap}` would have cut off at most 1% of them.")
             }),
         );
     }
-    lines.push(format!(
-        "For a plan of this size, set `base_rate = {:.3}` and `reporting_rate = {:.3}` in it.",
-        forecast.rate, forecast.reporting_rate
-    ));
+    lines.extend(is_live.then(|| {
+        format!(
+            "For a plan of this size, set `base_rate = {:.3}` and `reporting_rate = {:.3}` in it.",
+            forecast.rate, forecast.reporting_rate
+        )
+    }));
     lines.extend(forecast.warnings.iter().map(|warning| format!("\nWarning: {warning}")));
     lines.join("\n")
 }
@@ -169,5 +189,6 @@ fn describe_testing_cost(forecast: &Forecast) -> Option<String> {
         .payback_days
         .map(|days| format!(" A promotion earns that back in {days:.1} days."));
     let rest: String = net.into_iter().chain(payback).collect();
-    Some(format!("The judge will cost about {cost} until then.{rest}"))
+    let spender = if forecast.mode.is_live() { "judge" } else { "test" };
+    Some(format!("The {spender} will cost about {cost} until then.{rest}"))
 }

@@ -1,7 +1,9 @@
 //! `holdgate verdict`: shows an experiment's verdict, and the figures behind it.
 
-use holdgate_holdout::Verdict;
-use holdgate_holdout::describe::{count, rate};
+use holdgate_holdout::describe::{count, dollars, rate};
+use holdgate_holdout::plan::Plan;
+use holdgate_holdout::{Rules, Verdict};
+use holdgate_pricing::Usd;
 use holdgate_reports::{ArmReport, ExperimentView, VerdictReport};
 
 use crate::Failure;
@@ -38,7 +40,11 @@ pub(crate) async fn run(Args { name, require, remote }: Args) -> Result<(), Fail
 pub(super) async fn describe(server: &Remote, report: &VerdictReport) -> Result<String, Failure> {
     let path = path_of("experiments", &report.experiment);
     let experiment: ExperimentView = server.get(&path).await?.parse()?;
-    let (rules, conclusion) = (experiment.plan.rules(), &report.conclusion);
+    Ok(describe_with(report, &experiment.plan, &experiment.warnings))
+}
+
+pub(super) fn describe_with(report: &VerdictReport, plan: &Plan, warnings: &[String]) -> String {
+    let (rules, conclusion) = (plan.rules(), &report.conclusion);
     let mut arms: Vec<_> = report.arms.iter().collect();
     arms.sort_by_key(|(name, _)| **name != report.control);
     let figures = arms.iter().copied().map(arm_row);
@@ -48,18 +54,21 @@ pub(super) async fn describe(server: &Remote, report: &VerdictReport) -> Result<
     });
     let health_columns = ["arm", "errors", "median", "p95", "first token"];
     let finality = if report.is_final { "final" } else { "so far" };
-    let mut parts = vec![
-        format!(
-            "{}: {} ({finality}; {}; {})\n{}",
-            report.experiment,
-            conclusion.verdict,
-            report.state,
-            shown_label(&report.label.to_string(), report.is_final),
-            conclusion.summary
-        ),
-        table(&[&["arm", "target"], ARM_COLUMNS].concat(), figures),
-        table(&[&health_columns, COMPARISON_COLUMNS].concat(), gates),
-    ];
+    let mut parts = vec![format!(
+        "{}: {} ({finality}; {}; {})\n{}",
+        report.experiment,
+        conclusion.verdict,
+        report.state,
+        shown_label(&report.label.to_string(), report.is_final),
+        conclusion.summary
+    )];
+    match report.test_cost_usd {
+        Some(spent) => parts.extend(pair_tables(&arms, &rules, spent)),
+        None => parts.extend([
+            table(&[&["arm", "target"], ARM_COLUMNS].concat(), figures),
+            table(&[&health_columns, COMPARISON_COLUMNS].concat(), gates),
+        ]),
+    }
     parts.extend(judge_table(arms.iter().map(|(name, arm)| (name.as_str(), &arm.figures))));
     let fresh_labels: u64 = arms.iter().map(|(_, arm)| arm.pending_labels).sum();
     parts.extend((fresh_labels > 0).then(|| {
@@ -76,8 +85,29 @@ pub(super) async fn describe(server: &Remote, report: &VerdictReport) -> Result<
         format!("Since the promotion, with the retained share as control:\n{figures}")
     }));
     let notes = report.notes.iter().filter(|note| !conclusion.summary.contains(*note));
-    parts.extend(notes.chain(&report.caveats).chain(&experiment.warnings).cloned());
-    Ok(parts.join("\n\n"))
+    parts.extend(notes.chain(&report.caveats).chain(warnings).cloned());
+    parts.join("\n\n")
+}
+
+/// The figures of a shadow test: each arm's pairs and cost, the gates, and what it has spent.
+fn pair_tables(arms: &[(&String, &ArmReport)], rules: &Rules, spent: Usd) -> [String; 3] {
+    let pairs = arms.iter().map(|(name, arm)| {
+        let counts =
+            arm.pairs.map(|it| [it.pairs, it.same, it.better, it.worse, it.waiting, it.labelled]);
+        let cost = arm.figures.cost_per_job_usd.map_or("-".into(), |cost| dollars(Some(cost)));
+        let named = [name.to_string(), arm.target.model.clone(), cost];
+        named.into_iter().chain(counts.into_iter().flatten().map(count)).collect()
+    });
+    let gates = arms.iter().filter_map(|(name, arm)| {
+        Some([vec![name.to_string()], comparison_cells(rules, arm.comparison.as_ref()?)].concat())
+    });
+    let columns =
+        ["arm", "target", "per job", "pairs", "same", "better", "worse", "waiting", "labelled"];
+    [
+        table(&columns, pairs),
+        table(&[&["arm"], COMPARISON_COLUMNS].concat(), gates),
+        format!("The test has spent {}.", dollars(Some(spent))),
+    ]
 }
 
 fn arm_row((name, arm): (&String, &ArmReport)) -> Vec<String> {

@@ -2,6 +2,7 @@
 
 mod experiment;
 mod scorecard;
+mod shadow;
 
 use std::fs;
 use std::path::PathBuf;
@@ -29,7 +30,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-/// What is shown of a record that holds, of either kind.
+/// What is shown of a record that holds, of any kind.
 struct Held {
     text: String,
     json: Value,
@@ -46,8 +47,11 @@ struct Claim {
 /// Reads and verifies a record. The outer error means that the file is not a record, and the inner
 /// one that the record does not hold.
 fn replay(args: &Args) -> Result<Result<Held, Differences>, Failure> {
-    const FORMATS: [&str; 2] =
-        [holdgate_holdout::record::FORMAT, holdgate_economics::record::FORMAT];
+    const FORMATS: [&str; 3] = [
+        holdgate_holdout::record::FORMAT,
+        holdgate_economics::record::FORMAT,
+        holdgate_holdout::shadow::record::FORMAT,
+    ];
     fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T, Differences> {
         serde_json::from_slice(text).map_err(|error| Differences(vec![error.to_string()]))
     }
@@ -61,6 +65,9 @@ fn replay(args: &Args) -> Result<Result<Held, Differences>, Failure> {
         }
         Ok(Claim { format }) if format == FORMATS[1] => {
             return Ok(parse(&text).and_then(|record| scorecard::verify(&record, pin)));
+        }
+        Ok(Claim { format }) if format == FORMATS[2] => {
+            return Ok(parse(&text).and_then(|record| shadow::verify(&record, pin)));
         }
         Ok(Claim { format }) => {
             format!("its format is {format:?}, and this release reads {FORMATS:?}")

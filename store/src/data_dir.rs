@@ -118,6 +118,10 @@ impl DataDir {
         self.path.join("log")
     }
 
+    pub fn texts(&self) -> PathBuf {
+        self.path.join("pairs")
+    }
+
     pub fn views(&self) -> PathBuf {
         self.path.join("views")
     }

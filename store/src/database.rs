@@ -5,6 +5,7 @@ mod kept;
 mod roster;
 mod rows;
 mod schema;
+mod texts;
 
 use std::time::Duration;
 

@@ -3,6 +3,7 @@
 //! - [`log`] is the append-only log in a folder, and [`database`] is the same log in PostgreSQL.
 //! - [`segment`] files hold sorted pages of whatever is derived from the log. [`checkpoint`] names
 //!   the current ones, [`merge`] keeps them few, and [`index`] finds log positions in them.
+//! - [`texts`] are encrypted values that expire, and lie apart from the log.
 //! - [`data_dir`] locks the folder that holds all of these.
 
 pub mod checkpoint;
@@ -15,6 +16,7 @@ pub mod log;
 pub mod merge;
 pub mod segment;
 mod shared_list;
+pub mod texts;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -1,5 +1,5 @@
 //! The interface between the gateway and the work that runs beside its request path, such as
-//! judges.
+//! judges and shadow tests.
 //!
 //! That work watches clients' calls through a [`Tap`] and makes its own through a [`Caller`]. It
 //! gets both from a [`Host`]. The gateway is the host, and the executable hands it over, so neither
@@ -10,8 +10,8 @@ mod watch;
 
 use std::sync::Arc;
 
-pub use call::{Caller, OwnCall};
-pub use watch::{CallStart, Labels, Tap, Watcher};
+pub use call::{Caller, Client, Exchange, LARGEST_REPLY, OwnCall};
+pub use watch::{CallStart, Labels, Mirrored, Tap, Watcher};
 
 /// What the gateway offers to work beside its request path.
 pub trait Host: Send + Sync + 'static {

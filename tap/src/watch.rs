@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use holdgate_config::Judge;
+use holdgate_config::{Judge, Mirror, Provider};
 use holdgate_ledger::{Assignment, Call, CallId, Micros};
 use holdgate_protocol::Api;
+use http::request::Parts;
 
 /// Is offered each call that the gateway routes. It runs on the request path, so it may only copy
 /// and queue.
@@ -37,7 +38,7 @@ pub struct Labels {
 }
 
 /// What is known of a call just before it is sent.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct CallStart<'a> {
     pub id: CallId,
@@ -54,10 +55,33 @@ pub struct CallStart<'a> {
     pub streamed: bool,
     /// The judge that covers the route, if any does.
     pub judge: Option<&'a Arc<Judge>>,
+    /// The shadow test that covers the call, if control is to answer it.
+    pub mirrored: Option<Mirrored<'a>>,
     /// The body as the client sent it.
     pub request: &'a [u8],
     /// The length of the body that the provider gets.
     pub request_bytes: u64,
+}
+
+/// A call's shadow test, and what a copy needs of the client's request.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Mirrored<'a> {
+    pub mirror: &'a Arc<Mirror>,
+    pub head: &'a Parts,
+    pub home: &'a Arc<Provider>,
+    pub has_gateway_key: bool,
+}
+
+impl<'a> Mirrored<'a> {
+    pub fn new(
+        mirror: &'a Arc<Mirror>,
+        head: &'a Parts,
+        home: &'a Arc<Provider>,
+        has_gateway_key: bool,
+    ) -> Self {
+        Self { mirror, head, home, has_gateway_key }
+    }
 }
 
 impl<'a> CallStart<'a> {
@@ -74,6 +98,7 @@ impl<'a> CallStart<'a> {
             is_fallback: false,
             streamed: false,
             judge: None,
+            mirrored: None,
             request,
             request_bytes: request.len() as u64,
         }

@@ -88,7 +88,7 @@ impl Holdgate {
         fs::write(self.path(name), content).unwrap();
     }
 
-    fn command(&self) -> Command {
+    pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_holdgate"));
         command.current_dir(&self.folder).env_clear().envs(self.env.clone());
         command

@@ -143,6 +143,7 @@ impl Stage {
             ("OTHER_KEY", OTHER_KEY),
             ("APP_KEY", APP_KEY),
             ("BATCH_KEY", BATCH_KEY),
+            ("TEXT_KEY", "a text key of at least thirty-two bytes"),
         ];
         let mut stage = Self {
             holdgate: Holdgate::new("", &env),

@@ -44,6 +44,7 @@ pub(super) async fn show(State(admin): State<Admin>) -> Shown {
             [words("Last 30 days"), number("Calls"), number("Spend")],
             unaccounted
                 .into_iter()
+                .chain(all.shadow_tests.iter().map(|it| ("Shadow tests", it)))
                 .filter(|(_, it)| it.calls > 0 || it.spend_usd != Some(Usd::ZERO))
                 .map(apart),
         ),

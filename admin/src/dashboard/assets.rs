@@ -13,10 +13,11 @@ const STYLE: &str = concat!(
     include_str!("../../assets/style/tables.css"),
     include_str!("../../assets/style/controls.css"),
     include_str!("../../assets/style/charts.css"),
+    include_str!("../../assets/style/review.css"),
     include_str!("../../assets/style/widths.css"),
 );
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const FILES: [(&str, &str, &str); 9] = [
+const FILES: [(&str, &str, &str); 10] = [
     ("dashboard.css", "text/css; charset=utf-8", STYLE),
     ("api.js", SCRIPT, include_str!("../../assets/api.js")),
     ("audit.js", SCRIPT, include_str!("../../assets/audit.js")),
@@ -25,6 +26,7 @@ const FILES: [(&str, &str, &str); 9] = [
     ("labelling.js", SCRIPT, include_str!("../../assets/labelling.js")),
     ("morph.js", SCRIPT, include_str!("../../assets/morph.js")),
     ("planner.js", SCRIPT, include_str!("../../assets/planner.js")),
+    ("review.js", SCRIPT, include_str!("../../assets/review.js")),
     ("icon.svg", "image/svg+xml", include_str!("../../assets/icon.svg")),
 ];
 

@@ -7,10 +7,12 @@ use askama::Template;
 use axum::Extension;
 use axum::extract::State;
 use holdgate_economics::Label;
-use holdgate_holdout::describe::{count, planned_percent};
+use holdgate_holdout::describe::{count, dollars, planned_percent};
+use holdgate_holdout::plan::Mode;
+use holdgate_holdout::shadow::Scope;
 use holdgate_holdout::{CostMetric, Rules, Target};
 use holdgate_registry::{EndReason, Step};
-use holdgate_reports::{CandidateProgress, ExperimentView, Progress, VerdictReport};
+use holdgate_reports::{ArmReport, CandidateProgress, ExperimentView, Progress, VerdictReport};
 
 use super::action::Action;
 use super::charts::{Frontier, Gate, Intervals, Narrowing};
@@ -37,6 +39,9 @@ struct Experiment<'a> {
     as_of: Inline,
     notes: Vec<Inline>,
     actions: Vec<Action>,
+    /// The text of the link to the review page, and whether pairs wait there.
+    review: Option<(String, bool)>,
+    spent: Option<String>,
     outlooks: Vec<Outlook>,
     gates: [GatePanel; 2],
     arms: Table,
@@ -75,7 +80,7 @@ pub(super) async fn show(
     let view = reports.experiment(&name).await?;
     let (report, progress) = (reports.verdict(&name).await?, reports.progress(&name).await?);
     let (conclusion, rules) = (&report.conclusion, view.plan.rules());
-    let (tone, headline) = headline(&view);
+    let (tone, headline) = headline(&view, report.scope);
     let route = reports.route(&view.route)?;
     let notes = report.notes.iter().filter(|note| !conclusion.summary.contains(*note));
     let page = Experiment {
@@ -99,10 +104,15 @@ pub(super) async fn show(
             .map(Inline::Prose)
             .collect(),
         actions: if visitor.may_change {
-            actions::open_to(control, &view, &route)?
+            actions::open_to(control, &view, report.scope, &route)?
         } else {
             Vec::new()
         },
+        review: review_link(&report).filter(|_| visitor.may_change && view.plan.needs_people()),
+        spent: report.test_cost_usd.map(|cost| {
+            let [cost, limit] = [Some(cost), view.plan.spend_limit_usd].map(dollars);
+            format!("The test has spent {cost} of its {limit}.")
+        }),
         outlooks: outlooks(&report, &progress),
         gates: [Gate::Quality, Gate::Cost]
             .map(|gate| GatePanel::new(gate, &rules, &report, &progress)),
@@ -118,6 +128,18 @@ pub(super) async fn show(
     Page::live(&name, &page)
 }
 
+fn review_link(report: &VerdictReport) -> Option<(String, bool)> {
+    let is_open =
+        |arm: &&ArmReport| arm.comparison.as_ref().is_some_and(|it| !it.verdict.is_final());
+    let waiting = report.arms.values().filter(is_open).filter_map(|arm| Some(arm.pairs?.waiting));
+    Some(match (report.mode, waiting.sum()) {
+        (Mode::Live, _) => return None,
+        _ if report.is_final => ("Pairs that the candidate lost".into(), false),
+        (_, 0) => ("Review".into(), false),
+        (_, waiting) => (format!("Review {}", counted(waiting, "pair")), true),
+    })
+}
+
 /// Whether failing calls ended the test before the gates could.
 pub(super) fn has_failed(view: &ExperimentView) -> bool {
     view.state == holdgate_registry::State::Ended
@@ -126,7 +148,7 @@ pub(super) fn has_failed(view: &ExperimentView) -> bool {
 }
 
 /// The verdict, unless events have overtaken an adoption.
-fn headline(view: &ExperimentView) -> (Tone, String) {
+fn headline(view: &ExperimentView, scope: Option<Scope>) -> (Tone, String) {
     use holdgate_registry::State::{Ended, Promoted, RolledBack};
     let winner = view.winner.as_ref().and_then(|it| view.plan.candidates.get(it));
     if has_failed(view) {
@@ -142,7 +164,11 @@ fn headline(view: &ExperimentView) -> (Tone, String) {
         }
         Promoted => (Tone::Good, format!("{model} was adopted and promoted")),
         RolledBack => (Tone::Warning, format!("{model} was adopted, then rolled back")),
+        Ended if view.plan.is_shadow() => (Tone::Plain, format!("{model} passed this shadow test")),
         Ended => (Tone::Plain, format!("{model} was adopted, but never promoted")),
+        _ if scope == Some(Scope::Call) => {
+            (Tone::Good, format!("{model} passed on single calls; confirm it in a live test"))
+        }
         _ => (Tone::Good, format!("Adopt {model}")),
     }
 }
@@ -159,13 +185,16 @@ impl GatePanel {
         let latest: Vec<_> =
             candidates.clone().filter_map(|(name, looks)| Some((name, looks.last()?))).collect();
         let per = if rules.cost_metric == CostMetric::PerJob { "job" } else { "success" };
+        let failing = match report.mode.is_live() {
+            true => "One that is wholly below 0, with its dot left of the line, fails.",
+            false => "One that is wholly left of it fails.",
+        };
         let (title, rule) = match gate {
             Gate::Quality => (
                 "Quality",
                 format!(
                     "The success rate may drop by at most {} points. An interval that is wholly \
-                     right of the dashed line passes. One that is wholly below 0, with its dot \
-                     left of the line, fails.",
+                     right of the dashed line passes. {failing}",
                     planned_percent(rules.margin)
                 ),
             ),
@@ -199,12 +228,13 @@ fn outlooks(report: &VerdictReport, progress: &Progress) -> Vec<Outlook> {
         !report.is_final && comparison.is_some_and(|it| !it.verdict.is_final())
     };
     let estimate = Inline::Label(Label::Estimate.or_synthetic(report.label == Label::Synthetic));
+    let unit = if report.mode.is_live() { "unit" } else { "pair" };
     let outlook = |(name, it): (&String, &CandidateProgress)| {
         let needed = it.more_units.map(|more| it.units + more);
         let waiting = (it.pending > 0)
             .then(|| format!("; {} more inside the outcome window", count(it.pending)));
-        let of = needed.map_or(counted(it.units, "unit"), |needed| {
-            format!("{} of about {} units", count(it.units), count(needed))
+        let of = needed.map_or(counted(it.units, unit), |needed| {
+            format!("{} of about {} {unit}s", count(it.units), count(needed))
         });
         Outlook {
             name: (progress.candidates.len() > 1).then(|| name.clone()),
@@ -218,7 +248,7 @@ fn outlooks(report: &VerdictReport, progress: &Progress) -> Vec<Outlook> {
                 }
                 None => Inline::absent("time left unknown"),
             },
-            limit: counted(it.max_units, "unit"),
+            limit: counted(it.max_units, unit),
         }
     };
     progress.candidates.iter().filter(|(name, _)| is_open(name)).map(outlook).collect()

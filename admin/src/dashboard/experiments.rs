@@ -62,6 +62,7 @@ async fn row(reports: &Reports, experiment: &ExperimentView) -> Result<[Inline; 
     let arm = report.conclusion.winner.as_ref().or(only).and_then(|name| report.arms.get(name));
     let tried =
         arm.map_or(counted(candidates.len() as u64, "candidate"), |it| it.target.model.clone());
+    let tried = if experiment.mode.is_live() { tried } else { format!("{tried} (shadow)") };
     let comparison = arm.and_then(|it| it.comparison.as_ref());
     let gate = |described: Option<[String; 2]>| match described {
         Some([value, interval]) => Inline::Text(value).and(Inline::Note(interval)),

@@ -88,6 +88,11 @@ impl Frame<'_> {
         Self { page, section: "", is_synthetic: admin.control.is_synthetic(), visitor }
     }
 
+    /// A frame with no navigation, for a listener that has only this page.
+    pub(super) fn bare(page: Page) -> Self {
+        Self { page, section: "", is_synthetic: false, visitor: None }
+    }
+
     pub(super) fn answer(&self, status: StatusCode) -> Result<Response, ApiError> {
         Ok((status, Html(render(self)?)).into_response())
     }

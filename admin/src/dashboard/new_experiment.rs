@@ -20,6 +20,8 @@ use crate::input::Params;
 #[template(path = "new_experiment.html")]
 struct Form {
     routes: Vec<RouteView>,
+    judges: Vec<String>,
+    has_text_key: bool,
     may_change: bool,
 }
 
@@ -36,11 +38,12 @@ struct Panel {
 enum Answer {
     Known {
         units: String,
+        average: &'static str,
         label: Inline,
         facts: Vec<(String, Inline)>,
         warnings: Vec<Inline>,
         /// The plan keys that the forecast rests on, which the form sends with the rest.
-        frozen: [(&'static str, f64); 2],
+        frozen: Vec<(&'static str, f64)>,
     },
     Unknown(Inline),
 }
@@ -51,7 +54,10 @@ pub(super) async fn show(
 ) -> Shown {
     let mut routes = admin.control.reports().routes();
     routes.sort_by_key(|route| route.experiment.is_some());
-    Page::still("New experiment", &Form { routes, may_change: visitor.may_change })
+    let settings = admin.control.settings();
+    let judges = settings.judges.keys().cloned().collect();
+    let (has_text_key, may_change) = (settings.server.text_key.is_some(), visitor.may_change);
+    Page::still("New experiment", &Form { routes, judges, has_text_key, may_change })
 }
 
 /// Renders the forecast as an HTML fragment. A half-filled form is not an error, so its problem is
@@ -88,7 +94,8 @@ pub(super) async fn forecast(
         Ok(forecast) => Answer::new(&forecast, reports.is_synthetic()),
         Err(error) => {
             let why = Inline::sentence(&error.to_string());
-            let warning = route.as_ref().and_then(|it| reports.warning_of_a_new_test(&it.name));
+            let splits = route.as_ref().filter(|_| request.mode.unwrap_or_default().is_live());
+            let warning = splits.and_then(|it| reports.warning_of_a_new_test(&it.name));
             Answer::Unknown(why.and(warning.map(Inline::Prose).into()))
         }
     };
@@ -109,18 +116,36 @@ impl Answer {
         let time = |days: f64| duration((days * 86_400.0) as u64);
         let least =
             (forecast.least_days > 0.0).then(|| format!("at least {}", time(forecast.least_days)));
+        let is_live = forecast.mode.is_live();
+        let [assumed, needed] = match is_live {
+            true => [
+                ("Success rate assumed".into(), Some(rate(Some(forecast.rate)))),
+                ("Jobs with an outcome".into(), Some(rate(Some(forecast.reporting_rate)))),
+            ],
+            false => [
+                ("Replies assumed to differ".into(), Some(rate(forecast.difference_rate))),
+                ("Labels from people".into(), forecast.expected_labels.map(count)),
+            ],
+        };
+        let money = match is_live {
+            true => ("Suggested cap per job".into(), cap.map(|cap| dollars(Some(cap)))),
+            false => {
+                ("Cost of the test".into(), forecast.testing_cost_usd.map(|it| dollars(Some(it))))
+            }
+        };
+        let rates = [("base_rate", forecast.rate), ("reporting_rate", forecast.reporting_rate)];
         let facts = [
             ("Time".into(), forecast.days.map(time).or(least)),
             ("Jobs a day".into(), forecast.per_day.map(|jobs| count(jobs.round() as u64))),
-            ("Success rate assumed".into(), Some(rate(Some(forecast.rate)))),
-            ("Jobs with an outcome".into(), Some(rate(Some(forecast.reporting_rate)))),
+            assumed,
+            needed,
             ("Ends undecided at".into(), Some(format!("{} jobs", count(forecast.max_units)))),
             ("Saving at list prices".into(), describe_saving(forecast)),
             (
                 format!("Smallest margin in {} days", forecast.within_days),
                 forecast.smallest_margin.map(|it| format!("{} points", planned_percent(it))),
             ),
-            ("Suggested cap per job".into(), cap.map(|cap| dollars(Some(cap)))),
+            money,
         ];
         let fact = |(title, value): (String, Option<String>)| {
             (title, value.map_or(Inline::absent("unknown"), Inline::Text))
@@ -130,7 +155,8 @@ impl Answer {
             label: Inline::Label(Label::Estimate.or_synthetic(is_synthetic)),
             facts: facts.map(fact).into(),
             warnings: forecast.warnings.iter().cloned().map(Inline::Prose).collect(),
-            frozen: [("base_rate", forecast.rate), ("reporting_rate", forecast.reporting_rate)],
+            average: if is_live { "on average" } else { "in a typical test" },
+            frozen: rates.into_iter().filter(|_| is_live).collect(),
         }
     }
 }

@@ -194,6 +194,9 @@ fn concern(Concern { kind, subject, summary, .. }: Concern) -> [Inline; 3] {
         ConcernKind::LedgerGaps => (Tone::Warning, "Gaps in the ledger", None),
     };
     let subject = subject.map(|name| match section {
+        None if kind == ConcernKind::AuditsWaiting => {
+            Inline::Link { href: format!("/experiments/{name}/review"), text: name }
+        }
         Some(section) => Inline::link(section, &name),
         None => Inline::Code(name),
     });

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use holdgate_holdout::plan::{JudgedBy, NAME_RULE, OutcomeSource, Plan, is_name};
+use holdgate_holdout::plan::{Differences, JudgedBy, NAME_RULE, OutcomeSource, Plan, is_name};
 use holdgate_holdout::{Assigner, PlanError};
-use holdgate_protocol::Api;
 
 use super::Settings;
 use crate::judge::{Judge, RawJudge};
@@ -65,9 +64,10 @@ pub(super) fn check(raw: RawJudge, name: &str, settings: &Settings) -> Result<Ju
     }
     Ok(Judge {
         name: name.into(),
-        api: settings.apis.get(&provider.name).copied().unwrap_or(Api::Chat),
+        api: settings.api_of(provider),
         sampler: Assigner::new(&format!("{name}/judge"), 0, share, 1),
         share,
+        enforces_schema: provider.takes_schemas,
         quiet: timeout(source, &["judges", name, "quiet"], raw.quiet, 30)?,
         timeout: timeout(source, &["judges", name, "timeout"], raw.timeout, 60)?,
         routes: raw.routes,
@@ -101,6 +101,10 @@ impl Settings {
             });
         }
         let judge = self.judge_on(&plan.route, Some(plan));
+        if plan.differences == Some(Differences::Judge) {
+            let problem = "is missing; name the `[judges.NAME]` table that grades the pairs".into();
+            return Ok(Some(judge.ok_or(PlanError { key: "judge", problem })?.frozen()));
+        }
         match judge.filter(|_| plan.outcome_source == OutcomeSource::Judge) {
             Some(judge) if judge.quiet >= plan.outcome_window.duration() => Err(PlanError {
                 key: "outcome_window",

@@ -112,6 +112,7 @@ impl Change {
                 test.plan.name
             )));
         }
+        self.end_shadow_tests(route)?;
         self.news.push(format!("route `{route}` is no longer served"));
         self.decide(Decision::Defined { route: route.into(), settings: None })
     }

@@ -2,7 +2,7 @@
 
 use holdgate_holdout::plan::{Plan, PlanSpec};
 use holdgate_holdout::{Target, reporting_assumption};
-use holdgate_registry::{Cause, ControlError, Decision, Result, Traffic};
+use holdgate_registry::{Cause, ControlError, Decision, Experiment, Result, Traffic};
 
 use super::Change;
 
@@ -10,11 +10,14 @@ impl Change {
     /// Applies the config file, and returns the names of the experiments that it started.
     pub(crate) fn follow_file(&mut self) -> Result<Vec<String>> {
         let settings = self.settings.clone();
-        for experiment in self.registry.experiments.values().filter(|it| it.state.is_testing()) {
+        let takes_jobs = |it: &&Experiment| it.state.is_testing() && it.is_open;
+        for experiment in self.registry.experiments.values().filter(takes_jobs) {
             let (name, route) = (&experiment.plan.name, &experiment.plan.route);
+            let has_key = settings.check_text_key(&experiment.plan);
+            has_key.map_err(|error| settings.plan_error(name, &error))?;
             if !settings.is_shared() && !settings.routes.contains_key(route) {
                 let message = format!(
-                    "route `{route}` is gone, but experiment `{name}` splits it; put the route \
+                    "route `{route}` is gone, but experiment `{name}` runs on it; put the route \
                      back and run `holdgate stop {name}` first"
                 );
                 return Err(settings.error(&["routes"], message).into());

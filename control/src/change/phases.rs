@@ -42,7 +42,7 @@ impl Change {
         Ok(())
     }
 
-    fn add_phase(&mut self, experiment: &Experiment, kind: TrialKind) -> Result<()> {
+    pub(super) fn add_phase(&mut self, experiment: &Experiment, kind: TrialKind) -> Result<()> {
         let (id, plan) = (self.registry.last_trial + 1, experiment.plan.clone());
         self.decide(Decision::PhaseOpened { experiment: plan.name.clone(), trial: id, kind })?;
         let opened = self.at.as_microsecond();

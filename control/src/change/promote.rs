@@ -109,15 +109,38 @@ impl Change {
             )));
         }
         let arm = arm.ok_or_else(|| BadValue("name the candidate to promote in `arm`".into()))?;
+        let is_unconfirmed = experiment.needs_a_live_test(arm.name);
+        if is_unconfirmed && !request.force {
+            return Err(WrongState(format!(
+                "shadow test `{name}` compared single calls of conversations that control had led, \
+                 so a live test must confirm it; or promote with `force` and a `reason` \
+                 (`--force --reason TEXT`)"
+            )));
+        }
+        if let Some(test) =
+            self.registry.test_on(&experiment.plan.route).filter(|it| it.plan.name != name)
+        {
+            return Err(WrongState(format!(
+                "experiment `{0}` splits route `{1}`; promote or stop `{0}` first",
+                test.plan.name, test.plan.route
+            )));
+        }
         self.close_verdict(name, look)?;
-        self.switch_to(&experiment, arm, !is_adopted, request)
+        self.note_end_of_watch(&experiment.plan.route, &format!("The promotion of `{name}`"))?;
+        let manner = match (is_adopted, is_unconfirmed) {
+            (false, _) => " by force, without `adopt`",
+            (true, true) => " by force, without a live test",
+            (true, false) => "",
+        };
+        self.switch_to(&experiment, arm, manner, request)
     }
 
+    /// `manner` says in words what was forced, and is empty if nothing was.
     fn switch_to(
         &mut self,
         experiment: &Experiment,
         arm: PlanArm<'_>,
-        forced: bool,
+        manner: &str,
         request: &PromoteRequest,
     ) -> Result<()> {
         let (plan, winner) = (&experiment.plan, arm.place);
@@ -127,7 +150,7 @@ impl Change {
         } else {
             (TrialKind::Count { winner }, String::new())
         };
-        let manner = if forced { " by force, without `adopt`" } else { "" };
+        let forced = !manner.is_empty();
         let all_agents = request.all_agents && plan.agents.is_some();
         let scope = plan.agents.as_ref().map_or(String::new(), |tested| match all_agents {
             true => format!(" for all agents, though the test saw only {}", name_agents(tested)),

@@ -3,10 +3,9 @@
 use holdgate_config::Topic;
 use holdgate_holdout::plan::OnAdopt;
 use holdgate_holdout::{Harm, Verdict};
-use holdgate_ledger::Look;
+use holdgate_ledger::{Look, MirrorStep};
 use holdgate_registry::{
-    Arm, Candidate, Cause, Decision, EndReason, Evaluation, Experiment, Result, State, Step,
-    describe_failing,
+    Arm, Cause, Decision, EndReason, Evaluation, Experiment, Result, State, Step, describe_failing,
 };
 use serde_json::json;
 
@@ -21,6 +20,7 @@ impl Change {
         match experiment.state {
             // A replica of format 1 could not follow a promotion for only some agents.
             State::Adopted if self.has_older_replicas && experiment.plan.agents.is_some() => Ok(()),
+            State::Adopted if experiment.leaves_promotion_to_a_person() => Ok(()),
             State::Adopted if experiment.plan.on_adopt == OnAdopt::Promote => {
                 self.promote(name, &PromoteRequest::default(), look)
             }
@@ -50,25 +50,23 @@ impl Change {
         if experiment.state != State::Running {
             return Ok(());
         }
-        let mut evaluation = experiment.evaluate(look);
-        let is_adopted = |it: &Candidate| it.comparison.verdict == Verdict::Adopt;
-        if !evaluation.candidates.values().any(is_adopted) {
-            let control_units = evaluation.control.sums.units;
-            evaluation.candidates.retain(|_, it| is_over(it, control_units));
-        }
+        let evaluation = experiment.evaluate(look).only_results();
+        let loss =
+            if experiment.plan.is_shadow() { "gets no more copies" } else { "lost its traffic" };
         let results: Vec<_> = (evaluation.candidates.iter())
             .map(|(arm, it)| (arm.clone(), it.comparison.verdict))
             .collect();
         self.record_evaluation(name, evaluation)?;
         let Some(conclusion) = self.registry.experiment(name)?.conclusion.clone() else {
             return results.into_iter().try_for_each(|(arm, verdict)| {
-                let summary = format!("`{arm}` lost its traffic, with the verdict `{verdict}`.");
+                let summary = format!("`{arm}` {loss}, with the verdict `{verdict}`.");
                 self.drop_candidate(name, &arm, summary, None)
             });
         };
         let reason = match conclusion.verdict {
             Verdict::Adopt => {
-                return self.record_step(name, self.step(State::Adopted, conclusion.summary));
+                self.record_step(name, self.step(State::Adopted, conclusion.summary))?;
+                return self.follow_up(name);
             }
             Verdict::RejectQuality => EndReason::RejectQuality,
             Verdict::RejectCost => EndReason::RejectCost,
@@ -106,6 +104,8 @@ impl Change {
             "winner": conclusion.winner,
             "plan_digest": experiment.digest(),
             "label": experiment.label,
+            "mode": experiment.plan.mode,
+            "scope": experiment.scope(&experiment.evaluations, &conclusion),
         });
         self.decide(Decision::Concluded { experiment: name.into(), conclusion })?;
         self.announce(Topic::Verdict, &text, data)
@@ -141,16 +141,15 @@ impl Change {
     ) -> Result<()> {
         let experiment = self.experiment(name)?;
         self.decide(Decision::Dropped { experiment: name.into(), arm: arm.into(), at: self.at })?;
+        if let Some(arm) = experiment.arms().find(|it| it.name == arm && experiment.mirrors()) {
+            let (dropped, at) = (MirrorStep::Dropped { arm: arm.place }, self.at.as_microsecond());
+            self.events.push(dropped.at(experiment.test_trial(), at));
+        }
         let step =
             Step { arm: Some(arm.into()), end_reason, ..self.step(experiment.state, summary) };
         self.record_step(name, step)?;
         self.revise_split(&experiment, Cause::CandidateDropped)
     }
-}
-
-fn is_over(Candidate { arm, comparison, .. }: &Candidate, control_units: u64) -> bool {
-    let is_full = control_units + arm.sums.units >= comparison.max_units;
-    comparison.verdict.is_final() || (comparison.verdict == Verdict::Incomplete && is_full)
 }
 
 /// Whether another candidate is still being tested, or has won.

@@ -42,7 +42,7 @@ impl Change {
         let undoes_a_promotion = request.to.is_none() && is_promotion(current.cause);
         let moves = undoes_a_promotion || !destination.revision.sends_like(&current);
         if test.is_none() && !moves {
-            return Ok(false);
+            return self.roll_back_shadow_test(route);
         }
         let (number, targets) =
             (destination.revision.revision, destination.revision.describe_targets());
@@ -74,6 +74,16 @@ impl Change {
         let experiment = test.or(undone.into_iter().next());
         self.return_to(route, cause, experiment.as_deref(), &destination)?;
         self.announce_rollback(route, experiment.as_deref(), EndReason::Rollback, &summary)?;
+        Ok(true)
+    }
+
+    /// Ends the route's shadow test, which is all that is left to undo once no traffic would move.
+    fn roll_back_shadow_test(&mut self, route: &str) -> Result<bool> {
+        let Some(test) = self.registry.mirroring_on(route) else { return Ok(false) };
+        let (name, summary) = (test.plan.name.clone(), "Rolled back; no call is copied.");
+        self.warnings.push(format!("This ends `{name}`, which cannot be resumed."));
+        self.mark_over(&name, State::Ended, EndReason::Rollback, summary)?;
+        self.announce_rollback(route, Some(&name), EndReason::Rollback, summary)?;
         Ok(true)
     }
 

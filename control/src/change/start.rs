@@ -2,7 +2,7 @@
 
 use holdgate_holdout::PlanError;
 use holdgate_holdout::describe::planned_percent;
-use holdgate_holdout::plan::{Plan, PlanSpec};
+use holdgate_holdout::plan::{Differences, Plan, PlanSpec};
 use holdgate_ledger::TrialKind;
 use holdgate_registry::{Cause, ControlError, Decision, Label, Result, State};
 
@@ -23,6 +23,11 @@ impl Change {
         })?;
         let mut plan = spec.freeze(name, control.clone(), rand::random())?;
         self.settings.check_arms(spec, &plan)?;
+        if plan.differences == Some(Differences::Expected) {
+            let problem = "= \"expected\" is only for `holdgate replay`; choose `repeat`, `review` or `judge`";
+            return Err(PlanError { key: "differences", problem: problem.into() });
+        }
+        self.settings.check_text_key(&plan)?;
         plan.judged_by = self.settings.judged_by(&plan)?;
         Ok(plan)
     }
@@ -40,16 +45,27 @@ impl Change {
                 other.plan.name
             )));
         }
-        let summary = format!(
-            "Started on route `{route}`, with {}% of units to each candidate.",
-            planned_percent(plan.share)
-        );
-        self.note_end_of_watch(route, &format!("The start of `{name}`"))?;
+        if let Some(other) = self.registry.mirroring_on(route) {
+            return Err(ControlError::WrongState(format!(
+                "experiment `{0}` already mirrors route `{route}`; wait for its verdict or stop `{0}` first",
+                other.plan.name
+            )));
+        }
+        let share = planned_percent(plan.share);
+        let summary = if plan.is_shadow() {
+            format!("Started on route `{route}`, with {share}% of jobs copied to each candidate.")
+        } else {
+            self.note_end_of_watch(route, &format!("The start of `{name}`"))?;
+            format!("Started on route `{route}`, with {share}% of units to each candidate.")
+        };
         let is_estimate = plan.trust_judge && self.label != Label::Synthetic;
         let label = if is_estimate { Label::Estimate } else { self.label };
         self.decide(Decision::Started { plan: plan.into(), label, at: self.at })?;
         self.record_step(&name, self.step(State::Running, summary))?;
         let experiment = self.experiment(&name)?;
+        if experiment.plan.is_shadow() {
+            return self.add_phase(&experiment, TrialKind::Test);
+        }
         self.open_phase(&experiment, TrialKind::Test)?;
         self.revise_split(&experiment, Cause::ExperimentStarted)
     }

@@ -23,8 +23,12 @@ impl Change {
         match (experiment.state, experiment.open_phase().map(|phase| phase.kind)) {
             (State::Running | State::Adopted, _) => {
                 look.map_or(Ok(()), |look| self.close_verdict(name, look))?;
-                let summary =
-                    format!("Stopped; control takes all calls.{}", self.unused_adoption(name)?);
+                let effect = if experiment.plan.is_shadow() {
+                    "no call is copied"
+                } else {
+                    "control takes all calls"
+                };
+                let summary = format!("Stopped; {effect}.{}", self.unused_adoption(name)?);
                 self.end_test(name, EndReason::Stopped, None, &summary)
             }
             (State::Promoted, Some(TrialKind::Watch { .. })) => {
@@ -64,6 +68,9 @@ impl Change {
             name,
             Step { end_reason: Some(reason), arm: arm.map(Into::into), ..step },
         )?;
+        if experiment.plan.is_shadow() {
+            return Ok(());
+        }
         self.revise_split(&experiment, Cause::ExperimentEnded)?;
         self.end_split(&experiment.plan.route)
     }

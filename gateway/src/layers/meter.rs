@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use holdgate_config::Judge;
-use holdgate_tap::CallStart;
+use holdgate_tap::{CallStart, Mirrored, Watcher};
 use http::Response;
 use http_body::Body;
+use smallvec::smallvec;
 use tower::service_fn;
 
-use super::{Attempt, Attempted, Outbound, Stage, pass_on};
+use super::{Attempt, Attempted, Audience, Outbound, Stage, pass_on};
 use crate::meter::{Meter, Watchers};
 use crate::upstream::{SendError, UpstreamBody};
 
@@ -17,10 +18,7 @@ where
     S: for<'b> Stage<Outbound<'b>, Response<UpstreamBody>, SendError>,
 {
     service_fn(move |attempt: Attempt<'a>| {
-        let watchers = match &attempt.for_taps {
-            Some((body, judge)) => offer_to_taps(&attempt, body, judge.as_ref()),
-            None => Watchers::new(),
-        };
+        let watchers = watchers_of(&attempt);
         let Attempt { worker, settings, call, upstream, mut request, asks_for_a_stream, .. } =
             attempt;
         let id = call.id;
@@ -44,7 +42,24 @@ where
     })
 }
 
-fn offer_to_taps(attempt: &Attempt<'_>, body: &[u8], judge: Option<&Arc<Judge>>) -> Watchers {
+fn watchers_of(attempt: &Attempt<'_>) -> Watchers {
+    match &attempt.audience {
+        Audience::Nobody => Watchers::new(),
+        Audience::Sender(receipt) => smallvec![Box::new(receipt.clone()) as Box<dyn Watcher>],
+        Audience::Taps { body, judge, mirror, head, has_gateway_key } => {
+            let mirrored =
+                mirror.as_ref().map(|(it, home)| Mirrored::new(it, head, home, *has_gateway_key));
+            offer_to_taps(attempt, body, judge.as_ref(), mirrored)
+        }
+    }
+}
+
+fn offer_to_taps(
+    attempt: &Attempt<'_>,
+    body: &[u8],
+    judge: Option<&Arc<Judge>>,
+    mirrored: Option<Mirrored<'_>>,
+) -> Watchers {
     let call = &attempt.call;
     let mut start = CallStart::new(call.id, &call.labels, &attempt.upstream.target.model, body);
     start.started = call.started;
@@ -54,6 +69,7 @@ fn offer_to_taps(attempt: &Attempt<'_>, body: &[u8], judge: Option<&Arc<Judge>>)
     start.is_fallback = call.is_fallback;
     start.streamed = attempt.asks_for_a_stream;
     start.judge = judge;
+    start.mirrored = mirrored;
     start.request_bytes = attempt.request.body().size_hint().lower();
     attempt.worker.gateway.taps.load().iter().filter_map(|tap| tap.begin(&start)).collect()
 }

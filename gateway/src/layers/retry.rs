@@ -13,7 +13,7 @@ use tower::service_fn;
 
 use self::backoff::{backoff, is_transient};
 use self::rescue::Rescue;
-use super::{Attempt, Attempted, CallRequest, Forwarding, Sent, Stage, pass_on};
+use super::{Attempt, Attempted, Audience, CallRequest, Forwarding, Sender, Sent, Stage, pass_on};
 use crate::call::PendingCall;
 use crate::context::RequestContext;
 use crate::headers;
@@ -111,12 +111,29 @@ impl<'a> Attempts<'a> {
 
     /// Returns the next attempt, and whether its usage event must be hidden from the client.
     fn prepare(&mut self) -> Result<(Attempt<'a>, bool), Refusal> {
-        let Forwarding { itinerary, payload, is_tapped } = &mut self.plan;
+        let Forwarding { itinerary, payload, sender } = &mut self.plan;
         let upstream = Arc::clone(&itinerary.upstreams[self.place]);
+        let (context, home) = (&self.context, &itinerary.home);
+        let has_gateway_key = context.key.is_some()
+            || matches!(sender, Sender::Holdgate { has_gateway_key: true, .. });
         let Outgoing { request, hides_usage } =
-            outgoing::prepare(&self.context, self.call.api, &upstream, &itinerary.home, payload)?;
+            outgoing::prepare(context, self.call.api, &upstream, (home, has_gateway_key), payload)?;
         let json = if let Payload::Json(body) = payload { Some(&*body) } else { None };
-        let tapped = json.filter(|_| *is_tapped);
+        let audience = match (&*sender, json) {
+            (Sender::Holdgate { receipt, .. }, _) => Audience::Sender(receipt.clone()),
+            (Sender::Client, None) => Audience::Nobody,
+            (Sender::Client, Some(body)) => {
+                let mirror = itinerary.mirror.as_ref();
+                let mirror = mirror.filter(|it| it.control.target == upstream.target);
+                Audience::Taps {
+                    body: body.bytes().clone(),
+                    judge: itinerary.judge.clone(),
+                    mirror: mirror.map(|mirror| (Arc::clone(mirror), Arc::clone(home))),
+                    head: context.head,
+                    has_gateway_key,
+                }
+            }
+        };
         let attempt = Attempt {
             worker: self.context.worker,
             settings: Arc::clone(&self.context.routing.settings),
@@ -124,7 +141,7 @@ impl<'a> Attempts<'a> {
             upstream,
             request,
             asks_for_a_stream: json.is_some_and(|body| body.asks_for_a_stream()),
-            for_taps: tapped.map(|body| (body.bytes().clone(), itinerary.judge.clone())),
+            audience,
         };
         Ok((attempt, hides_usage))
     }
@@ -137,7 +154,9 @@ impl<'a> Attempts<'a> {
     fn after_a_failure(&self, sent: &Sent) -> Option<Step> {
         let retries = self.plan.itinerary.upstreams[self.place].provider.retries;
         let is_transient = is_transient(sent);
+        let is_retried = !matches!(self.plan.sender, Sender::Holdgate { is_retried: false, .. });
         if is_transient
+            && is_retried
             && self.retries_made < retries
             && let Some(wait) = backoff(sent, self.retries_made)
         {

@@ -8,7 +8,7 @@ use holdgate_config::{Provider, Routing};
 use holdgate_protocol::{Api, RequestBody};
 use tower::service_fn;
 
-use super::{CallRequest, Forwarding, ModelRequest, Stage, Upload, pass_on};
+use super::{CallRequest, Forwarding, ModelRequest, Sender, Stage, Upload, pass_on};
 use crate::call::PendingCall;
 use crate::context::RequestContext;
 use crate::itinerary::Itinerary;
@@ -38,7 +38,8 @@ pub(super) fn by_model<'a>(
             {
                 reservation.grow_or_fill(body.bytes().len())?;
             }
-            let plan = Forwarding { itinerary, payload: Payload::Json(body), is_tapped: true };
+            let plan =
+                Forwarding { itinerary, payload: Payload::Json(body), sender: Sender::Client };
             pass_on(next, CallRequest { context, call, plan })
         };
         answering.await
@@ -91,7 +92,7 @@ pub(super) fn by_path<'a>(
         if holder.is_some() {
             itinerary.home = home_provider(&context.routing).unwrap_or(itinerary.home);
         }
-        let plan = Forwarding { itinerary, payload: Payload::Upload(body), is_tapped: false };
+        let plan = Forwarding { itinerary, payload: Payload::Upload(body), sender: Sender::Client };
         pass_on(next, CallRequest { context, call, plan }).await
     })
 }

@@ -6,10 +6,17 @@ use holdgate_pricing::Usd;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{CostBasis, METHOD, OnAdopt, OutcomeSource, Plan, SEED_LIMIT, Unit};
+use super::{
+    CostBasis, Differences, FollowUp, METHOD, Mode, OnAdopt, OutcomeSource, Plan, SEED_LIMIT,
+    SHADOW_METHOD, Unit,
+};
+use crate::rules::require;
+use crate::shadow::default_max_pairs;
 use crate::{CostMetric, MissingOutcome, PlanError, Rules, Span, Target, size};
 
 const AUTOMATIC_RETAIN: f64 = 0.05;
+const SHADOW_WINDOW: Span = Span::from_secs(120);
+const KEEP_TEXT: Span = Span::from_secs(14 * 86_400);
 
 /// The keys of `[experiments.NAME]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -23,6 +30,8 @@ pub struct PlanSpec {
     pub candidates: Option<BTreeMap<String, Target>>,
     pub margin: f64,
     pub min_saving: f64,
+    /// A live test must state it. A shadow test has `2m` by default.
+    #[serde(default = "unstated", skip_serializing_if = "is_unstated")]
     #[schema(value_type = String, example = "1h")]
     pub outcome_window: Span,
     pub share: Option<f64>,
@@ -55,6 +64,41 @@ pub struct PlanSpec {
     pub min_duration: Option<Span>,
     pub on_adopt: Option<OnAdopt>,
     pub retain: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+    /// How a shadow test settles two replies that differ.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub differences: Option<Differences>,
+    /// All that a shadow test may spend.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub spend_limit_usd: Option<Usd>,
+    /// The paths of a JSON reply that a shadow test compares, such as `ticket.label`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fields: Option<Vec<String>>,
+    /// A regular expression, whose last match in a reply is what a shadow test compares.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extract: Option<String>,
+    /// How long a shadow test keeps the pairs that people review.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub keep_text: Option<Span>,
+    /// The live test that starts once a shadow test adopts a candidate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub then: Option<FollowUp>,
+}
+
+fn no_live_test(problem: &dyn std::fmt::Display) -> PlanError {
+    PlanError { key: "then", problem: format!("gives a live test that cannot start: {problem}") }
+}
+
+fn unstated() -> Span {
+    Span::UNSTATED
+}
+
+fn is_unstated(span: &Span) -> bool {
+    *span == Span::UNSTATED
 }
 
 impl PlanSpec {
@@ -112,10 +156,73 @@ impl PlanSpec {
             on_adopt,
             retain: self.retain.unwrap_or(retain),
             planned_max_units: 0,
+            mode: self.mode.unwrap_or_default(),
+            differences: self.differences,
+            spend_limit_usd: self.spend_limit_usd,
+            fields: self.fields.clone(),
+            extract: self.extract.clone(),
+            keep_text: self.keep_text,
+            then: self.then.clone(),
         };
+        if plan.is_shadow() {
+            self.fill_in_for_shadow(&mut plan);
+            plan.check()?;
+            Self::check_follow_up(&plan)?;
+            return Ok(plan);
+        }
+        require(
+            !is_unstated(&self.outcome_window),
+            "outcome_window",
+            "is missing; say how long after a job begins its outcome may come, such as \"1h\"",
+        )?;
         plan.check()?;
         plan.planned_max_units = size(&plan.rules()).max_units;
         Ok(plan)
+    }
+
+    fn fill_in_for_shadow(&self, plan: &mut Plan) {
+        plan.method = SHADOW_METHOD.into();
+        plan.share = self.share.unwrap_or(1.0);
+        plan.enrol_untagged = self.enrol_untagged.unwrap_or(true);
+        plan.cost_metric = self.cost_metric.unwrap_or(CostMetric::PerJob);
+        if is_unstated(&self.outcome_window) {
+            plan.outcome_window = SHADOW_WINDOW;
+        }
+        if plan.needs_people() {
+            plan.keep_text.get_or_insert(KEEP_TEXT);
+        }
+        plan.planned_max_units = self.max_units.unwrap_or(default_max_pairs(self.margin));
+    }
+
+    /// The live test of `winner` that the shadow plan's `then` asks for. It takes from that plan
+    /// the keys that mean the same in both kinds of test.
+    pub fn following(shadow: &Plan, winner: &Target) -> Result<Option<Self>, PlanError> {
+        let Some(then) = &shadow.then else { return Ok(None) };
+        let mut keys = serde_json::json!({
+            "route": shadow.route,
+            "candidate": winner,
+            "margin": shadow.margin,
+            "min_saving": shadow.min_saving,
+            "alpha": shadow.alpha,
+            "agents": shadow.agents,
+            "max_job_cost": shadow.max_job_cost,
+        });
+        for (key, value) in then.keys() {
+            let is_fixed = matches!(key.as_str(), "route" | "candidate" | "candidates" | "mode");
+            require(!is_fixed, "then", &format!("cannot set `{key}`: it tests the winner, live"))?;
+            keys[key] = value.clone();
+        }
+        serde_json::from_value(keys).map(Some).map_err(|error| no_live_test(&error))
+    }
+
+    /// A live test that cannot start must be refused now, and not once the verdict is in.
+    fn check_follow_up(plan: &Plan) -> Result<(), PlanError> {
+        for target in plan.candidates.values() {
+            let Some(live) = Self::following(plan, target)? else { break };
+            let frozen = live.freeze(&plan.follow_up_name(), plan.control.clone(), 0);
+            frozen.map_err(|error| no_live_test(&error))?;
+        }
+        Ok(())
     }
 
     /// The first key in which this differs from a plan that was frozen from it earlier.
@@ -123,8 +230,9 @@ impl PlanSpec {
         let again = self.freeze(&frozen.name, frozen.control.clone(), frozen.seed)?;
         let [again, frozen] = [&again, frozen].map(|plan| serde_json::json!(plan));
         let derived = |key: &str| matches!(key, "method" | "judged_by" | "planned_max_units");
-        let mut keys = again.as_object().into_iter().flatten();
-        let edited = keys.find(|(key, value)| !derived(key) && frozen[key] != **value);
+        // A key that is not set may be missing from either side.
+        let mut keys = [&again, &frozen].into_iter().filter_map(|it| it.as_object()).flatten();
+        let edited = keys.find(|(key, _)| !derived(key) && frozen[key] != again[key]);
         Ok(edited.map(|(key, _)| match key.as_str() {
             "candidates" if self.candidate.is_some() => "candidate".into(),
             _ => key.clone(),

@@ -7,6 +7,7 @@ mod judge;
 mod monitor;
 mod planner;
 mod savings;
+mod shadow;
 mod summary;
 mod verdict;
 

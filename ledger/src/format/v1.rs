@@ -53,7 +53,11 @@ pub(super) fn write(event: &Event, buffer: &mut Vec<u8>) -> bool {
         Event::Shortened(it) => Record::Shortened(Stored::store(it)),
         Event::Moved(position) => Record::Moved(*position),
         Event::RolledUp(it) => Record::RolledUp(Stored::store(it)),
-        Event::Graded(_) | Event::Labelled(_) | Event::ErrorCode(_) | Event::Refused(_) => {
+        Event::Graded(_)
+        | Event::Labelled(_)
+        | Event::ErrorCode(_)
+        | Event::Refused(_)
+        | Event::Mirrored(_) => {
             return false;
         }
     };

@@ -5,6 +5,8 @@
 //! `v1::write` refuse the events that set it. No migration is needed, and older replicas go on
 //! reading. A new [`Kind`] or code is different: they cannot skip it, so it needs a new format.
 
+mod mirrored;
+
 use prost::{Message, Oneof};
 
 use super::v1;
@@ -30,7 +32,7 @@ const ANSWERERS: [AnsweredBy; 3] = [AnsweredBy::Control, AnsweredBy::Fallback, A
 
 #[derive(Message)]
 struct Record {
-    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5")]
+    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6")]
     kind: Option<Kind>,
     /// The job and the time, for every kind but [`Kind::Format1`].
     #[prost(string, tag = "14")]
@@ -52,6 +54,8 @@ enum Kind {
     ErrorCode(ErrorCode),
     #[prost(message, tag = "5")]
     Refused(Refused),
+    #[prost(message, tag = "6")]
+    Mirrored(mirrored::Step),
 }
 
 #[derive(Message)]
@@ -149,6 +153,10 @@ impl Record {
                     (Place::store(it.assignment), code(&ANSWERERS, &it.answered_by)?);
                 (&it.task, it.at, Kind::Refused(Refused { assignment, answered_by }))
             }
+            Event::Mirrored(it) => {
+                let (task, step) = mirrored::Step::store(it)?;
+                return Some(Self { kind: Some(Kind::Mirrored(step)), task, at: it.at });
+            }
             // Format 1 holds all of these whole.
             Event::Call(_)
             | Event::Outcome(_)
@@ -172,6 +180,7 @@ impl Record {
         let (task, at) = (self.task.into(), self.at);
         Some(match self.kind? {
             Kind::Format1(body) => v1::read(&body)?,
+            Kind::Mirrored(it) => it.load(task, at)?,
             Kind::Graded(it) => {
                 let result = *GRADING_RESULTS.get(it.result as usize)?;
                 Event::Graded(crate::Grading::new(task, &it.judge, result, it.call_ended, at))

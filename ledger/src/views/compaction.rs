@@ -87,6 +87,7 @@ impl Views {
             records: self.records.clone(),
             log_end: self.position(),
             tests: tests.map(|(id, _)| *id).collect(),
+            of_pairs: self.state.shadows.values().flat_map(|it| it.positions()).collect(),
         };
         Ok(Compaction {
             builder: self.builder(),
@@ -268,9 +269,11 @@ impl Compaction {
                 Event::Shortened(_) => (false, false),
                 Event::RolledUp(_) => (false, true),
                 Event::TrialOpened(_) | Event::TrialClosed(_) => (true, true),
-                Event::Decision(_) | Event::Stopped(_) | Event::Gap(_) | Event::Moved(_) => {
-                    (true, false)
-                }
+                Event::Decision(_)
+                | Event::Stopped(_)
+                | Event::Gap(_)
+                | Event::Moved(_)
+                | Event::Mirrored(_) => (true, false),
                 Event::Call(_)
                 | Event::Repriced(_)
                 | Event::Withdrawn(_)

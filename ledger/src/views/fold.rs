@@ -8,11 +8,13 @@ use smallvec::SmallVec;
 
 use super::job::{Enrolment, Job};
 use super::postings::Posting;
+use super::shadow::ShadowView;
 use super::trial::TrialView;
 use super::{DAY, State, Views};
 use crate::error::Result;
 use crate::{
     Assignment, Calibration, Call, Cost, Event, JobKey, Micros, Outcome, Repriced, Subject,
+    TrialKind,
 };
 
 /// Targets come from clients, so what is kept for each has a limit.
@@ -62,6 +64,9 @@ impl Views {
         if self.records.is_duplicate(event)? {
             return Ok(());
         }
+        if !self.state.shadows.is_empty() {
+            self.apply_to_shadow_tests(event, position)?;
+        }
         match event {
             Event::Call(call) if call.is_charge() => self.apply_charge(event, call, position)?,
             Event::Withdrawn(call) => self.apply_withdrawal(event, call, position)?,
@@ -87,13 +92,16 @@ impl Views {
             }
             Event::Repriced(repriced) => self.apply_repricing(event, repriced, position)?,
             Event::TrialOpened(trial) => {
+                if trial.plan.is_shadow() && trial.kind == TrialKind::Test {
+                    self.state.shadows.insert(trial.id, ShadowView::new(trial.plan.clone()));
+                }
                 self.state.trials.insert(trial.id, TrialView::new(trial.clone(), position));
             }
             Event::TrialClosed(id) => {
                 self.state.trials.get_mut(id).into_iter().for_each(|trial| trial.close(position));
             }
             Event::Decision(_) => self.state.readable.decisions.push(position),
-            Event::Stopped(_) => {}
+            Event::Stopped(_) | Event::Mirrored(_) => {}
             Event::Shortened(it) => self.state.readable.dropped_before = Some(it.before),
             Event::Moved(from) => {
                 _ = Arc::make_mut(&mut self.state.readable.moved).insert(*from, position)

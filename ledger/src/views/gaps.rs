@@ -52,6 +52,7 @@ pub(crate) fn whole_until(event: &Event) -> Option<Micros> {
         | Event::Graded(_)
         | Event::Labelled(_)
         | Event::ErrorCode(_)
+        | Event::Mirrored(_)
         | Event::Refused(_) => None,
     }
 }

@@ -122,6 +122,7 @@ impl Job {
             | Event::Gap(_)
             | Event::Shortened(_)
             | Event::Moved(_)
+            | Event::Mirrored(_)
             | Event::RolledUp(_) => {}
         }
     }
@@ -151,7 +152,7 @@ impl Job {
     fn add_call(&mut self, call: &Call, position: u64, trials: Trials<'_>) {
         self.add_cost(call.cost);
         let is_attributed = call.agent.is_some() || call.stratum.is_some() || call.is_charge();
-        if is_attributed && !call.is_by_a_judge() {
+        if is_attributed && !call.is_own() {
             self.shares.get_or_insert_default().add(call, position);
         }
         if !call.is_charge() {

@@ -24,6 +24,10 @@ impl Views {
     /// Takes a look without blocking. If an exact look needs a scan, this only starts it.
     pub(crate) fn look_without_waiting(&mut self, trial: u32, now: Micros) -> Result<Look> {
         let (position, whole_until) = (self.position(), self.watermark.until);
+        if self.state.shadows.contains_key(&trial) {
+            let shadow = Some(self.look_at_pairs(trial, now.min(whole_until))?);
+            return Ok(Look { shadow, ..self.trial_mut(trial)?.look(now, position) });
+        }
         if self.trial_mut(trial)?.is_ahead_of(now) {
             let (mut evidence, segments) =
                 (self.snapshot().evidence(trial)?, self.records.segments.clone());

@@ -51,6 +51,7 @@ impl Outcomes {
             | Event::RolledUp(_)
             | Event::Labelled(_)
             | Event::ErrorCode(_)
+            | Event::Mirrored(_)
             | Event::Refused(_) => false,
         }
     }

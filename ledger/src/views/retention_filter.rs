@@ -37,6 +37,8 @@ pub(super) struct RetentionFilter {
     pub(super) log_end: u64,
     /// The trials whose jobs are evidence.
     pub(super) tests: BTreeSet<u32>,
+    /// The positions of the events that pairs are made of, among them repricings of jobs' calls.
+    pub(super) of_pairs: BTreeSet<u64>,
 }
 
 /// The positions of the events that retention treats specially, each list in order.
@@ -61,8 +63,8 @@ impl RetentionFilter {
         Ok(found.map_or(self.log_end, |(position, _)| position))
     }
 
-    /// Selects the events to keep. A job stays if a test enrolled it, or if it has an event from
-    /// `end` on.
+    /// Selects the events to keep. A job stays if a test enrolled it or rests on it, or if it has
+    /// an event from `end` on.
     pub(super) fn select(
         &mut self,
         before: Micros,
@@ -97,11 +99,10 @@ impl RetentionFilter {
 
     fn is_evidence(&mut self, events: &[u64]) -> Result<bool> {
         for position in events.iter().filter(|_| !self.tests.is_empty()) {
-            if self
-                .records
-                .event(*position)?
-                .enrolment()
-                .is_some_and(|it| self.tests.contains(&it.0.trial))
+            let event = self.records.event(*position)?;
+            if event.enrolment().is_some_and(|it| self.tests.contains(&it.0.trial))
+                || event.call_change().is_some_and(|it| it.call.shadow_test().is_some())
+                || self.of_pairs.contains(position)
             {
                 return Ok(true);
             }

@@ -41,6 +41,16 @@ impl Series {
         Call::judge_of_account(self.key.as_deref())
     }
 
+    /// Whether holdgate made these calls for itself, to grade or to test.
+    pub fn is_own(&self) -> bool {
+        Call::is_own_account(self.key.as_deref())
+    }
+
+    /// The shadow test whose cost these calls are.
+    pub fn shadow_test(&self) -> Option<&str> {
+        Call::shadow_test_of_account(self.agent.as_deref(), self.key.as_deref())
+    }
+
     /// The name of the group that the series belongs to, if it has one.
     pub fn group(&self, by: GroupBy) -> Option<&str> {
         match by {
@@ -48,8 +58,8 @@ impl Series {
             GroupBy::Agent => self.agent.as_deref(),
             GroupBy::Model => Some(&self.target),
             GroupBy::Provider => self.target.split('/').next(),
-            // A judge's calls name the route that they grade, but are no part of its traffic.
-            GroupBy::Route => self.route.as_deref().filter(|_| self.judge().is_none()),
+            // holdgate's own calls name the route that they test, but are no part of its traffic.
+            GroupBy::Route => self.route.as_deref().filter(|_| !self.is_own()),
             GroupBy::Key => self.key.as_deref(),
         }
     }
@@ -118,8 +128,7 @@ impl SeriesTable {
     /// counts once in a group, and totals of adjoining times add up.
     pub(super) fn count(&mut self, call: &Call, seen: &mut SmallVec<[u32; 4]>) -> (u32, u8) {
         let id = self.id(call);
-        let starts_no_job =
-            call.cost == Cost::Unmetered || call.is_charge() || call.is_by_a_judge();
+        let starts_no_job = call.cost == Cost::Unmetered || call.is_charge() || call.is_own();
         if starts_no_job || seen.contains(&id) || seen.len() >= MOST_SERIES_PER_JOB {
             return (id, 0);
         }

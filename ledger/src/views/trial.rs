@@ -26,6 +26,7 @@ use super::job::{Enrolment, Job};
 use super::left_out::LeftOut;
 use super::milestones::Milestones;
 use super::periods::Periods;
+use super::shadow::ShadowLook;
 use crate::error::Result;
 use crate::{Grading, GradingCounts, JobKey, Micros, Trial, TrialKind};
 
@@ -58,6 +59,8 @@ pub struct Look {
     /// the cost gate's bounds, but no verdict may be recorded on it, as its record would not
     /// verify.
     pub is_exact: bool,
+    /// The pairs of a shadow test, whose `sums` are empty.
+    pub shadow: Option<ShadowLook>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -378,6 +381,7 @@ impl TrialView {
             harm: self.harm.clone(),
             gradings: self.gradings,
             is_exact: !self.dearest.is_stale(),
+            shadow: None,
         }
     }
 }

@@ -89,15 +89,16 @@ fn read_usage(counter: &Counter, usage: &Object<'_>, has_output: bool) -> Usage 
 
 fn write_prompt(prompt: &Prompt<'_>) -> Value {
     let (name, schema) = prompt.schema;
-    json!({
+    let mut body = json!({
         "model": "",
         "messages": [
             {"role": "system", "content": prompt.system},
             {"role": "user", "content": prompt.user},
         ],
-        "response_format": {
-            "type": "json_schema",
-            "json_schema": {"name": name, "strict": true, "schema": schema},
-        },
-    })
+    });
+    if prompt.enforces_schema {
+        let schema = json!({"name": name, "strict": true, "schema": schema});
+        body["response_format"] = json!({"type": "json_schema", "json_schema": schema});
+    }
+    body
 }

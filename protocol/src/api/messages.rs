@@ -8,6 +8,9 @@ use crate::json::{Json, Object};
 use crate::reply::{EventKind, Progress, ReplyState, UsageRules};
 use crate::usage::Counter;
 
+/// The API requires a limit, and a reasoning model spends most of it before it answers.
+const ROOM_TO_THINK: u32 = 8192;
+
 pub(super) const MESSAGES: Spec = Spec {
     paths: &["messages"],
     free_paths: &["messages/count_tokens"],
@@ -88,5 +91,5 @@ fn read_usage(counter: &Counter, usage: &Object<'_>, _: &ReplyState) -> Usage {
 
 fn write_prompt(prompt: &Prompt<'_>) -> Value {
     let user = json!({"role": "user", "content": prompt.user});
-    json!({"model": "", "max_tokens": 1024, "system": prompt.system, "messages": [user]})
+    json!({"model": "", "max_tokens": ROOM_TO_THINK, "system": prompt.system, "messages": [user]})
 }

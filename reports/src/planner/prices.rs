@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use holdgate_config::{Judge, Settings, did_you_mean};
+use holdgate_holdout::plan::Differences;
 use holdgate_pricing::{Usage, Usd};
 use holdgate_registry::{ControlError, Experiment, Result};
 use jiff::Timestamp;
@@ -69,7 +70,9 @@ impl Reports {
     ) -> Result<Option<f64>> {
         let settings = &self.settings;
         let judge = match &request.judge {
-            None => self.usual_judge(settings, route).filter(|_| request.audit_rate.is_some()),
+            None => self.usual_judge(settings, route).filter(|_| {
+                request.audit_rate.is_some() || request.differences == Some(Differences::Judge)
+            }),
             Some(name) => Some(settings.judges.get(name).ok_or_else(|| {
                 let hint = did_you_mean(name, settings.judges.keys().map(String::as_str));
                 ControlError::BadValue(format!("`judge` names no `[judges]` table; {hint}"))

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use holdgate_holdout::plan::{Differences, Mode};
 use holdgate_holdout::{Labels, MissingOutcome, PlanError, Rules, Span};
 use holdgate_pricing::Usd;
 use holdgate_registry::{ControlError, Result};
@@ -10,7 +11,7 @@ use utoipa::IntoParams;
 
 use super::History;
 
-const USUAL_MIN_SAVING: f64 = 0.2;
+pub(super) const USUAL_MIN_SAVING: f64 = 0.2;
 
 /// What to forecast. Rates that are left out come from the route's recent jobs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
@@ -57,6 +58,12 @@ pub struct ForecastRequest {
     pub max_units: Option<u64>,
     /// With `route`: the judge whose cost to forecast. With `audit_rate`, the route's by default.
     pub judge: Option<String>,
+    /// `shadow` plans a shadow test, as does `differences`.
+    pub mode: Option<Mode>,
+    /// How the shadow test settles differences; `review` by default.
+    pub differences: Option<Differences>,
+    /// The share of pairs that differ; by default 0.1, and 1 with a judge.
+    pub difference_rate: Option<f64>,
     #[serde(skip)]
     pub key_names: KeyNames,
 }
@@ -78,7 +85,7 @@ impl From<&ForecastRequest> for ForecastRequest {
     }
 }
 
-fn bad(problem: &str) -> ControlError {
+pub(super) fn bad(problem: &str) -> ControlError {
     ControlError::BadValue(problem.into())
 }
 
@@ -90,8 +97,8 @@ impl ForecastRequest {
         (!names.is_empty()).then(|| names.into_iter().collect())
     }
 
-    /// The rules as a plan would state them.
-    pub(super) fn rules(&self, history: Option<&History>) -> Result<Rules> {
+    /// Checks the figures that no plan has.
+    pub(super) fn check_figures(&self) -> Result<()> {
         let is_positive = |value: Option<f64>| value.is_none_or(|it| it > 0.0 && it.is_finite());
         if !is_positive(self.per_day) || !is_positive(self.days) {
             return Err(bad("`per_day` and `days` must be above 0"));
@@ -102,6 +109,12 @@ impl ForecastRequest {
         if self.saving.is_some_and(|saving| !saving.is_finite() || saving > 1.0) {
             return Err(bad("`saving` must be at most 1; write 60% as 0.6"));
         }
+        Ok(())
+    }
+
+    /// The rules as a plan would state them.
+    pub(super) fn rules(&self, history: Option<&History>) -> Result<Rules> {
+        self.check_figures()?;
         let min_saving = self.min_saving.unwrap_or(USUAL_MIN_SAVING);
         let defaults = Rules::new(self.margin, min_saving, self.candidates.unwrap_or(1));
         let missing_outcome = self.missing_outcome.unwrap_or_default();

@@ -1,19 +1,30 @@
-//! The cost of testing: the spend of the judges that a route's tests relied on.
+//! The cost of testing: the spend of a route's shadow tests, and of the judges that its live tests
+//! relied on.
 
 use std::ops::Range;
 
-use holdgate_ledger::{Micros, TrialKind};
+use holdgate_ledger::{Micros, Series, TrialKind};
 use holdgate_pricing::Usd;
 
 use super::{ALL_TIME, Read, Sources};
 use crate::spending::judge_spend;
 
 impl Sources<'_> {
+    pub(super) fn testing_cost(&self, route: &str, times: &Range<Micros>) -> Read<Usd> {
+        let mut cost = self.judging_cost(route, times)?;
+        if self.registry.on_route(route).any(|it| it.plan.is_shadow()) {
+            let is_wanted =
+                |it: &Series| it.shadow_test().is_some() && it.route.as_deref() == Some(route);
+            cost += self.snapshot.spend_where(times.clone(), None, is_wanted)?.totals.cost_usd;
+        }
+        Ok(cost)
+    }
+
     /// Sums the judges' spend from the first job of each test or retained share until its last
     /// job's window closed.
-    pub(super) fn testing_cost(&self, route: &str, times: &Range<Micros>) -> Read<Usd> {
+    fn judging_cost(&self, route: &str, times: &Range<Micros>) -> Read<Usd> {
         let mut stretches = Vec::new();
-        for experiment in self.registry.on_route(route) {
+        for experiment in self.registry.on_route(route).filter(|it| !it.plan.is_shadow()) {
             let Some(judge) = &experiment.plan.judged_by else { continue };
             let phases = experiment.phases.iter();
             for phase in phases.filter(|phase| !matches!(phase.kind, TrialKind::Count { .. })) {

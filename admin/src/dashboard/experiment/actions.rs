@@ -3,6 +3,7 @@
 use holdgate_control::{Control, Expected};
 use holdgate_holdout::describe::planned_percent;
 use holdgate_holdout::plan::Plan;
+use holdgate_holdout::shadow::Scope;
 use holdgate_registry::State;
 use holdgate_reports::{ExperimentView, RouteView};
 use serde_json::json;
@@ -13,6 +14,7 @@ use crate::error::ApiError;
 pub(super) fn open_to(
     control: &Control,
     view: &ExperimentView,
+    scope: Option<Scope>,
     route: &RouteView,
 ) -> Result<Vec<Action>, ApiError> {
     let (plan, old) = (&view.plan, &view.plan.control.model);
@@ -24,8 +26,12 @@ pub(super) fn open_to(
     let calls = tested_calls(plan);
     let winner = view.winner.as_ref().and_then(|it| plan.candidates.get(it)).map(|it| &it.model);
     let stop = || {
+        let effect = match plan.is_shadow() {
+            true => "No more calls will be copied".into(),
+            false => format!("`{old}` will take {calls}"),
+        };
         let consequence = format!(
-            "`{old}` will take {calls}. The verdict becomes final as it stands, and the experiment \
+            "{effect}. The verdict becomes final as it stands, and the experiment \
              cannot be resumed."
         );
         let waste = winner.map(|new| {
@@ -43,7 +49,20 @@ pub(super) fn open_to(
             .as_ref()
             .map(|_| "Other agents were not tested, and stay where they are.".into())
     };
+    let is_split_by_a_test = control.registry().test_on(&plan.route).is_some();
     Ok(match (view.state, winner) {
+        // The live test that follows a shadow test has the route now.
+        (State::Adopted, _) if plan.is_shadow() && is_split_by_a_test => vec![stop()],
+        (State::Adopted, Some(new)) if scope == Some(Scope::Call) => {
+            let consequence = format!(
+                "This test compared single calls only, and no live test has confirmed it. {} Your \
+                 reason goes on record.",
+                promotion(&format!("`{new}`"))
+            );
+            let force = action("Promote anyway", consequence, "promote", Some("force"));
+            let arm = [view.winner.clone().unwrap_or_default(), new.clone()];
+            vec![stop(), force.noting(others()).asking_why(vec![arm])]
+        }
         (State::Adopted, Some(new)) => {
             let consequence = promotion(&format!("`{new}`")) + " A rollback undoes this.";
             vec![action("Promote", consequence, "promote", None).noting(others()).primary(), stop()]

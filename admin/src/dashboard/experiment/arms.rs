@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use holdgate_holdout::JudgeFigures;
 use holdgate_holdout::describe::{count, points, rate};
 use holdgate_holdout::plan::CONTROL;
+use holdgate_holdout::shadow::PairCounts;
 use holdgate_reports::{ArmReport, VerdictReport};
 
 use crate::dashboard::inline::Inline;
@@ -36,6 +37,27 @@ const FIGURES: [Row; 15] = [
     ("95th percentile latency", |arm| millis(arm.health.latency_p95_ms)),
     ("First token", |arm| millis(arm.health.first_token_median_ms)),
 ];
+
+const PAIRS: [Row; 14] = [
+    FIGURES[0],
+    FIGURES[3],
+    FIGURES[4],
+    ("Pairs", |arm| of_pairs(arm, |it| it.pairs)),
+    ("The same", |arm| of_pairs(arm, |it| it.same)),
+    ("Better", |arm| of_pairs(arm, |it| it.better)),
+    ("Worse", |arm| of_pairs(arm, |it| it.worse)),
+    ("Of those, refused", |arm| of_pairs(arm, |it| it.refused)),
+    ("Of those, unanswered", |arm| of_pairs(arm, |it| it.unanswered)),
+    ("Labelled by a person", |arm| of_pairs(arm, |it| it.labelled)),
+    ("Without a label yet", |arm| of_pairs(arm, |it| it.waiting)),
+    ("Lost or expired", |arm| of_pairs(arm, |it| it.missing)),
+    FIGURES[9],
+    FIGURES[10],
+];
+
+fn of_pairs(arm: &ArmReport, cell: fn(PairCounts) -> u64) -> Inline {
+    arm.pairs.map(cell).map(Inline::count).into()
+}
 
 /// The rows that show whether a promoted target keeps up with the retained share.
 const RETAINED_ROWS: usize = 7;
@@ -81,7 +103,11 @@ fn table(name: &'static str, arms: &BTreeMap<String, ArmReport>, rows: &[Row]) -
 }
 
 pub(super) fn side_by_side(report: &VerdictReport) -> Table {
-    table("Figures of each arm", &report.arms, &FIGURES)
+    table(
+        "Figures of each arm",
+        &report.arms,
+        if report.mode.is_live() { &FIGURES } else { &PAIRS },
+    )
 }
 
 /// The table of figures since the promotion, or `None` without a retained share.
