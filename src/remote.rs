@@ -108,6 +108,10 @@ impl Remote {
         self.send(Method::GET, path, Vec::new()).await
     }
 
+    pub(crate) async fn put(&self, path: &str, body: &impl Serialize) -> Result<Answer, Failure> {
+        self.send(Method::PUT, path, serde_json::to_vec(body)?).await
+    }
+
     pub(crate) async fn post(&self, path: &str, body: &impl Serialize) -> Result<Answer, Failure> {
         self.send(Method::POST, path, serde_json::to_vec(body)?).await
     }

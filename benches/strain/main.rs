@@ -1,12 +1,14 @@
 //! The server under strain: how long a rollback takes while heavy work runs, what a test with a
-//! million users holds in memory, and what the overview costs with very many agents or experiments.
-//! It needs Linux.
+//! million users holds in memory, what the overview costs with very many agents or experiments,
+//! and what mirroring every call does to clients. It needs Linux.
 //!
-//! `cargo bench --bench strain`, or with `-- rollback`, `-- users` or `-- overview` for one part.
+//! `cargo bench --bench strain`, or with `-- rollback`, `-- users`, `-- overview` or `-- shadow` for
+//! one part.
 
 mod overview;
 mod rollback;
 mod server;
+mod shadow;
 mod users;
 
 use anyhow::Result;
@@ -23,6 +25,9 @@ async fn main() -> Result<()> {
     }
     if is_wanted("overview") {
         overview::measure().await?;
+    }
+    if is_wanted("shadow") {
+        shadow::measure().await?;
     }
     Ok(())
 }

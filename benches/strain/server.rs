@@ -25,6 +25,7 @@ pub(crate) const MODELS: &str = "
 pub(crate) struct Server {
     folder: TempDir,
     child: Child,
+    pub(crate) gateway: String,
     admin: String,
 }
 
@@ -79,15 +80,29 @@ impl Server {
         }
         ledger.close()?;
         std::fs::remove_dir_all(data.join("views"))?;
-        let mut child = Command::new(env!("CARGO_BIN_EXE_holdgate"))
+        Self::launch(env!("CARGO_BIN_EXE_holdgate"), folder)
+    }
+
+    /// Starts `executable`, which may be another release's, on an empty ledger.
+    pub(crate) fn start_empty(executable: &str, config: &str) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        std::fs::write(folder.path().join("holdgate.toml"), config)?;
+        Self::launch(executable, folder)
+    }
+
+    fn launch(executable: &str, folder: TempDir) -> Result<Self> {
+        let mut child = Command::new(executable)
             .args(["serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"])
             .current_dir(folder.path())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
             .spawn()?;
-        let line = BufReader::new(child.stdout.take().context("no output")?).lines().nth(1);
-        let admin = line.context("the server did not start")??.replace("admin", "").trim().into();
-        Ok(Self { folder, child, admin })
+        let mut lines = BufReader::new(child.stdout.take().context("no output")?).lines();
+        let mut url = || -> Result<String> {
+            let line = lines.next().context("the server did not start")??;
+            Ok(line.rsplit(' ').next().unwrap_or_default().into())
+        };
+        Ok(Self { folder, child, gateway: url()?, admin: url()? })
     }
 
     /// Makes a GET, or a POST of `body`. Returns the time that it took, and the reply.

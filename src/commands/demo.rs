@@ -2,6 +2,7 @@
 
 mod judge;
 mod past;
+mod shadow;
 mod story;
 
 use std::net::Ipv4Addr;
@@ -38,11 +39,13 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     story::cast(&mock);
     let text = CONFIG.replace("MOCK_URL", &mock.base_url());
     let file = ConfigFile::parse(&folder.path().join(ConfigFile::DEFAULT_PATH), &text)?;
-    let settings = file.overridden(args.listen, args.admin, None).settings(&|_| None);
+    let text_key = format!("{:032x}", rand::random::<u128>());
+    let env = |name: &str| (name == "DEMO_TEXT_KEY").then(|| text_key.clone());
+    let settings = file.overridden(args.listen, args.admin, None).settings(&env);
     let server = Server::start(settings.map_err(Failure::input)?, Label::Synthetic).await?;
     output::print(format_args!(
         "Everything here is synthetic: made-up jobs go through a real gateway to a mock provider.\n\
-         Six routes try cheaper models. Each may lose a few points of quality, and must save \
+         Seven routes try cheaper models. Each may lose a few points of quality, and must save \
          20%.\n\n{}",
         server.addresses()
     ));

@@ -22,6 +22,8 @@ DEMO_PAGES = {
     "/experiments/support-small": "Rolled back",
     "/experiments/legal-small": "left at this pace",
     "/experiments/summaries-glib": "Wrongly passed",
+    "/experiments/tagging-brisk": "Labelled by a person",
+    "/experiments/tagging-brisk/review": "Not accepted: mock/brisk",
     "/new-experiment": "on average",
     "/routes": "Rolled back from",
     "/routes/support": "Return to revision 3",

@@ -15,7 +15,8 @@ async fn the_demo_shows_each_verdict_and_leaves_nothing_behind() {
     assert!(demo.status.success(), "{demo:?}");
     let mut shown = text(&demo.stdout);
     for expected in [
-        ": adopt (final; adopted; synthetic)",
+        "tagging-brisk: adopt (final; adopted; synthetic)",
+        "support-small: adopt (final; adopted; synthetic)",
         ": reject_quality (final; ended; synthetic)",
         ": reject_cost (final; ended; synthetic)",
         ": insufficient_evidence (so far; running; synthetic)",

@@ -84,3 +84,14 @@ pub(crate) fn trial(id: u32, opened: Micros, changes: Value) -> Trial {
 pub(crate) fn decisions(texts: &[&str]) -> Vec<Event> {
     texts.iter().map(|text| Event::Decision(text.to_string())).collect()
 }
+
+/// Opens trial 1 as a shadow test named `copy`, with a window of a minute and pairs kept for a day.
+pub(crate) fn shadow_test(opened: Micros) -> Event {
+    let keys = serde_json::json!({
+        "mode": "shadow", "route": "r", "candidate": "p/small", "margin": 0.05, "min_saving": 0.2,
+        "differences": "review", "spend_limit_usd": 20, "outcome_window": "1m", "keep_text": "1d",
+    });
+    let spec: holdgate_holdout::plan::PlanSpec = serde_json::from_value(keys).unwrap();
+    let plan = spec.freeze("copy", holdgate_holdout::Target::new("p/large"), 7).unwrap().into();
+    Event::TrialOpened(Trial { id: 1, kind: TrialKind::Test, plan, opened })
+}

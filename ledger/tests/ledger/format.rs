@@ -10,7 +10,7 @@ use crate::events::{DAY, START, call, cents, decisions};
 use crate::export::{assert_exported_as, export, restore};
 use crate::folder::{Files, Folder, Opened, files_under};
 use crate::retention::drop_before;
-use crate::sample::{commits, commits_of_format_2, commits_to_shorten};
+use crate::sample::{commits, commits_of_a_shadow_test, commits_of_format_2, commits_to_shorten};
 
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/format-1");
 const SHORTENED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/format-1-shortened");
@@ -125,7 +125,7 @@ fn the_sample_holds_every_kind_of_event_and_cost() {
     let (mut events, mut costs) = (BTreeSet::new(), BTreeSet::new());
     let shortened = fs::read_to_string(SHORTENED_EXPORT).unwrap();
     let lines = shortened.lines().map(|line| serde_json::from_str::<Line>(line).unwrap());
-    for event in [commits(), commits_of_format_2()]
+    for event in [commits(), commits_of_format_2(), commits_of_a_shadow_test()]
         .concat()
         .concat()
         .into_iter()
@@ -166,7 +166,8 @@ fn the_sample_holds_every_kind_of_event_and_cost() {
             Event::Labelled(_) => 19,
             Event::ErrorCode(_) => 20,
             Event::Refused(_) => 21,
+            Event::Mirrored(_) => 22,
         });
     }
-    assert_eq!((events, costs), ((0..=21).collect(), (0..=5).collect()));
+    assert_eq!((events, costs), ((0..=22).collect(), (0..=5).collect()));
 }

@@ -26,6 +26,7 @@ mod rebuild;
 mod refusal;
 mod retention;
 mod retention_files;
+mod shadow;
 mod snapshots;
 mod spend;
 mod torn_tail;

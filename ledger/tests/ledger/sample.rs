@@ -1,15 +1,17 @@
 //! The commits in the fixtures of each format: every kind of event and cost, and every field in use.
 
 use holdgate_holdout::Score;
+use holdgate_holdout::shadow::{Edge, Finding, SecondAnswer};
 use holdgate_ledger::{
-    AnsweredBy, Assignment, Call, CallId, Cost, Ending, Endpoint, Enrolled, ErrorCode, Event, Gap,
-    Grading, GradingResult, LabelChange, Labelling, Refused, Source, Trial, TrialKind,
+    Acceptable, AnsweredBy, Assignment, Call, CallCost, CallId, Compared, Cost, Ending, Endpoint,
+    Enrolled, ErrorCode, Event, Gap, Grading, GradingResult, LabelChange, Labelling, MirrorEnd,
+    MirrorStep, PairId, Refused, Skip, Source, Trial, TrialKind,
 };
 use holdgate_pricing::{Tier, Unpriced, Usage};
 
 use crate::events::{
     DAY, MINUTE, START, call, call_in_arm, capped, cents, from_source, outcome,
-    outcome_of_response, repriced, unknown,
+    outcome_of_response, repriced, shadow_test, unknown,
 };
 
 /// As it was frozen, so that later defaults change nothing.
@@ -165,4 +167,54 @@ pub(crate) fn commits_of_format_2() -> Vec<Vec<Event>> {
             labelled(b"second", give(true, Some(2))),
         ],
     ]
+}
+
+/// One job for each finding, and then every other kind of step.
+pub(crate) fn commits_of_a_shadow_test() -> Vec<Vec<Event>> {
+    use Skip::*;
+    let seconds =
+        [SecondAnswer::LikeTheCandidate, SecondAnswer::LikeItsFirst, SecondAnswer::LikeNeither];
+    let plain =
+        [Finding::Different, Finding::Same, Finding::Refused, Finding::NoReply, Finding::Lost];
+    let findings = [
+        &plain[..],
+        &Edge::ALL.map(Finding::Judged),
+        &Edge::ALL.map(Finding::Expected),
+        &seconds.map(Finding::Repeated),
+    ];
+    let pair = |number: u8| PairId::new(CallId::derived(&[&[number]]), 1);
+    let costs = [CallCost::Known(cents(1)), CallCost::Estimated(cents(2)), CallCost::Unknown];
+    let mut steps = Vec::new();
+    for (number, finding) in (0..).zip(findings.concat()) {
+        let (task, due) = (format!("job-{number}").into(), (number > 0).then_some(START + MINUTE));
+        let mut compared = Compared::new(pair(number), finding);
+        (compared.copy, compared.cost) =
+            (Some(pair(100 + number).call), costs[usize::from(number % 3)]);
+        compared.status = (finding == Finding::Refused).then_some(400);
+        steps.push(MirrorStep::Taken {
+            task,
+            call: pair(number).call,
+            cost: CallCost::Known(cents(9)),
+            due,
+        });
+        steps.push(MirrorStep::Compared(compared));
+    }
+    let skips = [
+        QueueFull,
+        StoredState,
+        Background,
+        HostedTool,
+        UnsupportedApi,
+        TooLarge,
+        ControlFailed,
+        Late,
+    ];
+    steps.extend(skips.map(|why| MirrorStep::Skipped { task: format!("{why:?}").into(), why }));
+    let labels = [Some(Acceptable::new(true, false)), None, Some(Acceptable::new(false, true))];
+    steps.extend(labels.map(|label| MirrorStep::Labelled { pair: pair(0), label }));
+    steps.extend([MirrorStep::TextLost(pair(5)), MirrorStep::Dropped { arm: 2 }]);
+    steps.extend(
+        [MirrorEnd::MaxUnits, MirrorEnd::EndOfFile, MirrorEnd::SpendLimit].map(MirrorStep::Ended),
+    );
+    vec![vec![shadow_test(START)], steps.into_iter().map(|step| step.at(1, START)).collect()]
 }

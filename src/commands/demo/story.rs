@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::judge::{self, Judge};
-use super::past;
+use super::{past, shadow};
 use crate::commands::{agents, experiments, rollback, savings, spend, verdict};
 use crate::remote::Remote;
 use crate::{Failure, output};
@@ -34,7 +34,7 @@ struct Act {
 
 const ACTS: [Act; 5] = [
     Act {
-        title: "As good, and far cheaper",
+        title: "A live test: as good, and far cheaper",
         route: "support",
         candidates: &["small"],
         margin: 0.05,
@@ -88,6 +88,9 @@ pub(super) fn cast(mock: &MockProvider) {
         let usual = Behaviour { latency: Duration::from_millis(2), ..Behaviour::default() };
         mock.set_model(model, Behaviour { success_rate, output_tokens, ..usual });
     }
+    for (model, success_rate) in shadow::MODELS {
+        mock.set_model(model, Behaviour { success_rate, ..Behaviour::default() });
+    }
 }
 
 pub(super) struct Story {
@@ -98,20 +101,23 @@ pub(super) struct Story {
 impl Story {
     pub(super) async fn tell(&self) -> Result<(), Failure> {
         self.admin.post("/api/import", &past::four_weeks(Timestamp::now())).await?;
+        heading("1. A shadow test: no outcomes, and no user sees the candidate");
+        output::print("Replies that differ go to a person, who is simulated here.\n");
+        self.show(&shadow::run(&self.gateway, &self.admin).await?).await?;
         self.begin(&ACTS[0]).await?;
         for (number, act) in (1..).zip(&ACTS) {
             // The next act's jobs go out while this one's mature.
             if let Some(next) = ACTS.get(number) {
                 self.begin(next).await?;
             }
-            heading(&format!("{number}. {}", act.title));
+            heading(&format!("{}. {}", number + 1, act.title));
             self.show(&self.matured(act).await?).await?;
         }
         self.audit_a_judge(&JUDGED).await?;
         self.promote_and_roll_back(&ACTS[0]).await?;
-        heading("9. Each agent against its contract, with four weeks of made-up past");
+        heading("10. Each agent against its contract, with four weeks of made-up past");
         output::print(agents::describe(&self.admin.get("/api/agents").await?.parse()?));
-        heading("10. What all those calls cost");
+        heading("11. What all those calls cost");
         output::print(spend::describe(&self.admin.get("/api/spend?by=model").await?.parse()?));
         Ok(())
     }
@@ -143,7 +149,7 @@ impl Story {
     }
 
     async fn audit_a_judge(&self, act: &Act) -> Result<(), Failure> {
-        heading(&format!("6. {}", act.title));
+        heading(&format!("7. {}", act.title));
         output::print("The judge and the audit's labels are both simulated.\n");
         let (mut plan, judge) = (act.plan(), Judge::default());
         (plan["outcome_source"], plan["audit_rate"]) = (json!("judge"), json!(0.5));
@@ -158,14 +164,14 @@ impl Story {
 
     async fn promote_and_roll_back(&self, act: &Act) -> Result<(), Failure> {
         let (name, route) = (act.name(), act.route);
-        heading(&format!("7. holdgate promote {name}"));
+        heading(&format!("8. holdgate promote {name}"));
         let path = format!("/api/experiments/{name}/promote");
         let promoted = self.admin.post(&path, &PromoteRequest::default()).await?;
         output::print(experiments::describe_latest(&promoted.parse()?));
         self.send(act, act.jobs..act.jobs + JOBS_AFTER_PROMOTION, as_it_was).await?;
         let saved = self.admin.get(&format!("/api/routes/{route}/savings")).await?;
         output::print(format_args!("\n{}", savings::describe(&saved.parse()?)));
-        heading(&format!("8. holdgate rollback {route}"));
+        heading(&format!("9. holdgate rollback {route}"));
         let path = format!("/api/routes/{route}/rollback");
         let rolled_back = self.admin.post(&path, &Rollback::default()).await?;
         output::print(rollback::describe(&rolled_back.parse()?));

@@ -1,7 +1,7 @@
 """The holdgate executable, as a server and as a command."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +21,7 @@ ENVIRONMENT = {
     "CLIENT_KEY": CLIENT_KEY,
     "PROVIDER_KEY": PROVIDER_KEY,
     "HOLDGATE_ADMIN_TOKEN": ADMIN_TOKEN,
+    "HOLDGATE_TEXT_KEY": "text-key-8e41c7a09b3d52f6e8a1c4d7b0f3",
 }
 
 
@@ -70,6 +71,26 @@ class Gateway:
             return None if any(arm["pending"] for arm in arms) else verdict
 
         return wait_for(f"the jobs of {experiment} to mature", look, pause=1)
+
+    def logged_calls(self) -> list[Json]:
+        """Every call in the log, holdgate's own too."""
+        log = holdgate("export", "--log", "--admin", str(self.admin.base_url).rstrip("/"))
+        events = (json.loads(line).get("event", {}) for line in log.splitlines())
+        ids = [event["call"]["id"] for event in events if "call" in event]
+        return [self.read(f"/api/calls/{it}") for it in ids]
+
+    def waiting_pairs(self, experiment: str) -> list[Json]:
+        return list(self.read(f"/api/experiments/{experiment}/pairs?limit=200")["pairs"])
+
+    def label_pairs(self, experiment: str, is_acceptable: Callable[[Json, str], bool]) -> None:
+        """Labels the waiting pairs, oldest first, until the verdict is final."""
+        for pair in self.waiting_pairs(experiment):
+            label = {side: is_acceptable(pair, pair[side]["text"]) for side in "ab"}
+            path = f"/api/experiments/{experiment}/pairs/{pair['id']}/label"
+            reply = self.admin.put(path, json=label)
+            if self.verdict(experiment)["final"]:
+                return
+            reply.raise_for_status()
 
     def verified_record(self, experiment: str) -> Json:
         """What `holdgate verify` says of the decision record, which must hold."""

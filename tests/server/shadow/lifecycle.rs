@@ -16,8 +16,11 @@ impl Stage {
 #[tokio::test]
 async fn an_adopt_is_announced_verified_promoted_and_rolled_back() {
     let hook = ScriptedProvider::start(|_| Reply::json(200, "{}")).await.unwrap();
-    let stage =
-        Stage::start(&format!("webhooks.chat.url = \"{}\"", hook.base_url()), healthy).await;
+    let stage = Stage::start(
+        &format!("webhooks.chat = {{ url = \"{}\", secret_env = \"TEXT_KEY\" }}", hook.base_url()),
+        healthy,
+    )
+    .await;
     stage.begin(plan(json!({}))).await;
     assert_eq!(stage.get("/api/routes/support").await["revision"], 1);
     stage.riddles(0..30).await;
