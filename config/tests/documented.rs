@@ -8,7 +8,7 @@ use holdgate_config::{ConfigFile, Durability, Settings};
 const MANUAL: &str = include_str!("../../docs/configuration.md");
 
 fn load(text: &str) -> Settings {
-    let env = |name: &str| name.ends_with("KEY").then(|| format!("value-of-{name}"));
+    let env = |name: &str| name.ends_with("KEY").then(|| format!("a-long-enough-value-of-{name}"));
     ConfigFile::parse("conf/holdgate.toml".as_ref(), text).unwrap().settings(&env).unwrap()
 }
 

@@ -15,6 +15,9 @@ pub struct Answer {
     /// Whether the token limit ended it.
     #[serde(rename = "cut_off")]
     pub is_cut_off: bool,
+    /// Whether it holds an image, which nothing here can read.
+    #[serde(default)]
+    pub has_image: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,7 +66,8 @@ impl Answer {
         let calls = self.tool_calls.iter();
         let calls = calls.map(|call| format!("[calls {} with {}]", call.name, call.arguments));
         let text = Some(self.text.clone()).filter(|text| !text.is_empty());
-        text.into_iter().chain(calls).collect::<Vec<_>>().join("\n")
+        let image = self.has_image.then(|| "[an attachment]".into());
+        text.into_iter().chain(image).chain(calls).collect::<Vec<_>>().join("\n")
     }
 
     fn add_document(&mut self, reply: &Value) {
@@ -91,6 +95,7 @@ impl Answer {
             (_, Some("tool_use" | "custom_tool_call")) => call(&part["name"], &part["input"]),
             (_, Some("function_call")) => call(&part["name"], &part["arguments"]),
             (_, Some("custom")) => call(&part["custom"]["name"], &part["custom"]["input"]),
+            (_, Some(kind)) if kind.contains("image") => self.has_image = true,
             (_, Some("apply_patch_call")) => call(&part["type"], &part["operation"]),
             (_, Some("function") | None) if part["function"].is_object() => {
                 call(&part["function"]["name"], &part["function"]["arguments"]);
@@ -98,7 +103,7 @@ impl Answer {
             (Value::Object(_), Some("message" | "text" | "output_text" | "refusal") | None) => {
                 let older = &part["function_call"];
                 older.is_object().then(|| call(&older["name"], &older["arguments"]));
-                for key in ["text", "content", "refusal", "tool_calls"] {
+                for key in ["text", "content", "refusal", "tool_calls", "images"] {
                     self.add_part(&part[key]);
                 }
                 self.add_part(&part["audio"]["transcript"]);
@@ -116,18 +121,18 @@ impl Answer {
                 Some("response.completed" | "response.incomplete") => {
                     return self.add_document(&event["response"]);
                 }
-                Some("content_block_start") => {
+                _ if event["content_block"].is_object() => {
                     let block = &event["content_block"];
                     match block["type"] == "tool_use" {
                         true => calls.add(&event["index"], &block["name"], &Value::Null),
                         false => self.add_part(block),
                     }
                 }
-                Some("content_block_delta") => {
+                _ if event["delta"].is_object() => {
+                    self.note_ending(&event["delta"]);
                     self.add_part(&event["delta"]["text"]);
                     calls.add(&event["index"], &Value::Null, &event["delta"]["partial_json"]);
                 }
-                Some("message_delta") => self.note_ending(&event["delta"]),
                 _ => self.add_chunk(&event, &mut calls),
             }
         }
@@ -141,7 +146,7 @@ impl Answer {
             return;
         };
         let delta = &choice["delta"];
-        for part in [&delta["content"], &delta["refusal"], &choice["text"]] {
+        for part in [&delta["content"], &delta["refusal"], &delta["images"], &choice["text"]] {
             self.add_part(part);
         }
         let older = &delta["function_call"];

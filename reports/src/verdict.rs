@@ -279,8 +279,8 @@ fn caveats(
     });
     let missing = arm.pairs.filter(|it| it.missing > 0).map(|pairs| {
         format!(
-            "Pairs of `{name}` that can get no score, as their copy was lost or their text has \
-             expired: {}. Each counts as worse in the lower bound and as better in the upper.",
+            "Pairs of `{name}` that can get no score, as their copy was lost, their text has \
+             expired or `expected` is no tool call: {}. Each counts as worse in the lower bound and as better in the upper.",
             count(pairs.missing)
         )
     });

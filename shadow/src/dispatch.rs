@@ -31,7 +31,8 @@ use crate::sending::Sender;
 const MOST_CALLS_PER_JOB: usize = 256;
 /// Calls that end within this time of each other share one read and one write of the ledger.
 const GATHER_FOR: Duration = Duration::from_millis(5);
-const LOOK_AT_THE_QUEUE_EVERY: Duration = Duration::from_millis(100);
+/// A busy test looks this often for room in its limits, and for its own end.
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// A judge is given at most this many calls to grade for each that it may have open.
 const CALLS_PER_GRADING: usize = 4;
 
@@ -68,9 +69,9 @@ impl<C: Caller> Dispatcher<C> {
                     None => break,
                 },
                 () = self.copies.one_ends() => {}
-                () = sleep(LOOK_AT_THE_QUEUE_EVERY), if !self.queue.is_empty() => {}
+                () = sleep(LOOK_EVERY), if self.is_busy() => {}
             }
-            if fresh.is_empty() && self.queue.is_empty() {
+            if fresh.is_empty() && !self.is_busy() {
                 continue;
             }
             sleep(GATHER_FOR).await;
@@ -88,12 +89,17 @@ impl<C: Caller> Dispatcher<C> {
         self.copies.all_end().await;
     }
 
+    fn is_busy(&self) -> bool {
+        !self.queue.is_empty() || self.copies.open().calls > 0
+    }
+
     /// Returns whether the test is still open.
     async fn round(&mut self, fresh: Vec<Captured>) -> Result<bool, LedgerError> {
         // What has ended by now is in the ledger's figures, and the rest is still held as open.
         self.copies.forget_the_ended();
         let mut round = self.read(&fresh).await?;
         if round.mirroring.is_closed {
+            self.copies.send_no_more();
             return Ok(false);
         }
         for captured in fresh {
@@ -164,7 +170,7 @@ impl<C: Caller> Dispatcher<C> {
                 || round.mirroring.waiting + open.reviews >= MOST_WAITING
             {
                 return;
-            } else if !self.can_afford(first, round) {
+            } else if !self.can_afford(first, round, self.copies.room_for_surprises(first)) {
                 if open.calls > 0 {
                     return;
                 }
@@ -193,9 +199,10 @@ impl<C: Caller> Dispatcher<C> {
         by_providers.chain(by_judge).fold(settings.server.shadow_concurrency, usize::min)
     }
 
-    fn can_afford(&self, call: &Queued, round: &Round) -> bool {
-        let committed = round.mirroring.spent + self.copies.open().cost;
-        committed + self.copies.reserve_for(call)
+    fn can_afford(&self, call: &Queued, round: &Round, beyond_the_likely: Usd) -> bool {
+        let reserve = self.copies.reserve_for(call);
+        let committed = round.mirroring.spent_at(reserve) + self.copies.open().cost;
+        committed + reserve + beyond_the_likely
             <= self.mirror.plan.spend_limit_usd.unwrap_or(Usd::ZERO)
     }
 
@@ -206,7 +213,7 @@ impl<C: Caller> Dispatcher<C> {
             && job.calls < MOST_CALLS_PER_JOB;
         let left_out = self.skipping(&call, Skip::Late);
         let draw = plan.pair_assigner().draw(call.call.id.text().as_bytes());
-        let taken = (is_inside && self.can_afford(&call, round))
+        let taken = (is_inside && self.can_afford(&call, round, Usd::ZERO))
             .then(|| self.copies.take(call, job.began, draw <= job.lowest_draw));
         match taken.flatten() {
             Some(taken) => {

@@ -1,6 +1,7 @@
 //! Turns one call that control answered into a result for each candidate: sends the copy, compares
 //! the replies, and settles a difference as the plan says.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -64,6 +65,8 @@ pub(crate) struct Pairing<C> {
     texts: Texts,
     comparer: Comparer,
     gradings: Semaphore,
+    /// Once this is set, calls that are open still end, but no further one is sent.
+    pub(crate) is_over: AtomicBool,
 }
 
 /// The most that a call is likely to cost the test, if the candidates use as many tokens as control
@@ -108,6 +111,7 @@ impl<C: Caller> Pairing<C> {
             ledger,
             comparer: Comparer::new(&mirror.plan),
             gradings,
+            is_over: AtomicBool::new(false),
         }
     }
 
@@ -118,7 +122,7 @@ impl<C: Caller> Pairing<C> {
         (arm, upstream): &(u8, Arc<Upstream>),
     ) -> Vec<MirrorStep> {
         let Original { mirror, request, deadline, .. } = original;
-        let attempts = self.sender.send(mirror, upstream, request, *deadline).await;
+        let attempts = self.sender.send(mirror, upstream, request, *deadline, &self.is_over).await;
         original.shared.spend(attempts.spent);
         let (finding, answer) = match attempts.sent {
             Sent::Answered(answer) => {
@@ -153,9 +157,16 @@ impl<C: Caller> Pairing<C> {
             return Finding::Same;
         }
         if let Some(expected) = &original.expected {
-            let expected = self.comparer.gist_of_expected(expected);
-            let [control, candidate] = [control, candidate].map(|it| it.is_same_as(&expected));
-            return Finding::Expected(Edge::of(control, candidate));
+            let (text, calls) = (
+                self.comparer.gist_of_expected(expected),
+                self.comparer.gist_of_expected_calls(expected),
+            );
+            let matches = |reply: &Gist| calls.iter().chain([&text]).any(|it| reply.is_same_as(it));
+            let edge = Edge::of(matches(&control), matches(&candidate));
+            // A text cannot say which of two tool calls is right.
+            if edge != Edge::Even || calls.is_some() || original.answer.tool_calls.is_empty() {
+                return Finding::Expected(edge);
+            }
         }
         match (&original.mirror.judge, original.mirror.plan.differences) {
             _ if !original.is_chosen => Finding::Different,
@@ -178,6 +189,7 @@ impl<C: Caller> Pairing<C> {
                 let edge = control.zip(candidate).map(|it| Edge::of(it.0, it.1));
                 edge.map_or(Finding::Different, Finding::Judged)
             }
+            (None, Some(Differences::Expected)) => Finding::Lost,
             (None, _) => Finding::Different,
         }
     }
@@ -186,7 +198,8 @@ impl<C: Caller> Pairing<C> {
         let Original { mirror, request, shared, .. } = original;
         let ask = async || {
             let deadline = Instant::now() + mirror.plan.outcome_window.duration();
-            let attempts = self.sender.send(mirror, &mirror.control, request, deadline).await;
+            let attempts =
+                self.sender.send(mirror, &mirror.control, request, deadline, &self.is_over).await;
             shared.spend(attempts.spent);
             let Sent::Answered(answer) = attempts.sent else { return None };
             Some(self.comparer.gist(&answer))
@@ -204,6 +217,9 @@ impl<C: Caller> Pairing<C> {
     ) -> Option<bool> {
         let (plan, request) = (&original.mirror.plan, &original.request.body);
         let _turn = timeout(plan.outcome_window.duration(), self.gradings.acquire()).await.ok()?;
+        if self.is_over.load(Ordering::Relaxed) {
+            return None;
+        }
         let targets = plan.arms().map(|(_, target)| target.split().1.into());
         let replied =
             [&original.call].into_iter().chain(copy).filter_map(|it| it.reply_model.clone());

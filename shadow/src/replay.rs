@@ -32,16 +32,19 @@ impl Line {
     }
 }
 
-/// A fault of the set-up, which says nothing of any model and would meet every line.
+/// Why a line has no result.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ReplayError {
+    /// A fault of the set-up, which says nothing of any model and would meet every line.
     #[error(
         "`{0}` answered {1}; check its key, the model's name, and that it speaks the file's API"
     )]
-    Refused(String, u16),
-    #[error("`{0}` gave no answer in time{1}; check that it is up, or raise `--outcome-window`")]
-    Unanswered(String, String),
+    NoAccess(String, u16),
+    #[error("`{0}` refused the request with status {1}")]
+    ControlRefused(String, u16),
+    #[error("`{0}` gave no answer within `--outcome-window`")]
+    ControlSilent(String),
 }
 
 /// Runs lines. It has connections of its own, so it must stay on one runtime.
@@ -54,31 +57,29 @@ impl<C: Caller> Replay<C> {
     }
 
     /// Returns the line's steps, which must be stored together, and what a line like it may cost.
+    /// `has_worked` says that an earlier line reached every model.
     pub async fn run(
         &self,
         mirror: Arc<Mirror>,
         Line { task, api, body, expected }: Line,
+        has_worked: bool,
     ) -> Result<(Vec<MirrorStep>, Usd), ReplayError> {
         let parsed = RequestBody::parse(body, usize::MAX).or(Err(Skip::UnsupportedApi));
         let request = match parsed.and_then(|body| body.copy(api).map_err(skip_for)) {
             Ok(body) => Request { api, body, client: None },
             Err(why) => return Ok((vec![MirrorStep::Skipped { task, why }], Usd::ZERO)),
         };
-        let deadline = || Instant::now() + mirror.plan.outcome_window.duration();
-        let attempts = self.0.sender.send(&mirror, &mirror.control, &request, deadline()).await;
+        let (control, deadline) =
+            (&mirror.control, || Instant::now() + mirror.plan.outcome_window.duration());
+        let attempts =
+            self.0.sender.send(&mirror, control, &request, deadline(), &self.0.is_over).await;
         let (answer, call) = match (attempts.sent, attempts.last) {
             (Sent::Answered(answer), Some(call)) => (answer, call),
-            (Sent::Refused, Some(call)) => {
-                check_access(&mirror.control, call.status)?;
-                let skipped = MirrorStep::Skipped { task, why: Skip::ControlFailed };
-                return Ok((vec![skipped], attempts.spent));
+            (Sent::Refused, Some(Call { status: Some(status), .. })) => {
+                check_access(control, Some(status), has_worked)?;
+                return Err(ReplayError::ControlRefused(control.target.model.clone(), status));
             }
-            (_, last) => {
-                let status = last.and_then(|call: Call| call.status);
-                let status = status.map(|it| format!(" (its last status was {it})"));
-                let model = mirror.control.target.model.clone();
-                return Err(ReplayError::Unanswered(model, status.unwrap_or_default()));
-            }
+            _ => return Err(ReplayError::ControlSilent(control.target.model.clone())),
         };
         let (id, cost) = (call.id, call.cost.into());
         let mut steps = vec![MirrorStep::Taken { task: task.clone(), call: id, cost, due: None }];
@@ -97,7 +98,7 @@ impl<C: Caller> Replay<C> {
         let results = join_all(mirror.candidates.iter().map(|it| self.0.compare(&original, it)));
         for (result, (_, upstream)) in results.await.into_iter().zip(&mirror.candidates) {
             if let Some(MirrorStep::Compared(compared)) = result.first() {
-                check_access(upstream, compared.status)?;
+                check_access(upstream, compared.status, has_worked)?;
             }
             steps.extend(result);
         }
@@ -106,11 +107,16 @@ impl<C: Caller> Replay<C> {
     }
 }
 
-fn check_access(upstream: &Upstream, status: Option<u16>) -> Result<(), ReplayError> {
-    match status {
-        Some(status @ (300..=399 | 401..=405)) => {
-            Err(ReplayError::Refused(upstream.target.model.clone(), status))
-        }
-        _ => Ok(()),
-    }
+/// Once a model has been reached, a 403 or a 404 is about the request, as from a content filter.
+fn check_access(
+    upstream: &Upstream,
+    status: Option<u16>,
+    has_worked: bool,
+) -> Result<(), ReplayError> {
+    let is_fatal = |status: &u16| {
+        matches!(status, 401 | 402) || (!has_worked && matches!(status, 300..=399 | 403..=405))
+    };
+    status
+        .filter(is_fatal)
+        .map_or(Ok(()), |status| Err(ReplayError::NoAccess(upstream.target.model.clone(), status)))
 }

@@ -56,7 +56,12 @@ pub struct Reply {
 
 impl From<Answer> for Reply {
     fn from(answer: Answer) -> Self {
-        Self { text: answer.text, tool_calls: answer.tool_calls, cut_off: answer.is_cut_off }
+        let image = if answer.has_image { " [an image, which is not kept]" } else { "" };
+        Self {
+            text: answer.text + image,
+            tool_calls: answer.tool_calls,
+            cut_off: answer.is_cut_off,
+        }
     }
 }
 

@@ -21,7 +21,8 @@ enum Content {
     Text(String),
 }
 
-/// What is left of a reply for comparing. It has no content if it lacks the field or the match.
+/// What is left of a reply for comparing. It has no content if it lacks the field or the match,
+/// or holds an image.
 #[derive(Clone, Debug)]
 pub(crate) struct Gist {
     content: Option<Content>,
@@ -54,7 +55,17 @@ impl Comparer {
         } else {
             Some(Content::ToolCalls(calls))
         };
-        Gist { content, is_cut_off: answer.is_cut_off }
+        Gist { content: content.filter(|_| !answer.has_image), is_cut_off: answer.is_cut_off }
+    }
+
+    /// The gist of an expected answer that is a tool call or a list of them, each as a JSON object
+    /// with `name` and `arguments`.
+    pub(crate) fn gist_of_expected_calls(&self, text: &str) -> Option<Gist> {
+        let calls =
+            json_in(text).map(|json| if json.is_array() { json } else { vec![json].into() });
+        let mut answer = Answer::default();
+        answer.tool_calls = serde_json::from_value(calls?).ok()?;
+        (!answer.tool_calls.is_empty()).then(|| self.gist(&answer))
     }
 
     /// The gist of an expected answer, which may be a whole reply or only the part that counts.
@@ -196,6 +207,17 @@ mod tests {
         let first = gist("Let me look.", calls.clone(), false);
         assert!(first.is_same_as(&gist("", turned, false)));
         assert!(!first.is_same_as(&gist("", json!([calls[0]]), false)));
-        assert!(!first.is_same_as(&gist("", calls, true)));
+        assert!(!first.is_same_as(&gist("", calls.clone(), true)));
+        let expected = comparer(&[], None).gist_of_expected_calls(&calls.to_string());
+        assert!(first.is_same_as(&expected.unwrap()));
+    }
+
+    #[test]
+    fn a_reply_with_an_image_is_like_no_other() {
+        let message = json!({"content": null, "images": [{"type": "image_url"}]});
+        let reply = json!({"choices": [{"message": message}]}).to_string();
+        let [image, empty] = [Answer::read(reply.as_bytes()), Answer::default()]
+            .map(|it| comparer(&[], None).gist(&it));
+        assert!(!image.is_same_as(&empty) && !image.is_same_as(&image));
     }
 }

@@ -1,6 +1,7 @@
 //! Sends one request until it is answered, refused or out of time.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -62,11 +63,13 @@ impl<C: Caller> Sender<C> {
         upstream: &Arc<Upstream>,
         request: &Request,
         deadline: Instant,
+        is_over: &AtomicBool,
     ) -> Attempts {
         let mut attempts = Attempts { sent: Sent::Unanswered, last: None, spent: Usd::ZERO };
         let (provider, mut wait, mut paid_failures) = (&upstream.provider.name, FIRST_WAIT, 0);
         while Instant::now() < deadline
             && let Ok(turn) = timeout_at(deadline, self.throttle.turn(provider)).await
+            && !is_over.load(Ordering::Relaxed)
         {
             let mut call =
                 OwnCall::by_shadow_test(mirror, upstream, request.api, request.body.clone());

@@ -69,10 +69,13 @@ async fn replay(args: &Args, mut test: Test, lines: Lines) -> Result<(), Failure
     };
     match ending? {
         Ending::Decided => {}
-        Ending::SpendLimit if args.out.is_some() => {
-            output::notice(format_args!("Raise `--spend-limit-usd` and {way_on}."));
+        Ending::SpendLimit => {
+            let raise =
+                if args.out.is_some() { "Raise `--spend-limit-usd`, and" } else { "Note that" };
+            output::notice(format_args!(
+                "The spend limit ended it, so the verdict rests on a random part of the file. {raise} {way_on}."
+            ));
         }
-        Ending::SpendLimit => output::notice(format_args!("The spend limit ended it; {way_on}.")),
         Ending::Interrupted => return Err(anyhow!("stopped before a verdict; {way_on}").into()),
     }
     let reports = test.reports().await?;

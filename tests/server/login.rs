@@ -95,7 +95,7 @@ async fn a_cookie_changes_nothing_without_its_csrf_token() {
 }
 
 #[tokio::test]
-async fn the_viewer_token_reads_every_path_and_changes_none() {
+async fn the_viewer_token_reads_all_but_pairs_and_changes_nothing() {
     let scene = Scene::start_with(PLAN, &TOKENS).await;
     let (cookie, csrf_token) = log_in(&scene, "only+looking").await;
     let by_cookie = [("cookie", &*cookie), ("x-holdgate-csrf", &csrf_token)];
@@ -108,7 +108,8 @@ async fn the_viewer_token_reads_every_path_and_changes_none() {
                 assert_ne!(answer.status, 401, "{method} {path}");
                 assert_eq!(
                     answer.json()["error"]["code"] == "read_only",
-                    method != "get",
+                    // Pairs hold prompts and replies.
+                    method != "get" || path.ends_with("pairs"),
                     "{method} {path}"
                 );
             }

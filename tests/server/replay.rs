@@ -2,6 +2,8 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use holdgate_loadtest::{Client, Received, Reply, ScriptedProvider};
 use http::Method;
@@ -25,8 +27,16 @@ impl Bench {
         lines: impl Iterator<Item = Value>,
         other: impl Fn(&Received) -> Reply + Send + Sync + 'static,
     ) -> Self {
+        Self::between(lines, healthy, other).await
+    }
+
+    async fn between(
+        lines: impl Iterator<Item = Value>,
+        main: impl Fn(&Received) -> Reply + Send + Sync + 'static,
+        other: impl Fn(&Received) -> Reply + Send + Sync + 'static,
+    ) -> Self {
         let (main, other) = (
-            ScriptedProvider::start(healthy).await.unwrap(),
+            ScriptedProvider::start(main).await.unwrap(),
             ScriptedProvider::start(other).await.unwrap(),
         );
         let config = format!(
@@ -197,4 +207,45 @@ async fn with_review_it_serves_the_page_and_waits_for_the_labels() {
     }
     let output = tokio::task::spawn_blocking(|| replay.wait_with_output().unwrap()).await.unwrap();
     assert_eq!(serde_json::from_slice::<Value>(&output.stdout).unwrap()["verdict"], "adopt");
+}
+
+#[tokio::test]
+async fn an_expected_answer_that_never_matches_adopts_nothing() {
+    let lines = (0..150).map(|it| with(question(it), json!({"expected": "T"})));
+    let bench = Bench::new(lines, differing(|_| true)).await;
+    let verdict = bench.verdict("--margin 0.05 --spend-limit-usd 1").await;
+    assert_has(&verdict, json!({"verdict": "incomplete", "final": true}));
+    assert_says(&verdict["summary"], "`expected` matched neither reply in any of the 150 pairs");
+    let narrowed = bench.verdict("--margin 0.05 --spend-limit-usd 1 --extract ^.").await;
+    assert_eq!(narrowed["verdict"], "reject_quality");
+}
+
+#[tokio::test]
+async fn once_a_candidate_has_answered_its_403_counts_as_worse() {
+    let turn = AtomicUsize::new(0);
+    let filtering = move |it: &Received| match turn.fetch_add(1, Ordering::SeqCst) {
+        5..8 => Reply::json(403, "{}"),
+        _ => healthy(it),
+    };
+    let bench = Bench::new((0..40).map(question), filtering).await;
+    let verdict =
+        bench.verdict("--margin 0.05 --spend-limit-usd 1 --differences repeat --all").await;
+    assert_has(&verdict["arms"]["candidate"], json!({"pairs": 40, "worse": 3, "refused": 3}));
+}
+
+#[tokio::test]
+async fn a_line_that_control_refuses_is_skipped_but_an_outage_uses_up_no_line() {
+    let is_down = Arc::new(AtomicBool::new(true));
+    let down = Arc::clone(&is_down);
+    let control = move |it: &Received| match down.load(Ordering::SeqCst) || number_in(it) == 7 {
+        true => Reply::json(400, "{}"),
+        false => healthy(it),
+    };
+    let bench = Bench::between((0..40).map(question), control, healthy).await;
+    let flags = "--margin 0.25 --spend-limit-usd 1 --differences repeat --all --out run";
+    assert_says(bench.failure(flags).await.1, "refused the request with status 400");
+    is_down.store(false, Ordering::SeqCst);
+    let verdict = bench.verdict(flags).await;
+    assert_has(&verdict, json!({"verdict": "adopt", "skipped": {"control_failed": 1}}));
+    assert_eq!(verdict["arms"]["candidate"]["pairs"], 39);
 }

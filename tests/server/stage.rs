@@ -143,7 +143,8 @@ impl Stage {
             ("OTHER_KEY", OTHER_KEY),
             ("APP_KEY", APP_KEY),
             ("BATCH_KEY", BATCH_KEY),
-            ("TEXT_KEY", "a text key of at least thirty-two bytes"),
+            // It has the form of a webhook's secret, so that it serves as that too.
+            ("TEXT_KEY", "whsec_YSBzZWNyZXQgdGhhdCBzaWducyBhbmQgZW5jcnlwdHM="),
         ];
         let mut stage = Self {
             holdgate: Holdgate::new("", &env),

@@ -39,10 +39,20 @@ impl Change {
                 "route `{route}` is no longer served; put it back in the config first"
             )));
         }
+        let is_latest = |it: &&Experiment| {
+            it.plan.is_shadow() && it.state.is_testing() && it.started >= current.at
+        };
+        let shadow = self.registry.on_route(route).filter(is_latest).max_by_key(|it| it.started);
+        if let Some(name) =
+            shadow.map(|it| it.plan.name.clone()).filter(|_| request.to.is_none() && test.is_none())
+        {
+            return self.roll_back_shadow_test(route, &name);
+        }
         let undoes_a_promotion = request.to.is_none() && is_promotion(current.cause);
         let moves = undoes_a_promotion || !destination.revision.sends_like(&current);
         if test.is_none() && !moves {
-            return self.roll_back_shadow_test(route);
+            let mirroring = self.registry.mirroring_on(route).map(|it| it.plan.name.clone());
+            return mirroring.map_or(Ok(false), |name| self.roll_back_shadow_test(route, &name));
         }
         let (number, targets) =
             (destination.revision.revision, destination.revision.describe_targets());
@@ -77,13 +87,15 @@ impl Change {
         Ok(true)
     }
 
-    /// Ends the route's shadow test, which is all that is left to undo once no traffic would move.
-    fn roll_back_shadow_test(&mut self, route: &str) -> Result<bool> {
-        let Some(test) = self.registry.mirroring_on(route) else { return Ok(false) };
-        let (name, summary) = (test.plan.name.clone(), "Rolled back; no call is copied.");
-        self.warnings.push(format!("This ends `{name}`, which cannot be resumed."));
-        self.mark_over(&name, State::Ended, EndReason::Rollback, summary)?;
-        self.announce_rollback(route, Some(&name), EndReason::Rollback, summary)?;
+    /// Ends a shadow test. That moves no traffic, so it makes no revision.
+    fn roll_back_shadow_test(&mut self, route: &str, name: &str) -> Result<bool> {
+        let unused = self.unused_adoption(name)?;
+        self.warnings.push(format!(
+            "This only ends the shadow test `{name}`, which cannot be resumed.{unused}"
+        ));
+        let summary = format!("Rolled back; no call is copied.{unused}");
+        self.mark_over(name, State::Ended, EndReason::Rollback, &summary)?;
+        self.announce_rollback(route, Some(name), EndReason::Rollback, &summary)?;
         Ok(true)
     }
 

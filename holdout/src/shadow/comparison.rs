@@ -36,6 +36,7 @@ pub fn compare(plan: &Plan, evidence: &Evidence, standing: Standing) -> Comparis
     let (verdict, reason) = match (quality.map(|it| it.state), cost.map(|it| it.state)) {
         (None, _) => (Verdict::InsufficientEvidence, Reason::TooFewOutcomes),
         (Some(GateState::Fail), _) => (Verdict::RejectQuality, Reason::QualityWorse),
+        _ if counts.expected_never_matches() => (Verdict::Incomplete, Reason::MissingOutcomes),
         (_, None) => (Verdict::Incomplete, Reason::UnpricedCalls),
         (_, Some(GateState::Fail)) => (Verdict::RejectCost, Reason::SavingTooSmall),
         (Some(GateState::Pass), Some(GateState::Pass)) => (Verdict::Adopt, Reason::BothGatesPass),

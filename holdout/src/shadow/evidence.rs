@@ -7,6 +7,8 @@ use super::gate::{Gate, Scores};
 use super::pair::{Edge, Finding, Pair, Review, SecondAnswer};
 use crate::{GateState, PairedSums};
 
+const MANY_UNEXPECTED: u64 = 10;
+
 /// What a verdict is about.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -51,6 +53,8 @@ pub struct PairCounts {
     pub unanswered: u64,
     /// Of the worse pairs, those in which control's second answer matched neither reply.
     pub unrepeated: u64,
+    /// Pairs that differ and in which neither reply is the expected one.
+    pub unexpected: u64,
     /// Pairs that differ and that no judge graded.
     pub ungraded: u64,
     /// Pairs that can get no score any more: their copy was lost, or their text is gone.
@@ -62,6 +66,13 @@ pub struct PairCounts {
 impl PairCounts {
     pub fn scope(&self) -> Scope {
         if 100 * self.several_calls > self.pairs { Scope::Call } else { Scope::Job }
+    }
+
+    /// Whether `expected` has matched no reply of many pairs. It is then more likely in another
+    /// form than the replies, and would make a tie of any difference.
+    pub(super) fn expected_never_matches(&self) -> bool {
+        self.unexpected >= MANY_UNEXPECTED
+            && self.better + self.worse == self.refused + self.unanswered
     }
 
     fn add(&mut self, Pair { finding, review, several_calls, .. }: Pair) {
@@ -80,6 +91,7 @@ impl PairCounts {
             (&mut self.refused, finding == Finding::Refused),
             (&mut self.unanswered, finding == Finding::NoReply),
             (&mut self.unrepeated, finding == Finding::Repeated(SecondAnswer::LikeNeither)),
+            (&mut self.unexpected, finding == Finding::Expected(Edge::Even)),
             (&mut self.ungraded, finding == Finding::Different),
             (&mut self.missing, finding == Finding::Lost || review == Review::Missed),
             (&mut self.several_calls, several_calls),

@@ -56,7 +56,7 @@ pub enum Finding {
     Judged(Edge),
     /// They differ, and there is no judge or it gave no label for one of them.
     Different,
-    /// The copy or the second answer was lost, as to a restart.
+    /// The copy or the second answer was lost, as to a restart, or nothing can grade the pair.
     Lost,
 }
 

@@ -19,6 +19,14 @@ pub fn conclude(plan: &Plan, candidates: &[(&str, &Comparison, PairCounts)]) -> 
             Reason::TooFewOutcomes => {
                 format!("it needs {} pairs, and has {}", plan.min_outcomes, counts.pairs)
             }
+            Reason::MissingOutcomes => format!(
+                "`expected` matched neither reply in any of the {} pairs that differ, so compare \
+                 only the answer, with `extract` or `fields`",
+                count(counts.unexpected)
+            ),
+            Reason::UnpricedCalls => "more than 1% of an arm's calls have no known cost, so check \
+                that its model has a price and that its provider reports usage"
+                .into(),
             _ => format!("on {} pairs, {}", count(counts.pairs), live.grounds()),
         };
         let sentences = [

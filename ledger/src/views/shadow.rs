@@ -19,7 +19,10 @@ use super::Views;
 use super::records::Records;
 use super::snapshot::unknown_trial;
 use crate::error::Result;
-use crate::{Cost, Event, FrozenPlan, Micros, MirrorEnd, MirrorStep, Mirrored, PairId, Skip};
+use crate::event::CallChange;
+use crate::{
+    Cost, Ending, Event, FrozenPlan, Micros, MirrorEnd, MirrorStep, Mirrored, PairId, Skip,
+};
 
 /// How far a shadow test has come, whatever its pairs say.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,6 +37,8 @@ pub struct Mirroring {
     pub cost: Usd,
     /// What counts against the spend limit: `cost`, and the estimates of calls that were cut off.
     pub spent: Usd,
+    /// The answers that came with no usage or have no price, which `spent` therefore lacks.
+    pub unpriced_answers: u64,
     /// The pairs that wait for a person, mature or not.
     pub waiting: u64,
     pub end: Option<MirrorEnd>,
@@ -41,6 +46,13 @@ pub struct Mirroring {
     pub is_closed: bool,
     /// The status of each candidate's latest failed copy, by its place.
     pub failures: BTreeMap<u8, u16>,
+}
+
+impl Mirroring {
+    /// What counts against the spend limit, if each unpriced answer is taken to cost `guess`.
+    pub fn spent_at(&self, guess: Usd) -> Usd {
+        self.spent + Usd::from_units(guess.units().saturating_mul(self.unpriced_answers.into()))
+    }
 }
 
 /// A shadow test at one moment.
@@ -65,6 +77,7 @@ pub(super) struct ShadowView {
     skipped: Skipped,
     cost: Usd,
     spent: Usd,
+    unpriced_answers: u64,
     is_closed: bool,
     #[serde(skip)]
     pairs: Option<Pairs>,
@@ -105,6 +118,7 @@ impl ShadowView {
             skipped: Skipped::default(),
             cost: Usd::ZERO,
             spent: Usd::ZERO,
+            unpriced_answers: 0,
             is_closed: false,
             pairs: None,
         }
@@ -138,7 +152,12 @@ impl ShadowView {
         Ok(())
     }
 
-    fn change_cost(&mut self, was: Option<Cost>, is: Option<Cost>) {
+    fn change_cost(&mut self, CallChange { call, was, is }: CallChange<'_>) {
+        let is_unpriced = |cost: Option<Cost>| {
+            u64::from(call.ending == Ending::Complete && matches!(cost, Some(Cost::Unknown { .. })))
+        };
+        self.unpriced_answers =
+            (self.unpriced_answers + is_unpriced(is)).saturating_sub(is_unpriced(was));
         let known = |cost: Option<Cost>| cost.and_then(Cost::known).unwrap_or_default();
         let limited = |cost: Option<Cost>| cost.map_or(Usd::ZERO, Cost::for_limits);
         self.cost = (self.cost + known(is)).saturating_sub(known(was));
@@ -153,7 +172,7 @@ impl Views {
             && let Some(name) = change.call.shadow_test()
             && let Some(view) = shadows.values_mut().find(|it| it.plan.name == name)
         {
-            view.change_cost(change.was, change.is);
+            view.change_cost(change);
         }
         if let Event::Mirrored(Mirrored { trial, step, .. }) = event
             && let Some(view) = shadows.get_mut(trial)
@@ -213,6 +232,7 @@ impl Views {
             skipped: view.skipped.counts().clone(),
             cost: view.cost,
             spent: view.spent,
+            unpriced_answers: view.unpriced_answers,
             is_closed: view.is_closed,
         })
     }

@@ -1,13 +1,14 @@
 //! The calls whose copies are open, and what they hold of the test's limits.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use compact_str::CompactString;
 use foldhash::HashMap;
 use futures_util::future::join_all;
 use holdgate_config::Mirror;
-use holdgate_ledger::{Event, Ledger, Micros, MirrorStep, now};
-use holdgate_pricing::Usd;
+use holdgate_ledger::{Call, Event, Ledger, Micros, MirrorStep, now};
+use holdgate_pricing::{Usage, Usd};
 use holdgate_protocol::Answer;
 use holdgate_tap::Caller;
 use tokio::sync::{Semaphore, watch};
@@ -18,6 +19,10 @@ use super::queue::Queued;
 use crate::capture::Room;
 use crate::pairing::{Original, Pairing, Shared, likely_cost, time_allowed};
 use crate::sending::Sender;
+
+const BYTES_PER_TOKEN: u64 = 4;
+const LONG_REPLY_TOKENS: u64 = 32_000;
+const ENOUGH_TO_GO_BY: u64 = 5;
 
 /// What open calls may yet add to the ledger's figures.
 #[derive(Clone, Copy, Default)]
@@ -61,6 +66,7 @@ pub(super) struct Copies<C> {
     open: Hold,
     /// The most that one call has cost the test.
     dearest: Usd,
+    paid_calls: u64,
     by_job: HashMap<CompactString, Vec<Earlier>>,
     /// Each candidate's limit on open copies, which also holds for a job that makes many calls.
     slots: Arc<[Semaphore]>,
@@ -75,6 +81,7 @@ impl<C: Caller> Copies<C> {
             tasks: JoinSet::new(),
             open: Hold::default(),
             dearest: Usd::ZERO,
+            paid_calls: 0,
             by_job: HashMap::default(),
             slots: mirror.plan.arms().map(|_| slots()).collect(),
         }
@@ -90,7 +97,24 @@ impl<C: Caller> Copies<C> {
 
     /// What is set aside of the spend limit while this call is open.
     pub(super) fn reserve_for(&self, call: &Queued) -> Usd {
-        likely_cost(&call.mirror, &call.call.usage).max(self.dearest)
+        let Call { usage, request_bytes, .. } = &call.call;
+        let input = if usage.input > 0 { usage.input } else { request_bytes / BYTES_PER_TOKEN };
+        likely_cost(&call.mirror, &Usage { input, output: usage.output, ..Usage::default() })
+            .max(self.dearest)
+    }
+
+    /// What the open calls and this one cost if the candidates think at length. Until some copies
+    /// have been paid for, nothing shows that they do not.
+    pub(super) fn room_for_surprises(&self, call: &Queued) -> Usd {
+        if self.open.calls == 0 || self.paid_calls >= ENOUGH_TO_GO_BY {
+            return Usd::ZERO;
+        }
+        let output = LONG_REPLY_TOKENS * (self.open.calls as u64 + 1);
+        likely_cost(&call.mirror, &Usage { output, ..Usage::default() })
+    }
+
+    pub(super) fn send_no_more(&self) {
+        self.pairing.is_over.store(true, Ordering::Relaxed);
     }
 
     /// Holds room for a call. Returns `None` if it cannot be copied.
@@ -153,6 +177,9 @@ impl<C: Caller> Copies<C> {
                 let slot = timeout_at(original.deadline, turn).await;
                 let steps = pairing.compare(original, candidate).await.into_iter();
                 drop((slot, until_done));
+                if pairing.is_over.load(Ordering::Relaxed) {
+                    return;
+                }
                 let events: Vec<_> = steps.map(|it| it.at(original.mirror.trial, now())).collect();
                 if let Err(error) = ledger.commit(&events).await {
                     tracing::warn!("a pair of `{}` is lost: {error}", original.mirror.plan.name);
@@ -167,6 +194,7 @@ impl<C: Caller> Copies<C> {
     fn note_end(&mut self, (task, hold, spent): (CompactString, Hold, Usd)) {
         self.release(hold);
         self.dearest = self.dearest.max(spent);
+        self.paid_calls += u64::from(spent > Usd::ZERO);
         if let Some(earlier) = self.by_job.get_mut(&task) {
             earlier.retain(|it| it.is_open.has_changed().is_ok());
             if earlier.is_empty() {

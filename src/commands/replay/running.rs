@@ -8,9 +8,10 @@ use std::io::IsTerminal;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::anyhow;
 use holdgate_holdout::describe::{count, dollars};
 use holdgate_holdout::shadow::MOST_WAITING;
-use holdgate_ledger::{MirrorEnd, MirrorStep, Mirroring, now};
+use holdgate_ledger::{MirrorEnd, MirrorStep, Mirroring, Skip, now};
 use holdgate_pricing::Usd;
 use holdgate_shadow::{Line, Replay, ReplayError};
 use holdgate_tap::Caller;
@@ -26,6 +27,8 @@ use crate::{Failure, output};
 /// The length of a reply that the first estimate of the cost assumes.
 const USUAL_OUTPUT_TOKENS: u64 = 300;
 const LOOK_FOR_LABELS_EVERY: Duration = Duration::from_millis(250);
+/// If control fails this many lines in a row, the fault is taken to be its provider's.
+const MOST_FAILED_IN_A_ROW: usize = 15;
 /// Where there is no terminal to draw a bar on, progress is a line this often.
 const REPORT_EVERY: Duration = Duration::from_secs(10);
 
@@ -36,6 +39,7 @@ pub(super) enum Ending {
 }
 
 struct OpenLine {
+    task: String,
     result: JoinHandle<Result<(Vec<MirrorStep>, Usd), ReplayError>>,
     reserved: Usd,
 }
@@ -50,6 +54,9 @@ pub(super) struct Run<'a, C> {
     pace: usize,
     /// The most that a line has cost so far.
     dearest: Usd,
+    /// The latest lines, if control failed them. They are stored as skipped only once a later line
+    /// shows that the fault was theirs and not the provider's.
+    failed: Vec<String>,
     /// Once this is set no line starts, and those that are open are still stored.
     halt: Option<Result<Ending, Failure>>,
     bar: ProgressBar,
@@ -82,7 +89,7 @@ impl<'a, C: Caller> Run<'a, C> {
             let stops = if args.all { "" } else { "at the first final verdict, or " };
             output::notice(format_args!(
                 "Running {} lines would cost about {} at list prices, if replies are {USUAL_OUTPUT_TOKENS} \
-                 tokens long and all differ. It stops {stops}before it spends over {}.",
+                 tokens long and all differ. It stops {stops}once a line would likely take it past {}.",
                 count(left),
                 dollars(Some(likely)),
                 dollars(Some(args.spend_limit_usd)),
@@ -97,6 +104,7 @@ impl<'a, C: Caller> Run<'a, C> {
             open: VecDeque::new(),
             pace: 1,
             dearest: Usd::nearest(so_far.spent.as_f64() / so_far.jobs.max(1) as f64),
+            failed: Vec::new(),
             halt: None,
             bar: ProgressBar::new(total).with_style(style).with_position(total - left),
             reported: Instant::now(),
@@ -112,7 +120,7 @@ impl<'a, C: Caller> Run<'a, C> {
             }
             let end = self.start_lines(&mirroring)?;
             if !self.open.is_empty() {
-                self.store_the_oldest(signals).await?;
+                self.store_the_oldest(mirroring.jobs > 0, signals).await?;
             } else if let Some(ending) = self.halt.take() {
                 break ending;
             } else {
@@ -130,7 +138,8 @@ impl<'a, C: Caller> Run<'a, C> {
             let Some(line) = self.to_do.pop_front() else { return Ok(Some(MirrorEnd::EndOfFile)) };
             let (open, reserved) =
                 (self.open.len() as u64, cost_of(&mirror, &line, 0).max(self.dearest));
-            let committed = mirroring.spent + self.open.iter().map(|it| it.reserved).sum();
+            let committed =
+                mirroring.spent_at(reserved) + self.open.iter().map(|it| it.reserved).sum();
             let end = if mirroring.jobs + open >= mirror.plan.planned_max_units {
                 Some(MirrorEnd::MaxUnits)
             } else {
@@ -141,13 +150,18 @@ impl<'a, C: Caller> Run<'a, C> {
                 return Ok(end);
             }
             let (replay, mirror) = (Arc::clone(&self.replay), Arc::clone(&mirror));
-            let result = tokio::spawn(async move { replay.run(mirror, line).await });
-            self.open.push_back(OpenLine { result, reserved });
+            let (task, has_worked) = (line.task.to_string(), mirroring.jobs > 0);
+            let result = tokio::spawn(async move { replay.run(mirror, line, has_worked).await });
+            self.open.push_back(OpenLine { task, result, reserved });
         }
         Ok(None)
     }
 
-    async fn store_the_oldest(&mut self, signals: &mut Signals) -> Result<(), Failure> {
+    async fn store_the_oldest(
+        &mut self,
+        has_worked: bool,
+        signals: &mut Signals,
+    ) -> Result<(), Failure> {
         let Some(oldest) = self.open.front_mut() else { return Ok(()) };
         let result = tokio::select! {
             result = &mut oldest.result => result?,
@@ -160,24 +174,54 @@ impl<'a, C: Caller> Run<'a, C> {
                 return Ok(());
             }
         };
-        self.open.pop_front();
+        let task = self.open.pop_front().map(|line| line.task);
         let (steps, cost) = match result {
             Ok(done) => done,
             Err(error) => {
-                self.halt.get_or_insert(Err(Failure::failed(error)));
+                self.failed.extend(task);
+                let is_the_lines = match error {
+                    ReplayError::ControlRefused(..) => true,
+                    ReplayError::ControlSilent(_) => has_worked,
+                    _ => false,
+                };
+                let is_last = !has_worked && self.to_do.is_empty();
+                if !is_the_lines || is_last || self.failed.len() >= MOST_FAILED_IN_A_ROW {
+                    let failed = self.failed.len();
+                    let problem = anyhow!("{error}; lines that failed in a row: {failed}");
+                    self.halt.get_or_insert(Err(problem.into()));
+                }
                 return Ok(());
             }
         };
+        if matches!(steps.first(), Some(MirrorStep::Taken { .. })) {
+            self.pace = (self.pace + 1).min(self.args.concurrency.into());
+            self.skip_the_failed().await?;
+        }
         let events: Vec<_> = steps.into_iter().map(|step| step.at(TRIAL, now())).collect();
         self.test.ledger.commit(&events).await?;
         self.bar.inc(1);
-        (self.dearest, self.pace) =
-            (self.dearest.max(cost), (self.pace + 1).min(self.args.concurrency.into()));
-        if self.args.all || self.test.is_decided() {
-            Ok(())
-        } else {
-            self.test.record_results(false).await
+        self.dearest = self.dearest.max(cost);
+        // After a fault the stored lines have a gap, and a verdict on them could leave out refusals.
+        match self.args.all || self.test.is_decided() || self.has_a_fault() {
+            true => Ok(()),
+            false => self.test.record_results(false).await,
         }
+    }
+
+    fn has_a_fault(&self) -> bool {
+        matches!(self.halt, Some(Err(_)))
+    }
+
+    async fn skip_the_failed(&mut self) -> Result<(), Failure> {
+        if self.failed.is_empty() || self.has_a_fault() {
+            return Ok(());
+        }
+        let skip =
+            |task: String| MirrorStep::Skipped { task: task.into(), why: Skip::ControlFailed };
+        let events: Vec<_> =
+            self.failed.drain(..).map(|task| skip(task).at(TRIAL, now())).collect();
+        self.bar.inc(events.len() as u64);
+        Ok(self.test.ledger.commit(&events).await?)
     }
 
     /// With no line open: gives the verdict, or waits a moment for people's labels.
@@ -186,6 +230,9 @@ impl<'a, C: Caller> Run<'a, C> {
         end: Option<MirrorEnd>,
         signals: &mut Signals,
     ) -> Result<(), Failure> {
+        if end == Some(MirrorEnd::EndOfFile) {
+            self.skip_the_failed().await?;
+        }
         if end.is_some() && end != self.test.mirroring().await?.end {
             self.test
                 .ledger

@@ -168,3 +168,17 @@ async fn the_planner_forecasts_pairs_labels_days_and_cost() {
         "People label about",
     );
 }
+
+#[tokio::test]
+async fn a_rollback_ends_a_later_shadow_test_before_it_moves_any_traffic() {
+    let stage = Stage::start("", healthy).await;
+    stage.reload(&stage.config("").replace("main/large", "other/large")).await.unwrap();
+    stage.begin(open_plan(json!({}))).await;
+    for target in ["other/large", "main/large"] {
+        assert_eq!(stage.post("/api/routes/support/rollback", json!({})).await["changed"], true);
+        assert_eq!(
+            (stage.target().await, stage.get(TEST).await["state"].take()),
+            (target.into(), json!("ended"))
+        );
+    }
+}

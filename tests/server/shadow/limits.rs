@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{TEXT_KEY, differing, open_plan, plan, question};
 use crate::harness::{assert_says, eventually};
-use crate::stage::{CHAT, Stage, assert_has, healthy, in_turn, with};
+use crate::stage::{CHAT, Stage, assert_has, completion, healthy, in_turn, with};
 
 #[tokio::test]
 async fn the_first_429_stops_all_copies_for_as_long_as_the_provider_asks() {
@@ -106,4 +106,33 @@ async fn no_job_is_drawn_while_a_hundred_pairs_wait() {
     stage.label(&stage.waiting_pairs().await[0], &["Teal."]).await;
     stage.riddles(130..131).await;
     stage.verdict_on(101).await;
+}
+
+#[tokio::test]
+async fn a_candidate_that_thinks_at_length_or_reports_no_usage_keeps_to_the_limit_too() {
+    // At 20,000 tokens a copy costs $0.016, and one with no usage is taken to cost $0.00188.
+    for (usage, copies) in
+        [(json!({"prompt_tokens": 0, "completion_tokens": 20_000}), 3), (json!(null), 26)]
+    {
+        let reply = Reply::json(200, with(completion(), json!({"usage": usage})));
+        let stage = Stage::start_both("", healthy, move |_| reply.clone()).await;
+        stage.begin(plan(json!({"margin": 0.01, "spend_limit_usd": "0.05"}))).await;
+        stage.riddles_at_once(0..60).await;
+        stage.final_verdict().await;
+        assert_eq!(stage.other.received().len(), copies);
+    }
+}
+
+#[tokio::test]
+async fn a_stop_ends_the_retries() {
+    let stage =
+        Stage::start_both("", healthy, |_| Reply::json(500, "{}").header("retry-after", "2")).await;
+    stage.begin(open_plan(json!({"outcome_window": "1m"}))).await;
+    stage.riddles(0..1).await;
+    eventually("a copy", async || stage.other.received().pop()).await;
+    stage.post("/api/experiments/copy/stop", json!({})).await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let sent = stage.other.received().len();
+    tokio::time::sleep(Duration::from_millis(2500)).await;
+    assert_eq!(stage.other.received().len(), sent);
 }
