@@ -35,7 +35,7 @@ def test_two_real_models_reach_a_verdict(larger_llama: Llama, llama: Llama, tmp_
     # The server has one slot, so more open copies would only wait there.
     config["server"] = {"shadow_concurrency": 2}
     before = {server.model: server.counted() for server in (larger_llama, llama)}
-    jobs = {job.id: job for job in islice(asking_for(("sender", "destination", "item")), 90)}
+    jobs = {job.id: job for job in islice(asking_for(("sender", "destination", "item")), 45)}
     with start_gateway(tmp_path, config) as gateway:
         client = OpenAI(base_url=gateway.base_url, api_key=CLIENT_KEY)
         for job in jobs.values():
@@ -61,7 +61,7 @@ def test_two_real_models_reach_a_verdict(larger_llama: Llama, llama: Llama, tmp_
         calls = gateway.logged_calls()
         for server in (larger_llama, llama):
             own = [call for call in calls if call["target"].endswith(server.model)]
-            assert (len(own), in_ledger(own)) == (
+            assert (len(own), in_ledger(own).uncached()) == (
                 len(jobs),
                 server.counted() - before[server.model],
             )

@@ -135,7 +135,8 @@ impl World {
                     .into_iter()
                     .for_each(|it| pair.review = Review::Labelled(it.1));
             }
-            while let Some(first) = rest.pop_front_if(|it| it.pair.review != Review::Waiting) {
+            // Only a pair whose label is still to come can change, so those before it are summed once.
+            while let Some(first) = rest.pop_front_if(|it| it.label.is_none()) {
                 settled.add(&gate, &first.pair);
             }
             let mut evidence = settled.clone();

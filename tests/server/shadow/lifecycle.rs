@@ -36,12 +36,10 @@ async fn an_adopt_is_announced_verified_promoted_and_rolled_back() {
     assert_eq!((stage.target().await, stage.other.received().len()), ("main/large".into(), 30));
     stage.post(&format!("{TEST}/promote"), json!({})).await;
     assert_eq!(stage.target().await, "other/small");
+    stage.riddles(30..32).await;
     let savings = stage.get("/api/routes/support/savings").await;
     assert_has(&savings, json!({"label": "estimate", "testing_cost_usd": "0.0048"}));
-    assert_eq!(
-        savings["saved_usd"].as_str().unwrap().parse::<f64>().unwrap(),
-        0.00144 * savings["jobs"].as_f64().unwrap()
-    );
+    assert_has(&savings, json!({"jobs": 2, "saved_usd": "0.00288"}));
     stage.post("/api/routes/support/rollback", json!({})).await;
     assert_eq!(stage.target().await, "main/large");
 }

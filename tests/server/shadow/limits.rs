@@ -110,9 +110,9 @@ async fn no_job_is_drawn_while_a_hundred_pairs_wait() {
 
 #[tokio::test]
 async fn a_candidate_that_thinks_at_length_or_reports_no_usage_keeps_to_the_limit_too() {
-    // At 20,000 tokens a copy costs $0.016, and one with no usage is taken to cost $0.00188.
+    // At 20,000 tokens a copy costs $0.016, and one with no usage is taken to cost $0.00308.
     for (usage, copies) in
-        [(json!({"prompt_tokens": 0, "completion_tokens": 20_000}), 3), (json!(null), 26)]
+        [(json!({"prompt_tokens": 0, "completion_tokens": 20_000}), 3), (json!(null), 16)]
     {
         let reply = Reply::json(200, with(completion(), json!({"usage": usage})));
         let stage = Stage::start_both("", healthy, move |_| reply.clone()).await;
