@@ -152,7 +152,7 @@ impl Pairs {
     }
 
     pub(super) fn end(&self) -> Option<MirrorEnd> {
-        (self.jobs() >= self.plan.planned_max_units).then_some(MirrorEnd::MaxUnits).or(self.end)
+        self.end.or((self.jobs() >= self.plan.planned_max_units).then_some(MirrorEnd::MaxUnits))
     }
 
     /// Whether the job's window is over, and each copy has its result or counts as lost.
