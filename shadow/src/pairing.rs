@@ -2,7 +2,7 @@
 //! the replies, and settles a difference as the plan says.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use compact_str::CompactString;
@@ -10,7 +10,9 @@ use holdgate_config::{Judge, Mirror, Upstream};
 use holdgate_holdout::plan::Differences;
 use holdgate_holdout::shadow::{Edge, Finding, SecondAnswer};
 use holdgate_judge::Case;
-use holdgate_ledger::{Call, Compared, Cost, Ledger, Micros, MirrorStep, PairId, Texts};
+use holdgate_ledger::{
+    Call, Compared, Cost, GradingResult, Ledger, Micros, MirrorStep, PairId, Texts,
+};
 use holdgate_pricing::{Usage, Usd};
 use holdgate_protocol::{Answer, transcript};
 use holdgate_tap::Caller;
@@ -48,6 +50,8 @@ pub(crate) struct Shared {
     second_answer: OnceCell<Option<Gist>>,
     controls_grade: OnceCell<Option<bool>>,
     spent: Mutex<Usd>,
+    /// Why the judge gave no grade, if that is its set-up's fault and would meet every call.
+    pub(crate) judge_fault: OnceLock<GradingResult>,
 }
 
 impl Shared {
@@ -65,6 +69,7 @@ pub(crate) struct Pairing<C> {
     texts: Texts,
     comparer: Comparer,
     gradings: Semaphore,
+    has_graded: AtomicBool,
     /// Once this is set, calls that are open still end, but no further one is sent.
     pub(crate) is_over: AtomicBool,
 }
@@ -111,6 +116,7 @@ impl<C: Caller> Pairing<C> {
             ledger,
             comparer: Comparer::new(&mirror.plan),
             gradings,
+            has_graded: AtomicBool::new(false),
             is_over: AtomicBool::new(false),
         }
     }
@@ -232,6 +238,14 @@ impl<C: Caller> Pairing<C> {
         let label =
             holdgate_judge::ask(&self.sender.caller, &self.ledger, judge, case, &mut spent).await;
         original.shared.spend(spent);
+        let has_graded = self.has_graded.fetch_or(label.is_ok(), Ordering::Relaxed);
+        match label {
+            Err(why @ GradingResult::SpendLimit) => _ = original.shared.judge_fault.set(why),
+            Err(why @ GradingResult::ProviderFailed) if !has_graded => {
+                _ = original.shared.judge_fault.set(why)
+            }
+            _ => {}
+        }
         label.ok()
     }
 

@@ -45,6 +45,8 @@ pub enum ReplayError {
     ControlRefused(String, u16),
     #[error("`{0}` gave no answer within `--outcome-window`")]
     ControlSilent(String),
+    #[error("the judge {0}; mend that in its `[judges]` table")]
+    Judge(&'static str),
 }
 
 /// Runs lines. It has connections of its own, so it must stay on one runtime.
@@ -101,6 +103,9 @@ impl<C: Caller> Replay<C> {
                 check_access(upstream, compared.status, has_worked)?;
             }
             steps.extend(result);
+        }
+        if let Some(why) = original.shared.judge_fault.get() {
+            return Err(ReplayError::Judge(why.in_words()));
         }
         let had_it_differed = attempts.spent + likely_cost(&mirror, &original.call.usage);
         Ok((steps, original.shared.spend(attempts.spent).max(had_it_differed)))

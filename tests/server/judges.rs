@@ -248,7 +248,7 @@ async fn savings_show_what_the_judge_cost_and_the_planner_foretells_it() {
         scene.page_text("/").await,
         scene.page_text("/routes/support").await,
     ] {
-        assert_says(shown, "Testing cost $0.0600 for judges, so the net is");
+        assert_says(shown, "Testing cost $0.0600, so the net is");
     }
     let by_route = scene.get("/api/spend?by=route").await["groups"].take();
     assert!(by_route.as_array().unwrap().iter().all(|it| it["calls"] == 60), "{by_route}");

@@ -249,3 +249,18 @@ async fn a_line_that_control_refuses_is_skipped_but_an_outage_uses_up_no_line() 
     assert_has(&verdict, json!({"verdict": "adopt", "skipped": {"control_failed": 1}}));
     assert_eq!(verdict["arms"]["candidate"]["pairs"], 39);
 }
+
+#[tokio::test]
+async fn a_judge_that_cannot_be_reached_stops_it_at_the_first_line() {
+    let control = |it: &Received| {
+        if it.json()["model"] == "small" { Reply::json(401, "{}") } else { healthy(it) }
+    };
+    let bench = Bench::between((0..40).map(question), control, differing(|_| true)).await;
+    let judge = "judges.grader = { model = 'main/small', rubric = 'Right?', spend_limit = { usd = 1, period = '1d' } }";
+    let config = std::fs::read_to_string(bench.folder.path("holdgate.toml")).unwrap();
+    bench.folder.write_config(&format!("{config}\n{judge}"));
+    let flags =
+        "--margin 0.25 --spend-limit-usd 1 --differences judge --judge grader --trust-judge";
+    assert_says(bench.failure(flags).await.1, "mend that in its `[judges]` table");
+    assert_eq!(bench.calls()[1], 1);
+}

@@ -90,6 +90,7 @@ impl Change {
             experiment: name.into(),
             evaluation: evaluation.into(),
         })?;
+        self.end_refuted_shadow_tests(name)?;
         let experiment = self.registry.experiment(name)?;
         if experiment.plan.candidates.keys().any(|arm| experiment.result(arm).is_none()) {
             return Ok(());

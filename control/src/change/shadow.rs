@@ -3,7 +3,7 @@
 
 use holdgate_holdout::plan::PlanSpec;
 use holdgate_ledger::Event;
-use holdgate_registry::{ControlError, Decision, EndReason, Result, State};
+use holdgate_registry::{ControlError, Decision, EndReason, Experiment, PlanArm, Result, State};
 
 use super::Change;
 
@@ -33,6 +33,26 @@ impl Change {
                     format!("This ends `{}`, whose control is no longer the target.", plan.name);
                 self.warnings.push(ends);
                 self.mark_over(&plan.name, State::Ended, EndReason::Stopped, &summary)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the shadow tests whose winner the live test `name` has rejected, so that nobody
+    /// promotes it on the weaker evidence.
+    pub(super) fn end_refuted_shadow_tests(&mut self, name: &str) -> Result<()> {
+        let registry = self.registry.clone();
+        let live = registry.experiment(name)?;
+        let is_rejected = |arm: &PlanArm<'_>| {
+            live.result(arm.name).is_some_and(|it| it.comparison.verdict.rejects())
+        };
+        let is_adopted = |it: &&Experiment| it.plan.is_shadow() && it.state == State::Adopted;
+        for test in registry.on_route(&live.plan.route).filter(is_adopted) {
+            if !live.plan.is_shadow()
+                && live.arms().filter(is_rejected).any(|arm| Some(arm.target) == test.winner())
+            {
+                let summary = format!("Ended, as the live test `{name}` rejected its winner.");
+                self.mark_over(&test.plan.name, State::Ended, EndReason::Stopped, &summary)?;
             }
         }
         Ok(())

@@ -13,6 +13,8 @@ use super::request::{ForecastRequest, USUAL_MIN_SAVING, bad};
 use super::{Forecast, REASONABLE_DAYS, in_days};
 
 const USUAL_DIFFERENCE_RATE: f64 = 0.1;
+/// From this share of differing pairs on, a forecast for `repeat` says what it assumes.
+const MANY_DIFFER: f64 = 0.2;
 const USUAL_AUDIT_RATE: f64 = 0.2;
 
 impl ForecastRequest {
@@ -85,6 +87,12 @@ impl ForecastRequest {
             (1..=250).map(|thousandths| f64::from(thousandths) / 1000.0).collect();
         let too_small = per_day.map(|_| margins.partition_point(|it| !is_settled_in_time(it)));
         let labels = size.labels * plan.candidates.len() as u64;
+        let unrepeatable = (self.differences() == Differences::Repeat && differing >= MANY_DIFFER).then(|| {
+            "This assumes that control's second answer matches the candidate's in half of the pairs \
+             that differ, as with two possible answers. With more, as in free text, `repeat` rejects \
+             an equal candidate; choose `review` or `judge`."
+                .into()
+        });
         Ok(Forecast {
             expected_units: size.pairs,
             max_units: plan.planned_max_units,
@@ -104,7 +112,10 @@ impl ForecastRequest {
             net_usd: None,
             payback_days: None,
             history,
-            warnings: warnings(&plan, size.pairs, per_day, within_days),
+            warnings: warnings(&plan, size.pairs, per_day, within_days)
+                .into_iter()
+                .chain(unrepeatable)
+                .collect(),
             mode: Mode::Shadow,
             difference_rate: Some(differing),
         })
@@ -119,7 +130,15 @@ impl ForecastRequest {
         let candidates = self.candidates.unwrap_or(1) as f64;
         let settling = match self.differences() {
             Differences::Repeat => job,
-            Differences::Judge => (candidates + 1.0) * cost_of_a_grade.unwrap_or(0.0),
+            Differences::Judge => {
+                let Some(grade) = cost_of_a_grade else {
+                    forecast
+                        .warnings
+                        .push("The test's cost is unknown until you name its `judge`.".into());
+                    return;
+                };
+                (candidates + 1.0) * grade
+            }
             _ => 0.0,
         };
         let per_job =

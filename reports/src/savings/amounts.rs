@@ -83,11 +83,7 @@ impl Net {
         let net =
             Amounts { saved_usd: net_usd, lower_usd: net_lower_usd, upper_usd: net_upper_usd };
         (cost > Usd::ZERO).then(|| {
-            format!(
-                "Testing cost {} for judges, so the net is {}.",
-                dollars(Some(cost)),
-                net.describe()
-            )
+            format!("Testing cost {}, so the net is {}.", dollars(Some(cost)), net.describe())
         })
     }
 }

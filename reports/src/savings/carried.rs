@@ -15,9 +15,9 @@ impl Sources<'_> {
     fn promotion_before(&self, later: &Experiment) -> Option<&Experiment> {
         let revisions =
             self.registry.routes.get(&later.plan.route)?.revisions().map(|it| &it.revision);
-        let earlier = revisions.take_while(|it| {
-            it.cause != Cause::ExperimentStarted || it.experiment.as_ref() != Some(&later.plan.name)
-        });
+        // An experiment's first revision is its start, or for a shadow test its promotion. So what
+        // comes before that is older than `later`, and a chain of promotions always ends.
+        let earlier = revisions.take_while(|it| it.experiment.as_ref() != Some(&later.plan.name));
         let agent = later.plan.agents.iter().flatten().next();
         let origin = Lineage::of(earlier, agent.map(String::as_str)).origin()?;
         let promoted = origin.experiment.as_ref().filter(|_| origin.cause == Cause::Promotion)?;

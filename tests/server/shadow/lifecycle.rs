@@ -180,3 +180,49 @@ async fn a_rollback_ends_a_later_shadow_test_before_it_moves_any_traffic() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_winner_that_its_live_test_rejects_cannot_be_promoted() {
+    let stage = Stage::start("", healthy).await;
+    stage.begin(plan(json!({"then": {"outcome_window": "2s"}}))).await;
+    stage.riddles(0..30).await;
+    stage.final_verdict().await;
+    for job in (0..120).map(|number| format!("live-{number}")) {
+        let success = stage.chat("support", &job).await.header("x-holdgate-arm") == Some("control");
+        stage.call("/outcomes", &[], &json!({"task": job, "success": success})).await;
+    }
+    let ended = stage.verdict_when(|it| it["state"] == "ended").await;
+    assert_says(&ended["notes"], "`copy-live` rejected its winner");
+    assert_refused(
+        &stage.ask(&format!("{TEST}/promote"), Some(&json!({}))).await,
+        409,
+        "wrong_state",
+    );
+}
+
+#[tokio::test]
+async fn savings_carry_from_one_promoted_shadow_test_into_the_next() {
+    let stage =
+        Stage::start("prices.tiny = { input = 0.02, cache_read = 0.005, output = 0.08 }", healthy)
+            .await;
+    for (name, candidate, first) in [("first", "other/small", 0), ("copy", "other/tiny", 30)] {
+        stage
+            .begin(plan(
+                json!({"name": name, "candidate": candidate, "on_adopt": "promote", "retain": 0}),
+            ))
+            .await;
+        stage.riddles(first..first + 30).await;
+        let path = format!("/api/experiments/{name}");
+        eventually("the promotion", async || {
+            (stage.get(&path).await["state"] == "promoted").then_some(())
+        })
+        .await;
+    }
+    stage.riddles(60..70).await;
+    // The first promotion saves $0.00144 on each of 40 jobs, and the second $0.000144 on each of 10.
+    assert_has(
+        &stage.get("/api/routes/support/savings").await,
+        json!({"jobs": 40, "saved_usd": "0.05904"}),
+    );
+    assert_says(stage.page_text("/").await, "other/tiny");
+}
