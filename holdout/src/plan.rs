@@ -192,18 +192,7 @@ impl Plan {
         ] {
             require(judged || !stated, key, "needs `outcome_source = \"judge\"`")?;
         }
-        require(self.judge.as_deref().is_none_or(is_name), "judge", NAME_RULE)?;
-        require(
-            !(audited && self.trust_judge),
-            "trust_judge",
-            "cannot stand beside `audit_rate`, whose labels it would ignore; keep one",
-        )?;
-        require(
-            !(self.trust_judge && self.on_adopt == OnAdopt::Promote),
-            "on_adopt",
-            "= \"promote\" cannot rest on `trust_judge`: a judge that favours the candidate would \
-             promote a worse one; set `audit_rate` instead",
-        )?;
+        self.check_trust_in_judge()?;
         require(
             !audited || self.unit == Unit::Job,
             "unit",
@@ -215,6 +204,22 @@ impl Plan {
             "missing_outcome",
             "does not apply with `audit_rate`, as the audit also covers jobs that the judge left \
              without a label; leave it out",
+        )
+    }
+
+    /// The rules on a judge that hold for both kinds of test.
+    fn check_trust_in_judge(&self) -> Result<(), PlanError> {
+        require(self.judge.as_deref().is_none_or(is_name), "judge", NAME_RULE)?;
+        require(
+            !(self.audit_rate != 0.0 && self.trust_judge),
+            "trust_judge",
+            "cannot stand beside `audit_rate`, whose labels it would ignore; keep one",
+        )?;
+        require(
+            !(self.trust_judge && self.on_adopt == OnAdopt::Promote),
+            "on_adopt",
+            "= \"promote\" cannot rest on `trust_judge`: a judge that favours the candidate would \
+             promote a worse one; set `audit_rate` instead",
         )
     }
 

@@ -117,14 +117,7 @@ impl Change {
                  (`--force --reason TEXT`)"
             )));
         }
-        if let Some(test) =
-            self.registry.test_on(&experiment.plan.route).filter(|it| it.plan.name != name)
-        {
-            return Err(WrongState(format!(
-                "experiment `{0}` splits route `{1}`; promote or stop `{0}` first",
-                test.plan.name, test.plan.route
-            )));
-        }
+        self.check_no_other_test(&experiment)?;
         self.close_verdict(name, look)?;
         self.note_end_of_watch(&experiment.plan.route, &format!("The promotion of `{name}`"))?;
         let manner = match (is_adopted, is_unconfirmed) {
@@ -133,6 +126,18 @@ impl Change {
             (true, false) => "",
         };
         self.switch_to(&experiment, arm, manner, request)
+    }
+
+    /// Refuses to move traffic from under another experiment's live test.
+    fn check_no_other_test(&self, experiment: &Experiment) -> Result<()> {
+        let (name, route) = (&experiment.plan.name, &experiment.plan.route);
+        match self.registry.test_on(route).filter(|it| it.plan.name != *name) {
+            Some(test) => Err(WrongState(format!(
+                "experiment `{0}` splits route `{route}`; promote or stop `{0}` first",
+                test.plan.name
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// `manner` says in words what was forced, and is empty if nothing was.
@@ -175,12 +180,7 @@ impl Change {
         if self.registry.route(route)?.current.revision.targets().all(|it| it == arm.target) {
             return Ok(());
         }
-        if let Some(test) = self.registry.test_on(route) {
-            return Err(WrongState(format!(
-                "experiment `{0}` splits route `{route}`; promote or stop `{0}` first",
-                test.plan.name
-            )));
-        }
+        self.check_no_other_test(experiment)?;
         let keeps_its_watch = self.registry.watch_on(route).is_some_and(|it| it.plan.name == *name);
         if !keeps_its_watch {
             self.note_end_of_watch(route, &format!("Moving all agents to `{model}`"))?;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{CostBasis, NAME_RULE, OnAdopt, OutcomeSource, Plan, Unit, is_name};
+use super::{CostBasis, OnAdopt, OutcomeSource, Plan, Unit};
 use crate::rules::require;
 use crate::shadow::{Gate, MOST_PAIRS};
 use crate::{Assigner, CostMetric, MissingOutcome, PlanError};
@@ -209,23 +209,12 @@ impl Plan {
             let needs = "needs `differences = \"judge\"`";
             return stated.iter().try_for_each(|(key, is)| require(!is, key, needs));
         }
-        require(self.judge.as_deref().is_none_or(is_name), "judge", NAME_RULE)?;
-        require(
-            !(audited && self.trust_judge),
-            "trust_judge",
-            "cannot stand beside `audit_rate`, whose labels it would ignore; keep one",
-        )?;
+        self.check_trust_in_judge()?;
         require(
             self.trust_judge || (LEAST_AUDIT_RATE..=1.0).contains(&self.audit_rate),
             "audit_rate",
             "must be from 0.01 to 1; 0.2 has people check one of the judge's pairs in five. Or \
              settle for an estimate with `trust_judge`",
-        )?;
-        require(
-            !(self.trust_judge && self.on_adopt == OnAdopt::Promote),
-            "on_adopt",
-            "= \"promote\" cannot rest on `trust_judge`: a judge that favours the candidate would \
-             promote a worse one; set `audit_rate` instead",
         )
     }
 }
