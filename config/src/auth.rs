@@ -13,7 +13,8 @@ pub enum Auth {
 }
 
 impl Auth {
-    pub(crate) fn header(self, key: &str) -> Option<(HeaderName, HeaderValue)> {
+    /// The header that presents `key`, unless no header can carry it.
+    pub fn header(self, key: &str) -> Option<(HeaderName, HeaderValue)> {
         let (name, value) = match self {
             Self::Bearer => (AUTHORIZATION, format!("Bearer {key}")),
             Self::XApiKey => (HeaderName::from_static("x-api-key"), key.into()),

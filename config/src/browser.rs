@@ -10,6 +10,26 @@ pub const SESSION_COOKIE: &str = "holdgate_session";
 
 const SEC_FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
+/// Checks one of `server.allowed_origins`, and writes it as a browser does.
+pub(crate) fn origin(text: &str, has_keys: bool) -> Result<String, String> {
+    let origin = text.trim().trim_end_matches('/').to_ascii_lowercase();
+    let is_a_host = |host: &str| !host.is_empty() && !host.contains(['/', '?', '#', '@', '*', ' ']);
+    match origin.split_once("://") {
+        None if origin == "*" && has_keys => Ok(origin),
+        None if origin == "*" => {
+            Err("with `*` any web page could spend through holdgate; add a `[keys.NAME]` table"
+                .into())
+        }
+        Some((scheme, host)) if is_a_host(host) => {
+            let usual_port = if scheme == "https" { ":443" } else { ":80" };
+            Ok(origin.strip_suffix(usual_port).unwrap_or(&origin).into())
+        }
+        _ => Err(format!(
+            "`{text}` is no origin; write one such as https://app.example.com, with no path"
+        )),
+    }
+}
+
 /// Whether a browser sent this for a page of another site. With `is_loopback`, so does a `Host`
 /// that is no name for this machine, as a page can point its own name at 127.0.0.1.
 pub fn comes_from_a_web_page(request: &Parts, is_loopback: bool) -> bool {

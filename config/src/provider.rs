@@ -8,14 +8,14 @@ use std::time::Duration;
 use holdgate_holdout::Span;
 use holdgate_holdout::plan::{NAME_RULE, is_name};
 use holdgate_pricing::Catalog;
-use holdgate_protocol::Api;
+use holdgate_protocol::{Api, Vendor};
 use http::header::{HeaderName, HeaderValue};
 use http::{Uri, uri};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
 use crate::auth::Auth;
-use crate::preset::{CUSTOM, PRESETS, Preset};
+use crate::preset::{CUSTOM, PRESETS, Preset, serves_messages};
 use crate::source::{ConfigError, Env, Source, did_you_mean};
 use crate::tls::client_tls;
 use crate::value::{timeout, web_url};
@@ -32,6 +32,8 @@ pub(crate) struct RawProvider {
     api_key_env: Option<String>,
     auth: Option<Auth>,
     api: Option<Api>,
+    apis: Option<Vec<Api>>,
+    models: Option<Vec<String>>,
     ca_file: Option<PathBuf>,
     include_usage: Option<bool>,
     connect_timeout: Option<Span>,
@@ -62,6 +64,14 @@ pub struct Provider {
     pub first_byte_timeout: Duration,
     pub idle_timeout: Duration,
     pub retries: u8,
+    /// The header that it takes a key in.
+    pub auth: Auth,
+    /// The APIs that it speaks, with the best one for a translation first.
+    pub apis: Arc<[Api]>,
+    pub vendor: Vendor,
+    pub(crate) preset: Preset,
+    /// The patterns of `models`, which take the place of the preset's.
+    pub(crate) models: Option<Vec<String>>,
 }
 
 impl fmt::Debug for Provider {
@@ -75,9 +85,37 @@ impl Provider {
     pub fn base_url(&self) -> String {
         format!("{}{}", self.origin.to_string().trim_end_matches('/'), self.base_path)
     }
+
+    pub fn is_azure(&self) -> bool {
+        self.preset.name == "azure"
+    }
+
+    /// Whether it has no key of its own, and so can serve only the clients that were set up for it.
+    pub fn lacks_a_key(&self) -> bool {
+        self.credential.is_none() && self.tls.is_some() && self.query.is_none()
+    }
 }
 
 impl RawProvider {
+    fn apis(&self, preset: &Preset, path: &str) -> Result<Vec<Api>, &'static str> {
+        let Some(stated) = &self.apis else {
+            let is_for_messages = !preset.name.is_empty() && serves_messages(path);
+            let usual = if is_for_messages { &[Api::Messages] } else { preset.apis };
+            // An API that was chosen for judges is one that the provider speaks.
+            return Ok(usual
+                .iter()
+                .copied()
+                .chain(self.api.filter(|it| !usual.contains(it)))
+                .collect());
+        };
+        match !stated.is_empty() && stated.iter().all(|api| CUSTOM.apis.contains(api)) {
+            true => Ok(stated.clone()),
+            false => {
+                Err("`apis` must list one or more of `chat`, `responses`, `messages` and `gemini`")
+            }
+        }
+    }
+
     /// Returns the provider, and the API in which holdgate makes its own calls to it.
     pub(crate) fn check(
         &self,
@@ -107,7 +145,7 @@ impl RawProvider {
             let message = "`base_url` must look like https://HOST/v1, with no user or password";
             source.error(&at("base_url"), message)
         })?;
-        let preset = named.or_else(|| Preset::serving(url.host()?)).unwrap_or(CUSTOM);
+        let preset = named.or_else(|| Preset::serving(url.host()?, url.path())).unwrap_or(CUSTOM);
         let key = self.api_key_env.as_ref().map(|var| source.secret(env, &at("api_key_env"), var));
         let key = key.transpose()?;
         let is_https = url.scheme() == Some(&uri::Scheme::HTTPS);
@@ -123,7 +161,13 @@ impl RawProvider {
         // A provider that has no preset and takes Anthropic's header is usually a proxy for
         // Anthropic.
         let usual_api = if auth == Auth::XApiKey { Api::Messages } else { Api::Chat };
-        let api = self.api.or(preset.api).unwrap_or(usual_api);
+        let apis = self.apis(&preset, url.path()).map_err(|it| source.error(&at("apis"), it))?;
+        let mut choices = [preset.api.unwrap_or(usual_api), Api::Chat, Api::Messages].into_iter();
+        let api = self.api.or(choices.find(|api| apis.contains(api))).unwrap_or(Api::Chat);
+        if self.models.iter().flatten().any(String::is_empty) {
+            let message = "each of `models` is a name, or a pattern such as \"claude-*\"";
+            return Err(source.error(&at("models"), message));
+        }
         if !api.takes_prompts() {
             return Err(source.error(&at("api"), "`api` must be `chat` or `messages`"));
         }
@@ -148,6 +192,11 @@ impl RawProvider {
             first_byte_timeout: wait("first_byte_timeout", self.first_byte_timeout, 600)?,
             idle_timeout: wait("idle_timeout", self.idle_timeout, 600)?,
             retries,
+            auth,
+            apis: apis.into(),
+            vendor: preset.vendor,
+            preset,
+            models: self.models.clone(),
         };
         Ok((provider, api))
     }

@@ -70,10 +70,11 @@ impl Mirror {
     /// Fails if a target names a provider that the settings lack.
     pub fn new(trial: u32, plan: Arc<Plan>, settings: Arc<Settings>) -> Result<Self, String> {
         let candidates = (1..).zip(plan.candidates.values());
-        let candidates = candidates.map(|(place, it)| Ok((place, settings.upstream(it)?)));
+        let candidates =
+            candidates.map(|(place, it)| Ok((place, settings.upstream_in(&plan, it)?)));
         Ok(Self {
             trial,
-            control: settings.upstream(&plan.control)?,
+            control: settings.upstream_in(&plan, &plan.control)?,
             candidates: candidates.collect::<Result<_, String>>()?,
             judge: plan.judged_by.as_ref().and_then(|it| settings.judges.get(&it.name)).cloned(),
             assigner: plan.shadow_assigner(),

@@ -10,6 +10,7 @@ use holdgate_holdout::Span;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
+use crate::browser::origin;
 use crate::key::KeyDigest;
 use crate::source::{ConfigError, Env, Source};
 use crate::tls::TlsFiles;
@@ -70,6 +71,7 @@ pub(crate) struct RawServer {
     shadow_queue_mib: Option<usize>,
     shadow_concurrency: Option<usize>,
     allow_anonymous: bool,
+    allowed_origins: Vec<String>,
     tls: Option<TlsFiles>,
     admin_tls: Option<TlsFiles>,
     task_url: Option<String>,
@@ -107,6 +109,8 @@ pub struct Server {
     /// How many calls each shadow test mirrors at once.
     pub shadow_concurrency: usize,
     pub allow_anonymous: bool,
+    /// The web pages that may call the clients' listener, as browsers name them in `Origin`.
+    pub allowed_origins: Vec<String>,
     pub tls: Option<Arc<rustls::ServerConfig>>,
     pub admin_tls: Option<Arc<rustls::ServerConfig>>,
     /// Where a job is shown in the user's own system, with `{task}` for its id.
@@ -273,6 +277,9 @@ impl RawServer {
             shadow_queue_bytes: count("shadow_queue_mib", self.shadow_queue_mib, 64, 2047)? << 20,
             shadow_concurrency: count("shadow_concurrency", self.shadow_concurrency, 64, 4096)?,
             allow_anonymous: self.allow_anonymous,
+            allowed_origins: (self.allowed_origins.iter().map(|text| origin(text, has_keys)))
+                .collect::<Result<_, _>>()
+                .map_err(|problem| source.error(&["server", "allowed_origins"], problem))?,
             tls: tls("tls", &self.tls)?,
             admin_tls: tls("admin_tls", &self.admin_tls)?,
             task_url: self.task_url.clone(),

@@ -1,5 +1,6 @@
 //! A file that has passed every check that needs no ledger. Only this can be served.
 
+mod destination;
 mod judges;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use jiff::Timestamp;
 use crate::file::ConfigFile;
 use crate::judge::Judge;
 use crate::key::{ClientKey, KeyDigest};
+use crate::preset::{CUSTOM, WITHOUT_A_FILE};
 use crate::provider::{Provider, RawProvider};
 use crate::route::RouteSettings;
 use crate::server::Server;
@@ -42,6 +44,8 @@ pub struct Settings {
     pub warnings: Vec<String>,
     /// The API in which holdgate makes its own calls to each provider, by the provider's name.
     apis: BTreeMap<String, Api>,
+    /// Whether the providers are the three that a file without any gets.
+    names_no_provider: bool,
     pub(crate) source: Source,
 }
 
@@ -50,8 +54,9 @@ impl ConfigFile {
         let prices = self.price_book()?;
         let contracts = self.contracts()?.clone();
         let Self { source, mut tables } = self;
-        if tables.providers.is_empty() {
-            tables.providers.insert("openai".into(), RawProvider::default());
+        let names_no_provider = tables.providers.is_empty();
+        if names_no_provider {
+            tables.providers.extend(WITHOUT_A_FILE.map(|it| (it.into(), RawProvider::default())));
         }
         let mut settings = Settings {
             server: tables.server.check(&source, env, !tables.keys.is_empty())?,
@@ -66,6 +71,7 @@ impl ConfigFile {
             webhooks: BTreeMap::new(),
             warnings: Vec::new(),
             apis: BTreeMap::new(),
+            names_no_provider,
             source,
         };
         for (name, raw) in &tables.providers {
@@ -81,6 +87,7 @@ impl ConfigFile {
                     .provider(name)
                     .map_err(|problem| settings.error(&["server", "default_provider"], problem))?,
             )),
+            None if names_no_provider => settings.providers.get(WITHOUT_A_FILE[0]).cloned(),
             None => {
                 settings.providers.values().next().filter(|_| tables.providers.len() == 1).cloned()
             }
@@ -92,6 +99,7 @@ impl ConfigFile {
             settings.webhooks.insert(name.clone(), raw.check(name, &settings.source, env)?);
         }
         settings.check_prices(&tables.prices)?;
+        settings.check_claims()?;
         settings.check_routes()?;
         for (name, raw) in tables.judges {
             let judge = judges::check(raw, &name, &settings)?;
@@ -130,9 +138,39 @@ impl Settings {
         self.apis.get(&provider.name).copied().unwrap_or(Api::Chat)
     }
 
+    fn provider_of(&self, target: &Target) -> Result<Arc<Provider>, String> {
+        let is_an_api = |name: &String| CUSTOM.apis.iter().any(|api| api.name() == name);
+        if let Some(name) = target.api.as_ref().filter(|name| !is_an_api(name)) {
+            let hint = did_you_mean(name, CUSTOM.apis.iter().map(|api| api.name()));
+            return Err(format!("the `api` of `{}` is unknown; {hint}", target.model));
+        }
+        self.provider(target.split().0).cloned()
+    }
+
     pub fn upstream(&self, target: &Target) -> Result<Arc<Upstream>, String> {
-        let provider = Arc::clone(self.provider(target.split().0)?);
-        Ok(Arc::new(Upstream::new(provider, target.clone())))
+        Ok(Arc::new(Upstream::new(self.provider_of(target)?, target.clone())))
+    }
+
+    /// One of a plan's targets, called the way that it was when the plan was frozen. Otherwise an
+    /// upgrade or a reload could change what an arm is in the middle of its test.
+    pub fn upstream_in(&self, plan: &Plan, target: &Target) -> Result<Arc<Upstream>, String> {
+        let (provider, target) = (self.provider_of(target)?, target.clone());
+        Ok(Arc::new(match plan.apis.as_ref().and_then(|apis| apis.get(&provider.name)) {
+            Some(names) => Upstream::speaking(
+                provider,
+                target,
+                names.iter().filter_map(|it| Api::named(it)).collect(),
+            ),
+            None => Upstream::new(provider, target).taking_requests_as_written(),
+        }))
+    }
+
+    /// Notes in a new plan which APIs its arms' providers speak.
+    pub fn freeze_apis(&self, plan: &mut Plan) {
+        let providers = plan.arms().filter_map(|(_, target)| self.providers.get(target.split().0));
+        let names =
+            |provider: &Provider| provider.apis.iter().map(|api| api.name().into()).collect();
+        plan.apis = Some(providers.map(|it| (it.name.clone(), names(it))).collect());
     }
 
     /// The price of a call to `target` (`provider/model`) whose reply named `reply_model`.
@@ -211,6 +249,13 @@ impl Settings {
         if !(1..=Target::MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
             return Err(("", "a route's name is 1 to 256 bytes of printable text".into()));
         }
+        if name.contains('*') {
+            let problem = format!(
+                "a route's name is one model's, and no pattern; to send all such models to one \
+                 provider, write `models = [\"{name}\"]` in its `[providers]` table"
+            );
+            return Err(("", problem));
+        }
         if route.fallbacks.is_empty() && !route.fallback_on.is_empty() {
             return Err(("fallback_on", "`fallback_on` needs `fallbacks` to go to".into()));
         }
@@ -254,6 +299,7 @@ impl Settings {
         });
         let keyless = (self.providers.values())
             .filter(|it| !self.keys.is_empty() && it.credential.is_none() && it.tls.is_some())
+            .filter(|it| !self.names_no_provider || it.name == WITHOUT_A_FILE[0])
             .map(|provider| {
                 format!(
                     "provider `{}` has no `api_key_env`, and holdgate's own keys are never forwarded",

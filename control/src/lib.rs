@@ -11,6 +11,7 @@ mod chores;
 mod compat;
 mod grading;
 mod offline;
+mod readiness;
 mod repricing;
 mod retention;
 mod review;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use holdgate_config::{
     ConfigError, Mirror, Route, RouteSettings, Routing, Settings, Split, SplitArm,
 };
+use holdgate_holdout::Target;
 use holdgate_ledger::TrialKind;
 use holdgate_registry::{Experiment, Phase, PlanArm, Registry, RouteRevision};
 use http::HeaderValue;
@@ -58,10 +59,16 @@ fn route(
     // A shadow test's judge grades its pairs, and never the route's own jobs.
     let live_plan = registry.splitting_on(name).map(|it| &*it.plan).filter(|it| !it.is_shadow());
     let moved = stored.revision.agent_targets.iter();
+    // A test's control is called the way that its plan froze, also by jobs that take no part.
+    let test = registry.test_on(name).or(registry.mirroring_on(name)).map(|it| &*it.plan);
+    let current = |target: &Target| match test.filter(|plan| plan.control == *target) {
+        Some(plan) => settings.upstream_in(plan, target),
+        None => settings.upstream(target),
+    };
     Ok(Route {
-        target: settings.upstream(&stored.revision.target)?,
+        target: current(&stored.revision.target)?,
         agent_targets: moved
-            .map(|(agent, target)| Ok((agent.clone(), settings.upstream(target)?)))
+            .map(|(agent, target)| Ok((agent.clone(), current(target)?)))
             .collect::<Result<_, String>>()?,
         home: settings.upstream(&stored.home).or_else(|_| settings.upstream(&declared.model))?,
         fallbacks: (declared.fallbacks.iter().map(|target| settings.upstream(target)))
@@ -98,7 +105,11 @@ fn split(settings: &Settings, experiment: &Experiment, phase: Phase) -> Result<S
     };
     let joined = |arm: PlanArm<'_>| {
         let name = HeaderValue::from_str(arm.name).map_err(|error| error.to_string())?;
-        Ok(SplitArm { index: arm.place, name, upstream: settings.upstream(arm.target)? })
+        let upstream = match assigner {
+            Some(_) => settings.upstream_in(plan, arm.target)?,
+            None => settings.upstream(arm.target)?,
+        };
+        Ok(SplitArm { index: arm.place, name, upstream })
     };
     let arms = by_draw.into_iter().map(|arm| arm.map(joined).transpose());
     let arms = arms.collect::<Result<_, String>>()?;

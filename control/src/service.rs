@@ -16,7 +16,7 @@ use crate::repricing::{Reprice, Repricer, Repricing};
 use crate::review::{PATIENCE, Reviewer};
 use crate::rollback::{self, RollbackPreview, RolledBack};
 use crate::writer::{Writer, retry_on_conflict};
-use crate::{budgets, routing};
+use crate::{budgets, readiness, routing};
 
 /// The handle through which routes, experiments and contracts are changed. Clones share one state.
 #[derive(Clone)]
@@ -149,6 +149,7 @@ impl Control {
         spec: &PlanSpec,
         if_revision: Option<u32>,
     ) -> Result<ExperimentView> {
+        readiness::check_start(&self.reports(), spec).await?;
         let started = self.writer.write(|change| {
             let plan = change.freeze(name, spec);
             let plan = plan.map_err(|error| ControlError::BadValue(error.to_string()))?;
@@ -165,6 +166,8 @@ impl Control {
         request: impl Into<PromoteRequest>,
     ) -> Result<ExperimentView> {
         let request = &request.into();
+        readiness::check_promotion(&self.reports(), self.registry().experiment(name)?, request)
+            .await?;
         let promoted =
             self.reviewer.write_after_a_look(name, Duration::MAX, |change, look, behind| {
                 let is_decided = change.registry.experiment(name)?.conclusion.is_some();

@@ -6,12 +6,13 @@ use holdgate_protocol::Api;
 use holdgate_tap::Labels;
 
 /// The name under which the ledger stores each API's calls.
-const STORED_AS: [(Api, Endpoint); 5] = [
+const STORED_AS: [(Api, Endpoint); 6] = [
     (Api::Chat, Endpoint::Chat),
     (Api::Completions, Endpoint::Completions),
     (Api::Embeddings, Endpoint::Embeddings),
     (Api::Responses, Endpoint::Responses),
     (Api::Messages, Endpoint::Messages),
+    (Api::Gemini, Endpoint::Gemini),
 ];
 
 pub(crate) fn stored_endpoint(api: Option<Api>) -> Endpoint {

@@ -1,6 +1,7 @@
 //! What every layer may know of the request that it is working on.
 
 mod body;
+mod compression;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

@@ -11,19 +11,25 @@ use hyper::body::Incoming;
 use tower::service_fn;
 
 use crate::layers::{self, Authenticated, ClientRequest, ModelRequest, pass_on};
-use crate::path::Purpose;
+use crate::path::{self, Purpose};
 use crate::refusal::Refusal;
 use crate::relay::{Reply, whole_reply};
 use crate::state::Worker;
-use crate::{intake, models};
+use crate::{cors, intake, models};
 
 pub(crate) async fn handle(worker: &Arc<Worker>, request: Request<Incoming>) -> Reply {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
+    path::normalise(&mut head);
     let routing = worker.gateway.routing.load_full();
+    let origin = cors::allowed_origin(&routing.settings.server, &head.headers);
     let is_body_read = &AtomicBool::new(body.is_end_stream());
     let request = ClientRequest { worker, routing: &routing, head: &head, is_body_read, body };
-    let answered = pass_on(layers::authenticated(service_fn(dispatch)), request).await;
-    answered.unwrap_or_else(|refusal| {
+    let answered = match (cors::is_a_preflight(&head), origin) {
+        (false, _) => pass_on(layers::authenticated(service_fn(dispatch)), request).await,
+        (true, Some(_)) => Ok(whole_reply(cors::preflight_answer(&head.headers))),
+        (true, None) => Err(Refusal::UnlistedOrigin),
+    };
+    let mut reply = answered.unwrap_or_else(|refusal| {
         worker.gateway.metrics.count_refusal(refusal.status_and_code().1);
         let mut reply = refusal.response(ErrorShape::of(head.uri.path(), &head.headers));
         // Unread bytes end the connection, and a client that is not told would use it again.
@@ -31,7 +37,11 @@ pub(crate) async fn handle(worker: &Arc<Worker>, request: Request<Incoming>) -> 
             reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         whole_reply(reply)
-    })
+    });
+    if let Some(origin) = origin {
+        cors::allow(origin, reply.headers_mut());
+    }
+    reply
 }
 
 /// The rarer paths are boxed, to keep the future of a model call small.
@@ -42,7 +52,7 @@ async fn dispatch(Authenticated { context, body }: Authenticated<'_>) -> Result<
     }
     match Purpose::of(&context.head.method, context.head.uri.path())? {
         Purpose::Routed(routed) => {
-            pass_on(layers::model_calls(), ModelRequest { context, api: routed.api(), body }).await
+            pass_on(layers::model_calls(), ModelRequest { context, routed, body }).await
         }
         Purpose::Intake(kind) => Box::pin(intake::take(context, kind, body)).await,
         Purpose::Models => Box::pin(models::list(context, body)).await,

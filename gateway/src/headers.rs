@@ -17,8 +17,16 @@ pub(crate) const CALL: HeaderName = HeaderName::from_static("x-holdgate-call");
 pub(crate) const TARGET: HeaderName = HeaderName::from_static("x-holdgate-target");
 pub(crate) const ARM: HeaderName = HeaderName::from_static("x-holdgate-arm");
 pub(crate) const COST: HeaderName = HeaderName::from_static("x-holdgate-cost");
-pub(crate) const CREDENTIALS: [HeaderName; 3] =
-    [AUTHORIZATION, HeaderName::from_static("x-api-key"), HeaderName::from_static("api-key")];
+pub(crate) const API: HeaderName = HeaderName::from_static("x-holdgate-api");
+pub(crate) const DROPPED: HeaderName = HeaderName::from_static("x-holdgate-dropped");
+pub(crate) const ESTIMATED: HeaderName = HeaderName::from_static("x-holdgate-estimated");
+pub(crate) const GOOGLE_KEY: HeaderName = HeaderName::from_static("x-goog-api-key");
+pub(crate) const CREDENTIALS: [HeaderName; 4] = [
+    AUTHORIZATION,
+    HeaderName::from_static("x-api-key"),
+    HeaderName::from_static("api-key"),
+    GOOGLE_KEY,
+];
 
 /// Returns a test for the headers that concern only one hop (RFC 9110, section 7.6.1) or only
 /// holdgate.
@@ -79,6 +87,8 @@ pub(crate) fn for_provider(
         let text = name.as_str();
         let is_dropped = stops_here(text)
             || matches!(text, "host" | "content-length" | "expect" | "accept-encoding")
+            // A provider that sees a page's origin takes the call for that page's own.
+            || (text == "origin" && !trust.settings.server.allowed_origins.is_empty())
             || (!keeps_key && CREDENTIALS.contains(name))
             || trust.withholds(text, value.as_bytes());
         if !is_dropped {

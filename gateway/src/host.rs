@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 
 use holdgate_listener::MetricsSource;
 use holdgate_protocol::RequestBody;
+use holdgate_protocol::path::Routed;
 use holdgate_tap::{Caller, Exchange, Host, LARGEST_REPLY, OwnCall, Tap};
 use http_body_util::{BodyExt, Limited};
 use tokio::time::timeout;
@@ -17,7 +18,7 @@ use crate::headers;
 use crate::itinerary::Itinerary;
 use crate::layers::{self, CallRequest, Forwarding, Sender, pass_on};
 use crate::meter::Receipt;
-use crate::outgoing::Payload;
+use crate::outgoing::{ModelCall, Payload};
 use crate::state::{Gateway, Worker};
 
 /// Sends holdgate's own calls down the same layers as a client's. Keep it on one runtime.
@@ -64,9 +65,12 @@ impl GatewayCaller {
         let mut itinerary = Itinerary::only(own.upstream);
         itinerary.home = own.client.as_ref().map_or(itinerary.home, |it| Arc::clone(&it.home));
         let has_gateway_key = own.client.as_ref().is_some_and(|client| client.has_gateway_key);
+        let body = RequestBody::parse(own.body, usize::MAX).ok()?;
         let plan = Forwarding {
             itinerary,
-            payload: Payload::Json(RequestBody::parse(own.body, usize::MAX).ok()?),
+            payload: Payload::Json(
+                ModelCall { body, routed: Routed::Metered(own.api), model: None }.into(),
+            ),
             sender: Sender::Holdgate { receipt, is_retried: own.is_retried, has_gateway_key },
         };
         let reply = pass_on(layers::own_calls(), CallRequest { context, call, plan }).await.ok()?;

@@ -8,6 +8,7 @@ use holdgate_config::{
 use holdgate_holdout::Target;
 use holdgate_holdout::plan::Unit;
 use holdgate_ledger::Assignment;
+use holdgate_protocol::Api;
 use http::HeaderValue;
 use smallvec::{SmallVec, smallvec};
 
@@ -25,6 +26,9 @@ pub(crate) struct Itinerary {
     pub(crate) is_on_trial: bool,
     /// Control's target for such a call, unless the call needs state that another provider holds.
     pub(crate) control: Option<Arc<Upstream>>,
+    /// The target that clients were set up for, where that is not the first choice. It takes a
+    /// request that cannot be translated for any other.
+    pub(crate) last_resort: Option<Arc<Upstream>>,
     /// The provider that the client's own key is for.
     pub(crate) home: Arc<Provider>,
     /// The arm's name, for the reply's `x-holdgate-arm` header.
@@ -47,6 +51,7 @@ impl Itinerary {
             fallback_on: SmallVec::new(),
             is_on_trial: false,
             control: None,
+            last_resort: None,
             arm: None,
             judge: None,
             mirror: None,
@@ -54,7 +59,12 @@ impl Itinerary {
     }
 
     /// The itinerary for a model that is not a route.
-    pub(crate) fn direct(routing: &Routing, model: Option<&str>) -> Result<Self, Refusal> {
+    pub(crate) fn direct(
+        routing: &Routing,
+        model: Option<&str>,
+        api: Api,
+        is_for_azure: bool,
+    ) -> Result<Self, Refusal> {
         let settings: &Settings = &routing.settings;
         if let Some((provider, model)) = model.and_then(|model| model.split_once('/'))
             && let Some(provider) = settings.providers.get(provider)
@@ -62,12 +72,15 @@ impl Itinerary {
             return Ok(Self::to(provider, model));
         }
         let model = model.unwrap_or(UNNAMED);
-        let provider = settings.default_provider.as_ref().ok_or_else(|| {
-            let hint = did_you_mean(model, routing.routes.keys().map(String::as_str));
-            Refusal::NoDestination(format!(
-                "`{model}` is no route, and `server.default_provider` is not set; write \
-                 `provider/model`, or name a route: {hint}"
-            ))
+        let provider = match is_for_azure {
+            true => settings.provider_for_deployment(model, api),
+            false => settings.provider_for_model(model, api),
+        };
+        let provider = provider.map_err(|problem| {
+            let routes = routing.routes.keys().map(String::as_str);
+            let hint = (!routing.routes.is_empty()).then(|| did_you_mean(model, routes));
+            let hint = hint.map(|hint| format!(", or name a route: {hint}")).unwrap_or_default();
+            Refusal::NoDestination(format!("`{model}` {problem}{hint}"))
         })?;
         Ok(Self::to(provider, model))
     }
@@ -91,6 +104,7 @@ impl Itinerary {
             fallback_on: route.fallback_on.iter().copied().collect(),
             is_on_trial,
             control: is_on_trial.then(|| Arc::clone(target)),
+            last_resort: (route.home.target != first.target).then(|| Arc::clone(&route.home)),
             home: Arc::clone(&route.home.provider),
             arm: shown.map(|arm| arm.name.clone()),
             judge: route.judge.clone(),

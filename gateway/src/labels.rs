@@ -39,6 +39,13 @@ pub(crate) fn read(headers: &HeaderMap, key: Option<&ClientKey>) -> Result<Label
     Ok(labels)
 }
 
+/// The id that a coding agent gives to its conversation, if it can be a job's.
+pub(crate) fn session(headers: &HeaderMap, body: &RequestBody) -> Option<CompactString> {
+    body.session_id(headers)
+        .filter(|it| !it.contains(char::is_control))
+        .and_then(|it| id(it.trim().as_bytes()))
+}
+
 /// Reads a job's id from the place that a route's `task_from` names. The value was not written for
 /// holdgate, so one that cannot be an id leaves the call untagged and is no error.
 pub(crate) fn task_from(

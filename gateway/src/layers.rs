@@ -6,7 +6,8 @@
 //! | `route` | [`ModelRequest`] | a [`CallRequest`] with its [`Forwarding`] |
 //! | `admit` | [`CallRequest`] | the same, if no limit stops it |
 //! | `retry` | [`CallRequest`] | an [`Attempt`] for each try at each upstream |
-//! | `meter` | [`Attempt`] | [`Outbound`] |
+//! | `translate` | [`Attempt`] | [`Prepared`], in the upstream's API and with its edits |
+//! | `meter` | [`Prepared`] | [`Outbound`] |
 //! | `send` | [`Outbound`] | the request itself, to the provider |
 //!
 //! This module defines what passes between the layers and puts them in order, so no layer imports
@@ -19,13 +20,14 @@ mod meter;
 mod retry;
 mod route;
 mod send;
+mod translate;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
 use holdgate_config::{Judge, Mirror, Provider, Routing, Settings, Upstream};
-use holdgate_protocol::Api;
+use holdgate_protocol::path::Routed;
 use http::request::Parts;
 use http::{Request, Response};
 use hyper::body::Incoming;
@@ -35,9 +37,9 @@ use crate::call::PendingCall;
 use crate::context::RequestContext;
 use crate::itinerary::Itinerary;
 use crate::meter::{Meter, Receipt};
-use crate::outgoing::Payload;
+use crate::outgoing::{Leg, Outgoing, Payload};
 use crate::refusal::Refusal;
-use crate::relay::Reply;
+use crate::relay::{Delivery, Reply};
 use crate::state::Worker;
 use crate::upstream::{OutgoingBody, Pool, SendError, UpstreamBody};
 
@@ -93,6 +95,7 @@ pub(crate) async fn pass_through(
 fn forwarding<'a>() -> impl Stage<CallRequest<'a, Forwarding>> {
     ServiceBuilder::new()
         .layer_fn(retry::layer)
+        .layer_fn(translate::layer)
         .layer_fn(meter::layer)
         .service(service_fn(send::send))
 }
@@ -111,11 +114,10 @@ pub(crate) struct Authenticated<'a> {
     pub(crate) body: Incoming,
 }
 
-/// A request whose body, which is still unread, names a model.
+/// A request that names a model. Its body is still unread.
 pub(crate) struct ModelRequest<'a> {
     pub(crate) context: RequestContext<'a>,
-    /// The API, or `None` for a request that costs nothing.
-    pub(crate) api: Option<Api>,
+    pub(crate) routed: Routed,
     pub(crate) body: Incoming,
 }
 
@@ -169,12 +171,20 @@ enum Audience<'a> {
 
 /// One try at one upstream, which the ledger records as a call of its own.
 struct Attempt<'a> {
+    context: RequestContext<'a>,
+    call: PendingCall,
+    leg: Leg,
+    payload: Payload,
+    audience: Audience<'a>,
+}
+
+/// An attempt whose request has been made ready for its upstream.
+struct Prepared<'a> {
     worker: &'a Arc<Worker>,
     settings: Arc<Settings>,
     call: PendingCall,
     upstream: Arc<Upstream>,
-    request: Request<OutgoingBody>,
-    asks_for_a_stream: bool,
+    outgoing: Outgoing,
     audience: Audience<'a>,
 }
 
@@ -185,6 +195,7 @@ type Sent = Result<Response<UpstreamBody>, SendError>;
 struct Attempted {
     sent: Sent,
     meter: Box<Meter>,
+    delivery: Delivery,
 }
 
 /// A request that is ready for the wire.

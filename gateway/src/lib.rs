@@ -1,8 +1,8 @@
 //! The proxy between clients and providers, which meters every call.
 //!
 //! `handler` receives each request and sends it down the stack of tower layers in `layers`:
-//! authenticate, route, admit, retry, meter and send. A request stays on one thread from start to
-//! end. The reply comes back through `relay`, and `meter` records the call when it ends.
+//! authenticate, route, admit, retry, translate, meter and send. A request stays on one thread from
+//! start to end. The reply comes back through `relay`, and `meter` records the call when it ends.
 //!
 //! The gateway reads a routing snapshot and writes events. It decides nothing about experiments,
 //! and leaves what is particular to an API to `holdgate_protocol`.
@@ -12,17 +12,20 @@ mod affinity;
 mod call;
 mod compat;
 mod context;
+mod cors;
 mod handler;
 mod headers;
 mod host;
 mod intake;
 mod itinerary;
+mod kept_replies;
 mod labels;
 mod layers;
 mod memory;
 mod meter;
 mod metrics;
 mod models;
+mod origins;
 mod outgoing;
 mod path;
 mod rate_limit;

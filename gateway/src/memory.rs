@@ -12,6 +12,10 @@ use bytes::Bytes;
 
 use crate::refusal::Refusal;
 
+/// Each reply may hold this much outside the memory budget, like its connection's other buffers.
+/// An ordinary reply or event is therefore read whole even while the budget is full.
+pub(crate) const UNCOUNTED_BYTES: usize = 64 << 10;
+
 /// Every thread writes the count, so it has a cache line to itself.
 #[derive(Default)]
 #[repr(align(128))]

@@ -6,6 +6,7 @@ mod settle;
 use std::sync::Arc;
 use std::time::Instant;
 
+use compact_str::CompactString;
 use holdgate_config::{Durability, Provider, Settings, Upstream};
 use holdgate_ledger::{Call, Cost, Ending, ErrorCode, Event, LedgerError, timestamp};
 use holdgate_pricing::Usd;
@@ -26,6 +27,8 @@ pub(crate) type Watchers = SmallVec<[Box<dyn Watcher>; 1]>;
 pub(crate) struct Meter {
     pub(crate) measured: Measured,
     pub(crate) reader: ReplyReader,
+    /// The id that the client got, where translation replaced the provider's. Outcomes name it.
+    pub(crate) reply_id: Option<CompactString>,
     pub(crate) upstream: Arc<Upstream>,
     pub(crate) worker: Arc<Worker>,
     call: PendingCall,
@@ -37,17 +40,20 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
+    /// `api` is the one that the provider answers in, which need not be the client's.
     pub(crate) fn new(
         worker: Arc<Worker>,
         settings: Arc<Settings>,
-        call: PendingCall,
+        (call, api): (PendingCall, Option<Api>),
         upstream: Arc<Upstream>,
         watchers: Watchers,
     ) -> Box<Self> {
         Box::new(Self {
             measured: Measured::default(),
-            reader: ReplyReader::new(call.api),
-            must_note_affinity: call.api.is_some_and(Api::stores_replies)
+            reader: ReplyReader::new(api),
+            reply_id: None,
+            must_note_affinity: api.is_some_and(Api::stores_replies)
+                && api == call.api
                 && settings.providers.len() > 1,
             upstream,
             worker,
@@ -143,7 +149,7 @@ impl Meter {
             request_bytes: measured.request_bytes,
             reply_bytes: measured.reply_bytes,
             reply_model: model.cloned(),
-            response_id: self.reader.id().cloned(),
+            response_id: self.reply_id.take().or_else(|| self.reader.id().cloned()),
             ending,
             usage,
             cost,

@@ -1,66 +1,163 @@
 //! Turns a client's request into the one that a particular upstream gets: URL, headers and body.
 
+mod fitting;
+mod translated_headers;
 mod url;
 
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use holdgate_config::{Provider, Upstream};
-use holdgate_protocol::{Api, Edits, RequestBody};
-use http::Request;
-use http::header::CONTENT_LENGTH;
+use holdgate_protocol::path::{Routed, asks_for_a_stream};
+use holdgate_protocol::{Api, RequestBody};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
+use http::{HeaderMap, Request, Response};
 use http_body_util::Either;
 use hyper::body::Incoming;
 
+pub(crate) use self::fitting::can_take;
+use self::url::Place;
 use crate::context::RequestContext;
 use crate::headers::{self, Trust};
 use crate::refusal::Refusal;
+use crate::relay::Delivery;
 use crate::upstream::OutgoingBody;
+
+/// A request to a model, as its sender wrote it.
+pub(crate) struct ModelCall {
+    pub(crate) body: RequestBody,
+    pub(crate) routed: Routed,
+    /// The model that a client asked for. holdgate's own calls name none.
+    pub(crate) model: Option<CompactString>,
+}
 
 /// The body of a client's request.
 pub(crate) enum Payload {
-    Json(RequestBody),
+    Json(Arc<ModelCall>),
     /// An upload is streamed to the provider, so it can be sent only once.
     Upload(Incoming),
     /// The body has been sent or dropped, and no further attempt can follow.
     Spent,
 }
 
-pub(crate) struct Outgoing {
-    pub(crate) request: Request<OutgoingBody>,
-    /// Whether holdgate asked for usage on its own account, so the client must not see that event.
-    pub(crate) hides_usage: bool,
+impl Payload {
+    /// Shares a body that can be sent again, and gives away one that cannot.
+    pub(crate) fn for_an_attempt(&mut self) -> Self {
+        match self {
+            Self::Json(asked) => Self::Json(Arc::clone(asked)),
+            _ => std::mem::replace(self, Self::Spent),
+        }
+    }
 }
 
-/// `home` is the provider that the client was set up for, and the only one to see its credentials.
+/// Where one attempt goes, and what may go with it.
+pub(crate) struct Leg {
+    pub(crate) upstream: Arc<Upstream>,
+    /// The provider that the client was set up for, and the only one to see its credentials.
+    pub(crate) home: Arc<Provider>,
+    pub(crate) has_gateway_key: bool,
+    /// Whether a client will get the reply, and may send parts of it back.
+    pub(crate) is_for_a_client: bool,
+    /// Whether sealed state of unknown origin is left out, as a provider has failed to open it.
+    pub(crate) distrusts_sealed_state: bool,
+}
+
+impl Leg {
+    fn is_home(&self) -> bool {
+        Arc::ptr_eq(&self.upstream.provider, &self.home)
+    }
+}
+
+pub(crate) struct Outgoing {
+    pub(crate) request: Request<OutgoingBody>,
+    /// The API that the provider answers in, or `None` for a request that is not metered.
+    pub(crate) metered_as: Option<Api>,
+    pub(crate) asks_for_a_stream: bool,
+    pub(crate) delivery: Delivery,
+}
+
+/// Why an attempt reaches no provider.
+pub(crate) enum Unsent {
+    Refused(Refusal),
+    /// holdgate has answered it itself.
+    Answered(Box<Response<Vec<u8>>>),
+}
+
+impl<T: Into<Refusal>> From<T> for Unsent {
+    fn from(refusal: T) -> Self {
+        Self::Refused(refusal.into())
+    }
+}
+
 pub(crate) fn prepare(
     context: &RequestContext<'_>,
-    api: Option<Api>,
-    upstream: &Upstream,
-    (home, has_gateway_key): (&Arc<Provider>, bool),
+    leg: &Leg,
     payload: &mut Payload,
-) -> Result<Outgoing, Refusal> {
-    let (head, provider, target) = (context.head, &upstream.provider, &upstream.target);
-    let trust = Trust {
-        is_home: Arc::ptr_eq(provider, home),
-        has_gateway_key,
-        settings: context.settings(),
-    };
+) -> Result<Outgoing, Unsent> {
+    let (head, upstream, provider) = (context.head, &leg.upstream, &leg.upstream.provider);
+    let settings = context.settings();
+    let trust = Trust { is_home: leg.is_home(), has_gateway_key: leg.has_gateway_key, settings };
     let mut headers = headers::for_provider(&head.headers, provider, trust);
-    let (body, hides_usage) = if let Payload::Json(body) = payload {
-        let needs_usage =
-            provider.include_usage && api.is_some_and(|api| body.must_ask_for_usage(api));
-        let edits = Edits::new(&target.remove, &target.rename, &target.set);
-        let edited = target.has_edits().then(|| body.edited(edits)).transpose()?;
-        let slices = edited.as_ref().unwrap_or(body).spliced(&upstream.model_json, needs_usage);
-        (Either::Left(slices.into()), needs_usage && !body.asks_for_usage())
-    } else if let Payload::Upload(upload) = std::mem::replace(payload, Payload::Spent) {
-        headers.extend(head.headers.get(CONTENT_LENGTH).map(|it| (CONTENT_LENGTH, it.clone())));
-        (Either::Right(upload), false)
-    } else {
-        (Either::Left(Default::default()), false)
+    let mut outgoing = Outgoing {
+        request: Request::new(Either::Left(Default::default())),
+        metered_as: None,
+        asks_for_a_stream: false,
+        delivery: Delivery::default(),
     };
-    let mut request = Request::new(body);
-    *request.uri_mut() = url::at_provider(provider, target.split().1, &head.uri, trust)?;
-    (*request.method_mut(), *request.headers_mut()) = (head.method.clone(), headers);
-    Ok(Outgoing { request, hides_usage })
+    let place = match std::mem::replace(payload, Payload::Spent) {
+        Payload::Json(asked) => add_model_call(context, leg, &asked, &mut headers, &mut outgoing)?,
+        Payload::Upload(upload) => {
+            headers.extend(head.headers.get(CONTENT_LENGTH).map(|it| (CONTENT_LENGTH, it.clone())));
+            *outgoing.request.body_mut() = Either::Right(upload);
+            Place::Unread
+        }
+        Payload::Spent => Place::Unread,
+    };
+    upstream.target.remove_headers.iter().for_each(|name| _ = headers.remove(name));
+    let (uri, is_for_gemini) = url::at_provider(upstream, head, place, trust)?;
+    if is_for_gemini {
+        translated_headers::move_key_for_gemini(&mut headers, provider);
+    }
+    let request = &mut outgoing.request;
+    (*request.method_mut(), *request.uri_mut()) = (head.method.clone(), uri);
+    *request.headers_mut() = headers;
+    Ok(outgoing)
+}
+
+fn add_model_call(
+    context: &RequestContext<'_>,
+    leg: &Leg,
+    asked: &ModelCall,
+    headers: &mut HeaderMap,
+    outgoing: &mut Outgoing,
+) -> Result<Place, Unsent> {
+    let (upstream, spoken) = (&leg.upstream, asked.routed.spoken());
+    let fitted = fitting::fit(context, leg, asked)?;
+    let (api, body) = (fitted.api, fitted.body.as_ref().unwrap_or(&asked.body));
+    let place = match &fitted.translation {
+        None if api.names_model_in_path() => Place::Gemini,
+        None => Place::AsAsked,
+        Some(translation) => {
+            translated_headers::rewrite(headers, api, &upstream.provider);
+            Place::Translated(
+                translation.path.ok_or_else(|| fitting::estimated_count(translation))?,
+            )
+        }
+    };
+    let needs_usage = upstream.provider.include_usage
+        && asked.routed.api().is_some()
+        && body.must_ask_for_usage(api);
+    let slices = match api.names_model_in_path() {
+        true => body.spliced(&upstream.model_json.replacen('"', "\"models/", 1), false),
+        false => body.spliced(&upstream.model_json, needs_usage),
+    };
+    // The body has been unpacked.
+    headers.remove(CONTENT_ENCODING);
+    *outgoing.request.body_mut() = Either::Left(slices.into());
+    outgoing.metered_as = asked.routed.api().map(|_| api);
+    outgoing.asks_for_a_stream = asked.body.asks_for_a_stream()
+        || (spoken.names_model_in_path() && asks_for_a_stream(context.head.uri.path()));
+    outgoing.delivery = fitting::delivery(context, leg, asked, &fitted)?;
+    outgoing.delivery.hides_usage = needs_usage && api == spoken && !asked.body.asks_for_usage();
+    Ok(place)
 }

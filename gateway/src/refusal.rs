@@ -5,6 +5,7 @@ use std::time::Duration;
 use holdgate_pricing::Usd;
 use holdgate_protocol::InvalidRequest;
 use holdgate_protocol::error::ErrorShape;
+use holdgate_protocol::translate::Untranslatable;
 use http::header::{CONNECTION, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
 
@@ -18,9 +19,13 @@ pub(crate) enum Refusal {
     UnknownKey,
     #[error(
         "this listener asks for no key, so it refuses a foreign `Origin` or `Host`; call it as \
-         localhost, or add a `[keys.NAME]` table"
+         localhost, list the page in `server.allowed_origins`, or add a `[keys.NAME]` table"
     )]
     WebPage,
+    #[error("this page's `Origin` is not in `server.allowed_origins`")]
+    UnlistedOrigin,
+    #[error("`{target}` cannot take this request: {why}")]
+    Untranslatable { target: String, why: Untranslatable },
     #[error("key `{0}` may use only the routes in its `routes`")]
     NotAllowed(String),
     #[error("key `{key}` has reached its `rate_limit`")]
@@ -34,7 +39,8 @@ pub(crate) enum Refusal {
     #[error("this is holdgate's listener for clients, not for admins; end the base URL in /v1")]
     OutsideV1,
     #[error(
-        "the path starts with /v1/v1; this client adds /v1 itself, so drop it from the base URL"
+        "the path has two versions, as in /v1/v1; this client adds its own, so drop /v1 from the \
+         base URL"
     )]
     DoubledV1,
     #[error("{0}")]
@@ -51,11 +57,11 @@ pub(crate) enum Refusal {
         .0 >> 20
     )]
     LargerThanBudget(usize),
-    #[error("holdgate reads the request's JSON, so send it with no `Content-Encoding`")]
-    Compressed,
+    #[error("holdgate reads the request's JSON, so send it with {0}`Content-Encoding`")]
+    Compressed(&'static str),
     #[error("holdgate takes OpenTelemetry traces only; send logs and metrics elsewhere")]
     OnlyTraces,
-    #[error("holdgate does not carry WebSockets; connect to the provider for those")]
+    #[error("holdgate does not carry WebSockets; use plain HTTP, or connect to the provider")]
     Upgrade,
     #[error("the call to provider `{provider}` failed: {cause}")]
     Provider { provider: String, cause: String },
@@ -78,21 +84,23 @@ impl Refusal {
     pub(crate) fn status_and_code(&self) -> (u16, &'static str) {
         match self {
             Self::Invalid(_) => (400, "invalid_request"),
+            Self::Untranslatable { .. } => (400, "untranslatable"),
             Self::UnknownKey => (401, "invalid_api_key"),
             Self::SpendLimit { .. } => (402, "spend_limit_reached"),
             Self::JobCap(_) => (402, "job_cost_limit_reached"),
             Self::Budget { .. } => (402, "budget_reached"),
-            Self::WebPage => (403, "foreign_origin"),
+            Self::WebPage | Self::UnlistedOrigin => (403, "foreign_origin"),
             Self::NotAllowed(_) => (403, "route_not_allowed"),
             Self::OutsideV1 | Self::DoubledV1 | Self::OnlyTraces => (404, "unknown_path"),
             Self::NoDestination(_) => (404, "model_not_found"),
             Self::PostOnly => (405, "method_not_allowed"),
             Self::SlowBody => (408, "request_timeout"),
             Self::TooLarge(_) | Self::LargerThanBudget(_) => (413, "request_too_large"),
-            Self::Compressed => (415, "compressed_request"),
+            Self::Compressed(_) => (415, "compressed_request"),
             Self::BadValue(_) => (422, "bad_value"),
+            // Codex falls back to plain HTTP at once on this status, and retries on any other.
+            Self::Upgrade => (426, "websocket_not_supported"),
             Self::RateLimited { .. } => (429, "rate_limit_exceeded"),
-            Self::Upgrade => (501, "not_implemented"),
             Self::Provider { .. } => (502, "provider_failed"),
             Self::Unrecorded => (503, "ledger_unavailable"),
             Self::RequestBufferFull => (503, "request_buffer_full"),

@@ -1,8 +1,9 @@
 //! Carries a provider's reply to the client, metering it on the way.
 //!
 //! `transfer` pulls the bytes, and `format` decides when they may go on: a document once it is
-//! whole, and a stream event by event.
+//! whole, and a stream event by event. `delivery` translates them if the client needs that.
 
+mod delivery;
 mod format;
 mod transfer;
 
@@ -22,6 +23,7 @@ use serde_json::Value;
 use tower::ServiceExt;
 use tower_http::decompression::Decompression;
 
+pub(crate) use self::delivery::{Delivery, Rewrite};
 use self::format::Format;
 use self::transfer::{Break, Source, Transfer};
 use crate::headers;
@@ -57,7 +59,7 @@ async fn decompressed(reply: Response<UpstreamBody>) -> Response<Source> {
 pub(crate) async fn start(
     sent: Result<Response<UpstreamBody>, SendError>,
     mut meter: Box<Meter>,
-    hides_usage: bool,
+    delivery: Delivery,
 ) -> Result<Reply, Refusal> {
     let reply = match sent {
         Ok(reply) => reply,
@@ -93,25 +95,32 @@ pub(crate) async fn start(
     } else if !is_readable || !meter.is_metered() {
         Format::Opaque
     } else if is_stream {
-        Format::events(hides_usage)
+        Format::events(delivery.hides_usage)
     } else {
         Format::document(false)
     };
     if !is_error {
         meter.measured.streamed = is_stream;
     }
-    if !matches!(format, Format::Opaque) {
+    let rewrite = delivery.begin(&mut head, is_stream);
+    let is_translated = rewrite.as_ref().is_some_and(Rewrite::is_a_translation);
+    if is_translated || !matches!(format, Format::Opaque) {
         head.headers.remove(CONTENT_LENGTH);
     }
     // The server never polls a body that it knows to be empty, which would read as a hang-up.
-    let is_awaited = is_empty || matches!(format, Format::Document(_));
+    let is_awaited =
+        is_empty || matches!(format, Format::Document(_)) || (is_translated && !is_stream);
+    let rewrite = rewrite.filter(|_| is_translated || !matches!(format, Format::Opaque));
     let mut transfer = Transfer::new(source, format, meter, is_framed);
+    transfer.rewrite = rewrite;
     if is_awaited {
         poll_fn(|cx| transfer.poll_ready(cx)).await;
         let provider = || transfer.meter.provider().name.clone();
         match transfer.outcome() {
             None => {}
             Some(Ok(())) => {
+                let failure = transfer.rewrite.as_ref().and_then(Rewrite::failure_status);
+                head.status = failure.filter(|_| !is_stream).unwrap_or(head.status);
                 if let Some(cost) = transfer.meter.recorded().and_then(|cost| cost.known()) {
                     headers::set(&mut head.headers, headers::COST, &cost.to_compact_string());
                 }

@@ -11,8 +11,10 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::affinity::ResponseAffinity;
+use crate::kept_replies::{self, KeptReplies};
 use crate::memory::MemoryBudget;
 use crate::metrics::Metrics;
+use crate::origins::Origins;
 use crate::rate_limit::RateLimiters;
 use crate::refusal::Refusal;
 use crate::traces::{ReadTraces, Reserve, Traces, TracesRead};
@@ -30,6 +32,8 @@ pub struct Gateway {
     pub(crate) rate_limiters: RateLimiters,
     pub(crate) memory: Arc<MemoryBudget>,
     pub(crate) affinity: ResponseAffinity,
+    pub(crate) origins: Origins,
+    pub(crate) kept_replies: KeptReplies,
     pub(crate) read_traces: Arc<ReadTraces>,
     pub(crate) export_permits: Arc<Semaphore>,
     pub(crate) taps: ArcSwap<Vec<Arc<dyn Tap>>>,
@@ -57,6 +61,8 @@ impl Gateway {
             listener: Listener::new(Arc::clone(&routing), |server| server.tls.clone()),
             routing,
             affinity: ResponseAffinity::new(ledger.clone()),
+            origins: Origins::new(),
+            kept_replies: kept_replies::new(),
             ledger,
             rate_limiters: RateLimiters::default(),
             memory: Arc::default(),

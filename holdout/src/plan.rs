@@ -120,6 +120,11 @@ pub struct Plan {
     pub on_adopt: OnAdopt,
     pub retain: f64,
     pub planned_max_units: u64,
+    /// The APIs that each arm's provider spoke when the plan was frozen, by the provider's name.
+    /// Users do not set it. A plan without it is from before translation, and its arms get every
+    /// request as the client wrote it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub apis: Option<BTreeMap<String, Vec<String>>>,
     /// This and the keys below it belong to shadow tests, and a live test's JSON has none of them.
     #[serde(default, skip_serializing_if = "Mode::is_live")]
     pub mode: Mode,

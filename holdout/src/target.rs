@@ -6,8 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
-/// Written as a string, or as a table where it has edits. Edits apply to top-level fields, in the
-/// order `remove`, `rename`, `set`.
+/// Written as a string, or as a table where it has edits. Edits apply in the order `remove`,
+/// `rename`, `set`, and a dotted name reaches into objects.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(remote = "Self", deny_unknown_fields)]
 pub struct Target {
@@ -18,10 +18,17 @@ pub struct Target {
     pub remove: Vec<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub rename: BTreeMap<String, String>,
+    /// The client's headers that the provider must not get.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remove_headers: Vec<String>,
+    /// The API to call the provider in, whatever the client spoke.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub api: Option<String>,
 }
 
 impl Target {
     pub const MAX_NAME_BYTES: usize = 256;
+    const MOST_DOTTED_PARTS: usize = 16;
 
     pub fn new(model: &str) -> Self {
         Self { model: model.into(), ..Self::default() }
@@ -34,6 +41,12 @@ impl Target {
 
     pub fn has_edits(&self) -> bool {
         !(self.set.is_empty() && self.remove.is_empty() && self.rename.is_empty())
+            || self.is_newer_than_format_1()
+    }
+
+    /// Whether it has a key that the first release cannot read.
+    pub fn is_newer_than_format_1(&self) -> bool {
+        self.api.is_some() || !self.remove_headers.is_empty()
     }
 
     fn check(self) -> Result<Self, String> {
@@ -49,9 +62,20 @@ impl Target {
         }
         let renamed = self.rename.iter().flat_map(|(from, to)| [from, to]);
         // The client reads the reply according to these, and the meter does too.
-        let fixed = |field: &&String| matches!(field.as_str(), "model" | "stream");
-        if let Some(field) = self.set.keys().chain(&self.remove).chain(renamed).find(fixed) {
+        let is_fixed = |name: &&String| matches!(name.split('.').next(), Some("model" | "stream"));
+        let names: Vec<_> = self.set.keys().chain(&self.remove).chain(renamed).collect();
+        if let Some(field) = names.iter().copied().find(is_fixed) {
             return Err(format!("a target cannot set, remove or rename `{field}`"));
+        }
+        if names.iter().any(|name| name.split('.').count() > Self::MOST_DOTTED_PARTS) {
+            return Err("a dotted name has at most 16 parts".into());
+        }
+        let is_a_header = |name: &String| {
+            !name.is_empty()
+                && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it))
+        };
+        if let Some(name) = self.remove_headers.iter().find(|name| !is_a_header(name)) {
+            return Err(format!("`{name}` in `remove_headers` is no header's name"));
         }
         Ok(self)
     }
@@ -75,7 +99,7 @@ impl<'de> Deserialize<'de> for Target {
             type Value = Target;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("\"provider/model\", or a table with `model` and any of `set`, `remove`, `rename`")
+                f.write_str("\"provider/model\", or a table with `model` and any of `set`, `remove`, `rename`, `remove_headers`, `api`")
             }
 
             fn visit_str<E: de::Error>(self, model: &str) -> Result<Target, E> {

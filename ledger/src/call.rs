@@ -131,7 +131,7 @@ pub struct Assignment {
     pub arm: Option<u8>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Endpoint {
     #[default]
@@ -146,6 +146,8 @@ pub enum Endpoint {
     Reported,
     /// A tool's fee or another charge that is not a model call. Its target is `charge/NAME`.
     Charge,
+    /// Gemini's own API.
+    Gemini,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -63,6 +63,25 @@ enum JobName<'a> {
 }
 
 impl Event {
+    /// The call that the event records, prices again or withdraws.
+    pub(crate) fn call(&self) -> Option<&Call> {
+        let (Self::Call(call) | Self::Withdrawn(call) | Self::Repriced(Repriced { call, .. })) =
+            self
+        else {
+            return None;
+        };
+        Some(call)
+    }
+
+    pub(crate) fn call_mut(&mut self) -> Option<&mut Call> {
+        let (Self::Call(call) | Self::Withdrawn(call) | Self::Repriced(Repriced { call, .. })) =
+            self
+        else {
+            return None;
+        };
+        Some(call)
+    }
+
     fn job(&self) -> Option<(JobName<'_>, Micros)> {
         Some(match self {
             Self::Call(call) | Self::Withdrawn(call) => (JobName::Call(call), call.ended()),

@@ -61,6 +61,8 @@ pub(crate) fn downgrade(records: &[u8]) -> Result<Vec<u8>> {
         let continues = frame::continues(&records[offset as usize..]);
         if payload.first() == Some(&v1::VERSION) {
             frame::push_payload(&mut older, continues, payload)?;
+        } else if let Some(within) = v2::format_1_within(payload) {
+            frame::push_payload(&mut older, continues, &within)?;
         } else if let Some(Event::Graded(grading)) = decode(payload)
             && let Some(outcome) = grading.outcome()
         {
@@ -99,6 +101,15 @@ mod tests {
         ]);
         let wanted = encode_group(&[Event::Call(call), Event::Outcome(label.outcome().unwrap())]);
         assert_eq!(downgrade(&records.unwrap()).unwrap(), wanted.unwrap());
+    }
+
+    #[test]
+    fn a_call_in_gemini_s_api_is_kept_as_such_and_reaches_older_replicas_as_chat() {
+        let call = Call { endpoint: crate::Endpoint::Gemini, duration: 7, ..Call::default() };
+        let records = encode_group(&[Event::Call(call.clone())]).unwrap();
+        assert_eq!(decode(&records[frame::HEADER..]), Some(Event::Call(call.clone())));
+        let as_chat = Event::Call(Call { endpoint: crate::Endpoint::Chat, ..call });
+        assert_eq!(downgrade(&records).unwrap(), encode_group(&[as_chat]).unwrap());
     }
 
     #[test]

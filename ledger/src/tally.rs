@@ -16,6 +16,8 @@ const MINUTE: Micros = 60_000_000;
 const LONGEST_PERIOD_MINUTES: i64 = 31 * 24 * 60;
 /// How many jobs' spend is cached. The fold puts an evicted job back after its next call.
 const FOLLOWED_JOBS: usize = 200_000;
+/// Clients name fields and models, so only this many pairs of them are counted.
+const MOST_UNKNOWN_FIELDS: usize = 100;
 
 /// One key's spend, minute by minute.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -71,6 +73,8 @@ pub struct Tally {
     jobs: Cache<JobKey, JobSpend>,
     pub(crate) keys: DashMap<CompactString, Trailing>,
     pub(crate) calibrations: Mutex<foldhash::HashMap<CompactString, Calibration>>,
+    /// How often translation has dropped each field that it does not know, by target and field.
+    unknown_fields: DashMap<(CompactString, CompactString), u64>,
 }
 
 impl Tally {
@@ -80,7 +84,31 @@ impl Tally {
             jobs: Cache::new(FOLLOWED_JOBS),
             keys: DashMap::new(),
             calibrations: Mutex::default(),
+            unknown_fields: DashMap::new(),
         }
+    }
+
+    /// Counts a request whose `field` did not reach `target`. Only a short identifier is kept, as
+    /// the client wrote it.
+    pub fn note_unknown_field(&self, target: &str, field: &str) {
+        let is_identifier = field.len() <= 64
+            && field.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
+        let key = (target.into(), if is_identifier { field } else { "(other)" }.into());
+        if let Some(mut count) = self.unknown_fields.get_mut(&key) {
+            *count += 1;
+        } else if self.unknown_fields.len() < MOST_UNKNOWN_FIELDS {
+            self.unknown_fields.insert(key, 1);
+        }
+    }
+
+    /// The fields that [`Self::note_unknown_field`] has counted in this process, by target.
+    pub fn unknown_fields(&self) -> BTreeMap<CompactString, BTreeMap<CompactString, u64>> {
+        let mut by_target = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for entry in &self.unknown_fields {
+            let (target, field) = entry.key().clone();
+            by_target.entry(target).or_default().insert(field, *entry.value());
+        }
+        by_target
     }
 
     pub fn job_spend(&self, job: JobKey) -> JobSpend {

@@ -27,6 +27,7 @@ mod postings;
 mod records;
 mod retention_filter;
 mod roll_ups;
+mod route_apis;
 mod route_history;
 mod series;
 mod settle;

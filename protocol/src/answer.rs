@@ -50,6 +50,7 @@ impl Answer {
     pub fn read(reply: &[u8]) -> Self {
         let mut answer = Self::default();
         match serde_json::from_slice(reply) {
+            Ok(Value::Array(events)) => events.iter().for_each(|it| answer.add_candidate(it)),
             Ok(document) => answer.add_document(&document),
             Err(_) => answer.add_stream(reply),
         }
@@ -77,6 +78,23 @@ impl Answer {
         }
         self.note_ending(choice);
         self.note_ending(reply);
+        self.add_candidate(reply);
+    }
+
+    /// Adds a reply of Gemini's own API, or one event of its stream.
+    fn add_candidate(&mut self, reply: &Value) {
+        let mut candidates = reply["candidates"].as_array().into_iter().flatten();
+        let Some(first) = candidates.find(|it| it["index"].as_u64().unwrap_or(0) == 0) else {
+            return;
+        };
+        let parts = first["content"]["parts"].as_array().into_iter().flatten();
+        for part in parts.filter(|part| part["thought"] != true) {
+            self.add_part(&part["text"]);
+            self.has_image |= part["inlineData"].is_object();
+            let call = Some(&part["functionCall"]).filter(|call| call.is_object());
+            self.tool_calls.extend(call.map(|call| ToolCall::new(&call["name"], &call["args"])));
+        }
+        self.is_cut_off |= first["finishReason"] == "MAX_TOKENS";
     }
 
     fn note_ending(&mut self, fields: &Value) {
@@ -121,6 +139,7 @@ impl Answer {
                 Some("response.completed" | "response.incomplete") => {
                     return self.add_document(&event["response"]);
                 }
+                _ if event["candidates"].is_array() => self.add_candidate(&event),
                 _ if event["content_block"].is_object() => {
                     let block = &event["content_block"];
                     match block["type"] == "tool_use" {
@@ -224,6 +243,12 @@ mod tests {
                 {"type": "tool_use", "name": "b", "input": {}},
             ]}),
             response.clone(),
+            json!({"candidates": [{"content": {"parts": [
+                {"text": "hm", "thought": true},
+                {"text": "Hi."},
+                {"functionCall": {"name": "a", "args": {"x": 1}}, "thoughtSignature": "c2ln"},
+                {"functionCall": {"name": "b", "args": {}}},
+            ]}}]}),
         ];
         let streams = [
             streamed(&[

@@ -1,6 +1,7 @@
 //! The APIs that holdgate meters. Each child module describes one family of them in a [`Spec`].
 
 mod chat;
+mod gemini;
 mod messages;
 mod responses;
 
@@ -29,11 +30,15 @@ pub enum Api {
     Responses,
     /// Anthropic's Messages.
     Messages,
+    /// Google's own API for Gemini, whose paths name the model.
+    Gemini,
 }
 
 /// What sets one API apart from the others.
 #[derive(Clone, Copy)]
 pub(crate) struct Spec {
+    /// The name in settings and headers, and the one in sentences.
+    names: (&'static str, &'static str),
     /// The metered paths below `/v1/`. holdgate sends its own calls to the first.
     pub(crate) paths: &'static [&'static str],
     /// The paths that are routed by their `model` but cost nothing, such as token counting.
@@ -82,8 +87,14 @@ impl<'a> Prompt<'a> {
 
 impl Api {
     /// Every API, in the order of its declaration.
-    pub const ALL: &[Self] =
-        &[Self::Chat, Self::Completions, Self::Embeddings, Self::Responses, Self::Messages];
+    pub const ALL: &[Self] = &[
+        Self::Chat,
+        Self::Completions,
+        Self::Embeddings,
+        Self::Responses,
+        Self::Messages,
+        Self::Gemini,
+    ];
 
     #[inline]
     pub(crate) fn spec(self) -> &'static Spec {
@@ -93,7 +104,27 @@ impl Api {
             Self::Embeddings => &chat::EMBEDDINGS,
             Self::Responses => &responses::RESPONSES,
             Self::Messages => &messages::MESSAGES,
+            Self::Gemini => &gemini::GEMINI,
         }
+    }
+
+    /// The API's name in settings and headers, such as `chat`.
+    pub fn name(self) -> &'static str {
+        self.spec().names.0
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|api| api.name() == name)
+    }
+
+    /// The headers that the API requires of every request, beside a key.
+    pub fn headers(self) -> &'static [(&'static str, &'static str)] {
+        self.spec().headers
+    }
+
+    /// Whether the model is named in the request's path, and not in its body.
+    pub fn names_model_in_path(self) -> bool {
+        self == Self::Gemini
     }
 
     /// Whether a reply holds an answer that a judge could grade.
@@ -118,14 +149,25 @@ impl Api {
 
     /// Whether `path` asks for an answer, and not for something else that the API offers.
     pub fn answers_at(self, path: &str) -> bool {
-        self.spec().paths.first().is_some_and(|it| path.trim_end_matches('/').ends_with(it))
+        let path = path.trim_end_matches('/');
+        // Gemini has a second path for the same answer as a stream.
+        let paths = self.spec().paths.iter().take(if self == Self::Gemini { 2 } else { 1 });
+        paths.into_iter().any(|it| path.ends_with(it))
     }
 
     /// The method, path and headers that a client of this API sends, apart from its key.
     pub fn request_head(self) -> Option<http::request::Parts> {
-        let request = Request::post(format!("/v1/{}", self.spec().paths.first()?))
+        let above = if self.names_model_in_path() { "/v1beta/models/model:" } else { "/v1/" };
+        let request = Request::post(format!("{above}{}", self.spec().paths.first()?))
             .header(CONTENT_TYPE, "application/json");
         let request = self.spec().headers.iter().fold(request, |it, &(k, v)| it.header(k, v));
         Some(request.body(()).ok()?.into_parts().0)
+    }
+}
+
+impl std::fmt::Display for Api {
+    /// Writes the name that a sentence uses, such as `Responses`.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.spec().names.1)
     }
 }

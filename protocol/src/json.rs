@@ -2,7 +2,9 @@
 
 #[cfg(test)]
 mod fuzz;
+pub(crate) mod patch;
 pub(crate) mod skim;
+pub(crate) mod write;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -33,7 +35,7 @@ pub(crate) fn has_value_after(marker: &Finder<'_>, mut json: &[u8]) -> bool {
 pub(crate) struct Json<'a>(&'a [u8]);
 
 /// The top-level fields of an object. If a name is repeated, the last field counts.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Object<'a> {
     fields: SmallVec<[(Json<'a>, Json<'a>); 8]>,
     has_escaped_names: bool,
@@ -41,6 +43,29 @@ pub(crate) struct Object<'a> {
 
 impl<'a> Json<'a> {
     pub(crate) const NULL: Self = Self(b"null");
+
+    /// `text` must be one valid value, with no space in front of it.
+    pub(crate) const fn new(text: &'a [u8]) -> Self {
+        Self(text)
+    }
+
+    /// The value, unless it is absent or null.
+    pub(crate) fn given(self) -> Option<Self> {
+        Some(self).filter(|it| !it.is_null())
+    }
+
+    /// The first of the two that is given.
+    pub(crate) fn or(self, other: Self) -> Self {
+        self.given().unwrap_or(other)
+    }
+
+    pub(crate) fn as_bool(self) -> Option<bool> {
+        matches!(self.0, b"true" | b"false").then(|| self.is_true())
+    }
+
+    pub(crate) fn is_string(self) -> bool {
+        self.0.starts_with(b"\"")
+    }
 
     pub(crate) fn text(self) -> &'a [u8] {
         self.0
@@ -123,6 +148,16 @@ impl<'a> Object<'a> {
             _ => name.is(wanted),
         };
         self.fields.iter().rfind(|(name, _)| is_wanted(*name)).map_or(Json::NULL, |field| field.1)
+    }
+
+    /// Each field's name and value, in order.
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
+        self.fields.iter().copied()
+    }
+
+    /// A field's text, which is empty unless the field is a string.
+    pub(crate) fn word(&self, name: &str) -> Cow<'a, str> {
+        self.get(name).as_str().unwrap_or_default()
     }
 
     /// The text of this object with the fields of `newer` that are not null in place of its own.

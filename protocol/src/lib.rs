@@ -1,5 +1,5 @@
-//! Everything that is particular to an LLM API: its paths, how it reports usage and errors, and
-//! where the text of a conversation lies. This crate does no I/O.
+//! Everything that is particular to an LLM API: its paths, how it reports usage and errors, where
+//! the text of a conversation lies, and how to translate it into another. This crate does no I/O.
 //!
 //! Other crates hold an [`Api`] and ask it questions; they never match on it to decide what to do.
 //! To add an API, add a variant to [`Api`] and a file under `api/` that describes it.
@@ -15,18 +15,24 @@
 mod answer;
 mod api;
 pub mod error;
+mod fitting;
 mod json;
 pub mod models;
 pub mod path;
+mod quirks;
 mod reader;
 mod reply;
 mod request;
+pub mod sealed;
 pub mod transcript;
+pub mod translate;
 mod usage;
 
 pub use answer::{Answer, ToolCall};
 pub use api::{Api, Prompt};
+pub use fitting::{Fitted, Fitting, Unfit};
 pub use json::array_items;
+pub use quirks::{Quirks, Vendor};
 pub use reader::ReplyReader;
 pub use reply::{EventKind, Progress};
 pub use request::{Edits, InvalidRequest, RequestBody, Slices, Uncopyable};

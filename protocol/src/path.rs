@@ -11,8 +11,8 @@ const UNDER_A_DEPLOYMENT: [&str; 5] =
 #[non_exhaustive]
 pub enum Routed {
     Metered(Api),
-    /// The request costs nothing, as when it counts tokens.
-    Free,
+    /// The request is not metered, as when it counts tokens.
+    Free(Api),
 }
 
 impl Routed {
@@ -20,8 +20,14 @@ impl Routed {
     pub fn api(self) -> Option<Api> {
         match self {
             Self::Metered(api) => Some(api),
-            Self::Free => None,
+            Self::Free(_) => None,
         }
+    }
+
+    /// The API that the request is written in.
+    pub fn spoken(self) -> Api {
+        let (Self::Metered(api) | Self::Free(api)) = self;
+        api
     }
 }
 
@@ -32,10 +38,52 @@ pub fn routed(segments: &[&str]) -> Option<Routed> {
         wanted.all(|it| given.next().is_some_and(|segment| segment.eq_ignore_ascii_case(it)))
             && given.next().is_none()
     };
-    Api::ALL.iter().find_map(|&api| match api.spec().paths.iter().any(is) {
-        true => Some(Routed::Metered(api)),
-        false => api.spec().free_paths.iter().any(is).then_some(Routed::Free),
+    let mut apis = Api::ALL.iter().filter(|api| !api.names_model_in_path());
+    apis.find_map(|&api| routed_in(api, is)).or_else(|| {
+        let (_, action) = gemini_call(segments)?;
+        routed_in(Api::Gemini, |name| name.eq_ignore_ascii_case(action))
     })
+}
+
+fn routed_in(api: Api, is: impl Fn(&&str) -> bool) -> Option<Routed> {
+    match api.spec().paths.iter().any(&is) {
+        true => Some(Routed::Metered(api)),
+        false => api.spec().free_paths.iter().any(is).then_some(Routed::Free(api)),
+    }
+}
+
+/// The model and the action in a path such as `models/MODEL:generateContent`. The model may be
+/// `provider/model`, with or without `models/` in front, as SDKs leave that out before a slash.
+pub fn gemini_call<'a>(segments: &[&'a str]) -> Option<(String, &'a str)> {
+    let (last, above) = segments.split_last()?;
+    let (model, action) = last.rsplit_once(':')?;
+    let above = above.strip_prefix(&["models"]).unwrap_or(above);
+    Some(([above, &[model]].concat().join("/"), action))
+}
+
+/// Whether a path asks for a stream, as Gemini's do.
+pub fn asks_for_a_stream(path: &str) -> bool {
+    path.ends_with(":streamGenerateContent")
+}
+
+/// Splits a path of an `AzureOpenAI` client into its deployment, if it names one, and what follows
+/// `/v1` in OpenAI's own form. The client's endpoint may end in `/v1` or not.
+pub fn azure_call(path: &str) -> Option<(Option<&str>, &str)> {
+    let below_v1 = path.strip_prefix("/v1").filter(|rest| rest.starts_with('/'));
+    let rest = match below_v1.unwrap_or(path).strip_prefix("/openai") {
+        Some(rest) if rest.starts_with("/v1/") => rest.get(3..)?,
+        Some(rest) => rest,
+        None => below_v1.filter(|rest| rest.starts_with("/deployments/"))?,
+    };
+    let deployment = rest.strip_prefix("/deployments/").and_then(|rest| {
+        // A deployment may be written as `provider/model`, so its end is found by what follows it.
+        let ends = UNDER_A_DEPLOYMENT.iter().chain(&["/responses"]).filter_map(|it| rest.find(it));
+        rest.split_at_checked(ends.min().or_else(|| rest.find('/'))?)
+    });
+    match deployment {
+        Some((name, rest)) => Some((Some(name), rest)),
+        None => rest.starts_with('/').then_some((None, rest)),
+    }
 }
 
 /// The id of the stored reply that a path reads, cancels or deletes.
@@ -62,6 +110,22 @@ mod tests {
             let head = api.request_head().unwrap();
             let segments: Vec<_> = head.uri.path().split('/').skip(2).collect();
             assert_eq!(routed(&segments), Some(Routed::Metered(api)));
+            assert_eq!(serde_json::json!(api), api.name());
+        }
+    }
+
+    #[test]
+    fn every_form_of_azure_s_paths_is_known() {
+        for (path, want) in [
+            ("/openai/deployments/d/chat/completions", Some((Some("d"), "/chat/completions"))),
+            ("/v1/openai/deployments/p/m/embeddings", Some((Some("p/m"), "/embeddings"))),
+            ("/v1/deployments/d/audio/speech", Some((Some("d"), "/audio/speech"))),
+            ("/openai/responses", Some((None, "/responses"))),
+            ("/v1/openai/v1/responses", Some((None, "/responses"))),
+            ("/v1/chat/completions", None),
+            ("/openaiish/x", None),
+        ] {
+            assert_eq!(azure_call(path), want, "{path}");
         }
     }
 }

@@ -7,7 +7,7 @@ use holdgate_pricing::Tier;
 use memchr::memmem::Finder;
 
 use crate::api::Api;
-use crate::json::{Object, has_value_after};
+use crate::json::{Json, Object, has_value_after};
 use crate::reply::{EventKind, Progress, ReplyState, error_code};
 use crate::usage::{self, Counted};
 
@@ -43,6 +43,9 @@ impl ReplyReader {
         {
             self.state.progress = Progress::Complete;
             (api.spec().read_document)(&mut self.state, &fields);
+        } else if self.api == Some(Api::Gemini) {
+            // Without `alt=sse`, Gemini streams its events as one array.
+            Json::new(json.trim_ascii_start()).items().for_each(|it| _ = self.event(it.text()));
         }
     }
 

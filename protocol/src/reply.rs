@@ -68,7 +68,7 @@ pub(crate) struct ReplyState {
     pub(crate) finished_choices: u128,
 }
 
-fn name(value: Json<'_>) -> Option<CompactString> {
+pub(crate) fn name(value: Json<'_>) -> Option<CompactString> {
     value.as_str().filter(|text| (1..=LONGEST_NAME).contains(&text.len())).map(Into::into)
 }
 

@@ -1,7 +1,9 @@
 //! A request's JSON: read whole, checked, and indexed by its top-level fields. No tree is built.
 
 mod copy;
+mod edits;
 mod rewrite;
+mod session;
 mod stored_state;
 
 use std::ops::Range;
@@ -12,7 +14,11 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 pub use self::copy::Uncopyable;
-pub use self::rewrite::{Edits, Slices};
+pub use self::edits::Edits;
+pub(crate) use self::edits::{OwnedEdits, top_level};
+pub use self::rewrite::Slices;
+pub(crate) use self::stored_state::is_a_reference;
+use crate::json::Json;
 use crate::json::skim::{self, Flaw};
 
 const MAX_FIELDS: usize = 1000;
@@ -30,6 +36,12 @@ struct Field {
 #[error("{0}")]
 #[non_exhaustive]
 pub struct InvalidRequest(String);
+
+impl InvalidRequest {
+    pub(crate) fn new(problem: String) -> Self {
+        Self(problem)
+    }
+}
 
 /// The JSON object that a client sent, still in the client's own bytes.
 #[derive(Debug)]
@@ -96,6 +108,20 @@ impl RequestBody {
     /// A field's JSON text, or `None` if it is absent or null.
     fn raw(&self, name: &str) -> Option<&[u8]> {
         Some(&self.bytes[self.field(name)?.value.clone()]).filter(|raw| raw != b"null")
+    }
+
+    /// A field's value, which is null if the field is absent.
+    pub(crate) fn get(&self, name: &str) -> Json<'_> {
+        self.raw(name).map_or(Json::NULL, Json::new)
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&str, Json<'_>)> {
+        self.fields.iter().map(|it| (it.name.as_str(), Json::new(&self.bytes[it.value.clone()])))
+    }
+
+    /// Indexes JSON that this crate wrote. Its depth was checked when the client sent it.
+    pub(crate) fn rewritten(json: Vec<u8>) -> Result<Self, InvalidRequest> {
+        Self::parse(json.into(), usize::MAX)
     }
 
     /// Parses a top-level field, unless it is absent, null or larger than 64 KiB.

@@ -75,8 +75,20 @@ fn text_of(value: &Value) -> String {
         (Value::Object(_), _) if value["function"].is_object() => {
             tool_call(&value["function"]["name"], &value["function"]["arguments"])
         }
+        // The next four are parts in Gemini's own API.
+        _ if value["thought"] == true => String::new(),
+        _ if value["inlineData"].is_object() || value["fileData"].is_object() => {
+            "[an attachment]".into()
+        }
+        _ if value["functionCall"].is_object() => {
+            tool_call(&value["functionCall"]["name"], &value["functionCall"]["args"])
+        }
+        _ if value["functionResponse"].is_object() => {
+            value["functionResponse"]["response"].to_string()
+        }
         (Value::Object(_), _) => lines(
-            ["text", "content", "refusal", "output", "tool_calls"].map(|key| text_of(&value[key])),
+            ["text", "content", "parts", "refusal", "output", "tool_calls"]
+                .map(|key| text_of(&value[key])),
         ),
         _ => String::new(),
     }
@@ -111,17 +123,18 @@ pub fn is_unfinished(reply: &[u8]) -> bool {
 }
 
 fn conversation(request: &Value) -> Vec<Turn> {
-    let system =
-        ["system", "instructions"].map(|key| Turn { role: "system", text: text_of(&request[key]) });
-    let messages =
-        ["messages", "input", "prompt"].into_iter().flat_map(|key| match &request[key] {
+    let system = ["system", "instructions", "systemInstruction", "system_instruction"]
+        .map(|key| Turn { role: "system", text: text_of(&request[key]) });
+    let messages = ["messages", "input", "prompt", "contents"].into_iter().flat_map(|key| {
+        match &request[key] {
             Value::Array(messages) => &messages[..],
             single => std::slice::from_ref(single),
-        });
+        }
+    });
     let turns = messages.map(|message| {
         let role = match message["role"].as_str().or(message["type"].as_str()) {
             Some("system" | "developer") => "system",
-            Some("assistant" | "function_call") => "assistant",
+            Some("assistant" | "model" | "function_call") => "assistant",
             Some("tool" | "function" | "function_call_output") => "tool",
             _ => "user",
         };
@@ -139,7 +152,10 @@ pub fn answer(reply: &[u8]) -> String {
 pub fn tools(request: &[u8]) -> Vec<Value> {
     let request: Value = serde_json::from_slice(request).unwrap_or_default();
     let offered = ["tools", "functions"].into_iter().filter_map(|key| request[key].as_array());
-    let described = offered.flatten().map(|tool| {
+    let offered = offered.flatten().flat_map(|tool| {
+        tool["functionDeclarations"].as_array().map_or(std::slice::from_ref(tool), Vec::as_slice)
+    });
+    let described = offered.map(|tool| {
         let own = [&tool["function"], &tool["custom"]].into_iter().find(|it| it.is_object());
         let first = |keys: &[&str]| {
             keys.iter().map(|key| &own.unwrap_or(tool)[key]).find(|it| !it.is_null()).cloned()
@@ -147,7 +163,7 @@ pub fn tools(request: &[u8]) -> Vec<Value> {
         json!({
             "name": first(&["name", "type"]),
             "description": first(&["description"]),
-            "parameters": first(&["parameters", "input_schema"]),
+            "parameters": first(&["parameters", "input_schema", "parametersJsonSchema"]),
         })
     });
     described.collect()
@@ -210,6 +226,8 @@ mod tests {
             json!({"model": "m", "messages": [{"role": "developer", "content": "Be kind"}, user]}),
             json!({"system": [{"type": "text", "text": "Be kind"}], "messages": [user]}),
             json!({"instructions": "Be kind", "input": "Hi\n[an attachment]"}),
+            json!({"systemInstruction": {"parts": [{"text": "Be kind"}]},
+                   "contents": [{"parts": [{"text": "Hi"}, {"inlineData": {"data": "x"}}]}]}),
         ] {
             let expected = json!([{"role": "system", "text": "Be kind"}, {"role": "user", "text": "Hi\n[an attachment]"}]);
             assert_eq!(json!(conversation(&request)), expected);

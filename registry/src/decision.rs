@@ -117,6 +117,15 @@ impl Decision {
             Self::Defined { settings: Some(route), .. } if !route.fallback_on.is_empty() => {
                 Some("A route's `fallback_on`")
             }
+            Self::Defined { settings: Some(route), .. }
+                if route
+                    .fallbacks
+                    .iter()
+                    .chain([&route.model])
+                    .any(Target::is_newer_than_format_1) =>
+            {
+                Some("A target's `api` or `remove_headers`")
+            }
             _ => None,
         }
     }

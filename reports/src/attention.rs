@@ -35,6 +35,7 @@ pub enum ConcernKind {
     AuditsWaiting,
     UnpricedModel,
     SlowExperiment,
+    UnknownField,
     UnmatchedOutcomes,
     LedgerGaps,
     TooManySeries,
@@ -80,6 +81,7 @@ impl Reports {
             Concern::new(ConcernKind::AuditsWaiting, None, Some(waiting), summary)
         }));
         concerns.extend(self.gaps_in_the_data().await?);
+        concerns.extend(self.unknown_fields());
         concerns.sort_by_key(|concern| concern.kind);
         Ok(concerns)
     }
@@ -115,6 +117,8 @@ impl Reports {
                 let summary = format!("Pairs that wait for a person's review: {}.", count(waiting));
                 Concern::new(ConcernKind::AuditsWaiting, Some(name), Some(waiting), summary)
             }));
+            let obstacles = warnings.obstacles.into_iter();
+            concerns.extend(obstacles.map(|it| concern(ConcernKind::CandidateFailing, it)));
             concerns.extend(warnings.cap.map(|it| concern(ConcernKind::CappedJobs, it)));
         }
         let failures = recent_failures(self.registry.experiment(name)?);
@@ -148,6 +152,24 @@ impl Reports {
             }
         }
         Ok(concerns)
+    }
+
+    fn unknown_fields(&self) -> impl Iterator<Item = Concern> {
+        let by_target = self.ledger.tally().unknown_fields().into_iter().take(MOST_MODELS);
+        by_target.map(|(target, fields)| {
+            let names: Vec<_> = fields.keys().map(|name| format!("`{name}`")).collect();
+            let summary = format!(
+                "Translation left out fields that holdgate does not know: {}. If the answers do \
+                 not depend on them, list them in the target's `remove`.",
+                names.join(", ")
+            );
+            Concern::new(
+                ConcernKind::UnknownField,
+                Some(&target),
+                fields.into_values().max(),
+                summary,
+            )
+        })
     }
 
     async fn gaps_in_the_data(&self) -> Result<Vec<Concern>> {

@@ -232,14 +232,21 @@ impl Reports {
         let listed: Option<ListSaving> = listed.transpose()?;
         let judge_cost = self.judge_cost_per_job(&request, &route, mean_call.as_ref()).await?;
         let saving = request.saving.or(listed.map(|it| it.expected));
+        let candidate = request.candidate.as_deref().map(Target::new);
+        let agents = request.agent_names();
+        let obstacles =
+            self.obstacles(&route, agents.as_deref(), candidate.iter().collect()).await?;
+        let obstacles = obstacles.into_iter().map(|it| it.summary);
         if request.is_for_a_shadow_test()? {
             let mut forecast = request.forecast_shadow(history, saving)?;
+            forecast.warnings.splice(..0, obstacles);
             request.add_cost_of_copies(&mut forecast, judge_cost);
             forecast.saving_range = listed.map(|it| it.range);
             return Ok(forecast);
         }
         let mut forecast = request.forecast_with(history, saving, judge_cost)?;
         forecast.saving_range = listed.map(|it| it.range);
+        forecast.warnings.splice(..0, obstacles);
         forecast.warnings.extend(self.warning_of_a_new_test(&route));
         Ok(forecast)
     }
@@ -261,31 +268,38 @@ impl Reports {
         Ok(self.warnings([name]).await?.remove(name).unwrap_or_default().into_sentences())
     }
 
-    /// The warnings of those of these experiments that are running, by name.
+    /// The warnings of those of these experiments that are still tests, by name.
     pub(crate) async fn warnings(
         &self,
         names: impl IntoIterator<Item: AsRef<str>>,
     ) -> Result<BTreeMap<String, Warnings>> {
         let experiments =
             names.into_iter().filter_map(|it| self.registry.experiments.get(it.as_ref()));
-        let plans: Vec<_> =
-            experiments.filter(|it| it.state == State::Running).map(|it| &it.plan).collect();
+        let tests: Vec<_> = experiments.filter(|it| it.state.is_testing()).collect();
         // A route has at most one running test.
-        let scopes = plans.iter().map(|plan| (plan.route.clone(), plan.agents.clone()));
-        let mut recent = self.recent_jobs(scopes.collect()).await?;
-        let warnings = plans.into_iter().map(|plan| {
-            (
-                plan.name.clone(),
-                self.warnings_of(plan, recent.remove(&plan.route).unwrap_or_default()),
-            )
-        });
-        Ok(warnings.collect())
+        let running = tests.iter().filter(|it| it.state == State::Running);
+        let scopes = running.map(|it| (it.plan.route.clone(), it.plan.agents.clone()));
+        let (mut recent, mut all) = (self.recent_jobs(scopes.collect()).await?, BTreeMap::new());
+        for test in tests {
+            let plan = &test.plan;
+            let mut warnings = match test.state {
+                State::Running => {
+                    self.warnings_of(plan, recent.remove(&plan.route).unwrap_or_default())
+                }
+                _ => Warnings::default(),
+            };
+            let candidates = plan.candidates.values().collect();
+            let obstacles = self.obstacles(&plan.route, plan.agents.as_deref(), candidates).await?;
+            warnings.obstacles = obstacles.into_iter().map(|it| it.summary).collect();
+            all.insert(plan.name.clone(), warnings);
+        }
+        Ok(all)
     }
 
     fn warnings_of(&self, plan: &Plan, RecentJobs { history, mean_call }: RecentJobs) -> Warnings {
         if plan.is_shadow() {
             let per_day = history.and_then(|it| it.jobs_per_day);
-            return Warnings { pace: shadow::warnings_of(plan, per_day), cap: None };
+            return Warnings { pace: shadow::warnings_of(plan, per_day), ..Warnings::default() };
         }
         let others = plan.candidates.values().filter(|it| it.model != plan.control.model);
         let savings = others.filter_map(|candidate| {

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import Browser
 
-pytest.register_assert_rewrite("clients", "harness")
+pytest.register_assert_rewrite("clients", "harness", "vendors")
 
 from harness.browser import start_chromium
 from harness.cluster import Cluster, start_cluster

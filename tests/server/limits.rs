@@ -22,11 +22,12 @@ async fn a_bad_request_is_refused_with_its_cause_and_never_sent() {
         (post, &[], br#"{"model": 7}"#, 400, "`model` must be a name"),
         (post, &[], br#"{"model": "small", "model": "large"}"#, 400, "appears twice"),
         (post, &task(&long), b"{}", 400, "at most 256 bytes"),
-        (post, &[("content-encoding", "gzip")], b"{}", 415, "Content-Encoding"),
+        (post, &[("content-encoding", "br")], b"{}", 415, "gzip, zstd or no"),
+        (post, &[("content-encoding", "gzip")], b"{}", 400, "cannot be unpacked"),
         ("GET /files/%2e%2e/x", &[], b"", 400, "`..`"),
         ("POST /v1/messages", &[], b"{}", 404, "drop it from the base URL"),
         ("GET /outcomes", &[], b"", 405, "only POST"),
-        ("GET /realtime", &[("upgrade", "websocket")], b"", 501, "WebSockets"),
+        ("GET /realtime", &[("upgrade", "websocket")], b"", 426, "WebSockets"),
     ] {
         let answer = stage.send(line, headers, body).await;
         assert_eq!(answer.status, status, "{cause}");

@@ -189,6 +189,7 @@ fn concern(Concern { kind, subject, summary, .. }: Concern) -> [Inline; 3] {
         ConcernKind::AuditsWaiting => (Tone::Open, "Labels wanted", None),
         ConcernKind::UnpricedModel => (Tone::Warning, "Unpriced model", None),
         ConcernKind::SlowExperiment => (Tone::Warning, "Slow test", Some("experiments")),
+        ConcernKind::UnknownField => (Tone::Warning, "Fields left out", None),
         ConcernKind::UnmatchedOutcomes => (Tone::Warning, "Unmatched outcomes", None),
         ConcernKind::TooManySeries => (Tone::Warning, "Too many agents or models", None),
         ConcernKind::LedgerGaps => (Tone::Warning, "Gaps in the ledger", None),

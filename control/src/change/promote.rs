@@ -52,7 +52,7 @@ impl PromoteRequest {
         Ok(())
     }
 
-    fn chosen<'a>(&self, experiment: &'a Experiment) -> Result<Option<PlanArm<'a>>> {
+    pub(crate) fn chosen<'a>(&self, experiment: &'a Experiment) -> Result<Option<PlanArm<'a>>> {
         let candidates = || experiment.arms().skip(1);
         let winner = experiment.conclusion.as_ref().and_then(|it| it.winner.as_deref());
         let promoted = experiment.promoted().map(|arm| arm.name);

@@ -29,6 +29,7 @@ impl Change {
         }
         self.settings.check_text_key(&plan)?;
         plan.judged_by = self.settings.judged_by(&plan)?;
+        self.settings.freeze_apis(&mut plan);
         Ok(plan)
     }
 

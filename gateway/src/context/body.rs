@@ -44,7 +44,7 @@ impl RequestContext<'_> {
     /// Refuses a compressed body, where the gateway would have to read it as JSON.
     pub(crate) fn require_plain_body(&self) -> Result<(), Refusal> {
         match self.head.headers.get(CONTENT_ENCODING) {
-            Some(encoding) if encoding != "identity" => Err(Refusal::Compressed),
+            Some(encoding) if encoding != "identity" => Err(Refusal::Compressed("no ")),
             _ => Ok(()),
         }
     }

@@ -9,20 +9,23 @@ use http_body::Body;
 use smallvec::smallvec;
 use tower::service_fn;
 
-use super::{Attempt, Attempted, Audience, Outbound, Stage, pass_on};
+use super::{Attempted, Audience, Outbound, Prepared, Stage, pass_on};
 use crate::meter::{Meter, Watchers};
+use crate::outgoing::{Outgoing, Unsent};
 use crate::upstream::{SendError, UpstreamBody};
 
-pub(super) fn layer<'a, S>(next: S) -> impl Stage<Attempt<'a>, Attempted>
+pub(super) fn layer<'a, S>(next: S) -> impl Stage<Prepared<'a>, Attempted, Unsent>
 where
     S: for<'b> Stage<Outbound<'b>, Response<UpstreamBody>, SendError>,
 {
-    service_fn(move |attempt: Attempt<'a>| {
+    service_fn(move |attempt: Prepared<'a>| {
         let watchers = watchers_of(&attempt);
-        let Attempt { worker, settings, call, upstream, mut request, asks_for_a_stream, .. } =
-            attempt;
+        let Prepared { worker, settings, call, upstream, outgoing, .. } = attempt;
+        let Outgoing { mut request, metered_as, asks_for_a_stream, delivery } = outgoing;
         let id = call.id;
-        let mut meter = Meter::new(Arc::clone(worker), settings, call, upstream, watchers);
+        let mut meter =
+            Meter::new(Arc::clone(worker), settings, (call, metered_as), upstream, watchers);
+        meter.reply_id = delivery.reply_id();
         meter.measured.streamed = asks_for_a_stream;
         meter.measured.request_bytes = request.body().size_hint().lower();
         async move {
@@ -37,12 +40,12 @@ where
                     meter.record(error.ending());
                 }
             }
-            Ok(Attempted { sent, meter })
+            Ok(Attempted { sent, meter, delivery })
         }
     })
 }
 
-fn watchers_of(attempt: &Attempt<'_>) -> Watchers {
+fn watchers_of(attempt: &Prepared<'_>) -> Watchers {
     match &attempt.audience {
         Audience::Nobody => Watchers::new(),
         Audience::Sender(receipt) => smallvec![Box::new(receipt.clone()) as Box<dyn Watcher>],
@@ -55,7 +58,7 @@ fn watchers_of(attempt: &Attempt<'_>) -> Watchers {
 }
 
 fn offer_to_taps(
-    attempt: &Attempt<'_>,
+    attempt: &Prepared<'_>,
     body: &[u8],
     judge: Option<&Arc<Judge>>,
     mirrored: Option<Mirrored<'_>>,
@@ -67,9 +70,9 @@ fn offer_to_taps(
     start.route = call.route.as_deref();
     start.assignment = call.assignment;
     start.is_fallback = call.is_fallback;
-    start.streamed = attempt.asks_for_a_stream;
+    start.streamed = attempt.outgoing.asks_for_a_stream;
     start.judge = judge;
     start.mirrored = mirrored;
-    start.request_bytes = attempt.request.body().size_hint().lower();
+    start.request_bytes = attempt.outgoing.request.body().size_hint().lower();
     attempt.worker.gateway.taps.load().iter().filter_map(|tap| tap.begin(&start)).collect()
 }

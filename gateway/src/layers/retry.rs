@@ -7,6 +7,7 @@ mod rescue;
 use std::sync::Arc;
 use std::time::Duration;
 
+use holdgate_config::{FallbackCause, Upstream};
 use holdgate_ledger::{AnsweredBy, Call, Ending, Event, Refused};
 use http::HeaderMap;
 use tower::service_fn;
@@ -17,17 +18,25 @@ use super::{Attempt, Attempted, Audience, CallRequest, Forwarding, Sender, Sent,
 use crate::call::PendingCall;
 use crate::context::RequestContext;
 use crate::headers;
-use crate::outgoing::{self, Outgoing, Payload};
+use crate::outgoing::{self, Leg, Payload, Unsent};
 use crate::refusal::Refusal;
 use crate::relay::{self, Reply, whole_reply};
 
 /// A failure after the first attempt becomes a reply here, so that it too names its call and job.
 pub(super) fn layer<'a>(
-    next: impl Stage<Attempt<'a>, Attempted>,
+    next: impl Stage<Attempt<'a>, Attempted, Unsent>,
 ) -> impl Stage<CallRequest<'a, Forwarding>> {
     service_fn(move |CallRequest { context, call, plan }| {
-        let mut attempts =
-            Attempts { context, call, plan, place: 0, retries_made: 0, rescue: None };
+        let mut attempts = Attempts {
+            context,
+            call,
+            plan,
+            place: 0,
+            retries_made: 0,
+            rescue: None,
+            distrusts_sealed_state: false,
+            has_dropped_the_unfit: false,
+        };
         async move { Ok(attempts.run(next).await) }
     })
 }
@@ -36,6 +45,8 @@ pub(super) fn layer<'a>(
 enum Step {
     Answer(Result<Reply, Refusal>),
     Retry(Duration),
+    /// The same upstream gets the request without the sealed state that it could not open.
+    Resend,
     FallBack,
 }
 
@@ -49,10 +60,12 @@ struct Attempts<'a> {
     place: usize,
     retries_made: u8,
     rescue: Option<Rescue>,
+    distrusts_sealed_state: bool,
+    has_dropped_the_unfit: bool,
 }
 
 impl<'a> Attempts<'a> {
-    async fn run(&mut self, next: impl Stage<Attempt<'a>, Attempted>) -> Reply {
+    async fn run(&mut self, next: impl Stage<Attempt<'a>, Attempted, Unsent>) -> Reply {
         let task = self.call.task_id();
         let answered = loop {
             let wait = match self.attempt(next).await.unwrap_or_else(|it| Step::Answer(Err(it))) {
@@ -60,6 +73,10 @@ impl<'a> Attempts<'a> {
                 Step::Retry(wait) => {
                     self.retries_made += 1;
                     Some(wait)
+                }
+                Step::Resend => {
+                    self.distrusts_sealed_state = true;
+                    None
                 }
                 Step::FallBack => {
                     (self.place, self.retries_made) = (self.place + 1, 0);
@@ -90,12 +107,19 @@ impl<'a> Attempts<'a> {
     }
 
     /// Sends the request once. It frees the payload as soon as no further attempt can follow.
-    async fn attempt(&mut self, next: impl Stage<Attempt<'a>, Attempted>) -> Result<Step, Refusal> {
-        let (sending, hides_usage) = {
-            let (attempt, hides_usage) = self.prepare()?;
-            (pass_on(next, attempt), hides_usage)
+    async fn attempt(
+        &mut self,
+        next: impl Stage<Attempt<'a>, Attempted, Unsent>,
+    ) -> Result<Step, Refusal> {
+        let Attempted { sent, mut meter, delivery } = match pass_on(next, self.next_attempt()).await
+        {
+            Ok(attempted) => attempted,
+            Err(Unsent::Answered(reply)) => return Ok(Step::Answer(Ok(whole_reply(*reply)))),
+            Err(Unsent::Refused(it @ Refusal::Untranslatable { .. })) => {
+                return self.after_no_translation(it);
+            }
+            Err(Unsent::Refused(refusal)) => return Err(refusal),
         };
-        let Attempted { sent, mut meter } = sending.await?;
         let can_be_resent = matches!(self.plan.payload, Payload::Json(_));
         if let Some(step) = self.after_a_failure(&sent).filter(|_| can_be_resent) {
             meter.record(Ending::Failed);
@@ -105,45 +129,56 @@ impl<'a> Attempts<'a> {
         if !is_refusal {
             self.plan.payload = Payload::Spent;
         }
-        let reply = relay::start(sent, meter, hides_usage).await?;
+        let reply = relay::start(sent, meter, delivery).await?;
         Ok(if is_refusal { self.after_a_refusal(reply) } else { Step::Answer(Ok(reply)) })
     }
 
-    /// Returns the next attempt, and whether its usage event must be hidden from the client.
-    fn prepare(&mut self) -> Result<(Attempt<'a>, bool), Refusal> {
+    fn leg_to(&self, upstream: &Arc<Upstream>) -> Leg {
+        Leg {
+            upstream: Arc::clone(upstream),
+            home: Arc::clone(&self.plan.itinerary.home),
+            has_gateway_key: self.context.key.is_some()
+                || matches!(self.plan.sender, Sender::Holdgate { has_gateway_key: true, .. }),
+            is_for_a_client: matches!(self.plan.sender, Sender::Client),
+            distrusts_sealed_state: self.distrusts_sealed_state,
+        }
+    }
+
+    fn next_attempt(&mut self) -> Attempt<'a> {
+        let leg = self.leg_to(&self.plan.itinerary.upstreams[self.place]);
         let Forwarding { itinerary, payload, sender } = &mut self.plan;
-        let upstream = Arc::clone(&itinerary.upstreams[self.place]);
-        let (context, home) = (&self.context, &itinerary.home);
-        let has_gateway_key = context.key.is_some()
-            || matches!(sender, Sender::Holdgate { has_gateway_key: true, .. });
-        let Outgoing { request, hides_usage } =
-            outgoing::prepare(context, self.call.api, &upstream, (home, has_gateway_key), payload)?;
-        let json = if let Payload::Json(body) = payload { Some(&*body) } else { None };
-        let audience = match (&*sender, json) {
+        let audience = match (&*sender, &*payload) {
             (Sender::Holdgate { receipt, .. }, _) => Audience::Sender(receipt.clone()),
-            (Sender::Client, None) => Audience::Nobody,
-            (Sender::Client, Some(body)) => {
+            (Sender::Client, Payload::Json(asked)) => {
                 let mirror = itinerary.mirror.as_ref();
-                let mirror = mirror.filter(|it| it.control.target == upstream.target);
+                let mirror = mirror.filter(|it| it.control.target == leg.upstream.target);
                 Audience::Taps {
-                    body: body.bytes().clone(),
+                    body: asked.body.bytes().clone(),
                     judge: itinerary.judge.clone(),
-                    mirror: mirror.map(|mirror| (Arc::clone(mirror), Arc::clone(home))),
-                    head: context.head,
-                    has_gateway_key,
+                    mirror: mirror.map(|mirror| (Arc::clone(mirror), Arc::clone(&leg.home))),
+                    head: self.context.head,
+                    has_gateway_key: leg.has_gateway_key,
                 }
             }
+            (Sender::Client, _) => Audience::Nobody,
         };
-        let attempt = Attempt {
-            worker: self.context.worker,
-            settings: Arc::clone(&self.context.routing.settings),
-            call: self.call.clone(),
-            upstream,
-            request,
-            asks_for_a_stream: json.is_some_and(|body| body.asks_for_a_stream()),
-            audience,
-        };
-        Ok((attempt, hides_usage))
+        let (context, call) = (self.context.clone(), self.call.clone());
+        Attempt { context, call, leg, payload: payload.for_an_attempt(), audience }
+    }
+
+    /// Takes off the itinerary the later upstreams for which the request cannot be translated. The
+    /// client must hear why its first choice failed, and not that a fallback could not help.
+    fn drop_the_unfit(&mut self) {
+        let Payload::Json(asked) = &self.plan.payload else { return };
+        if std::mem::replace(&mut self.has_dropped_the_unfit, true) {
+            return;
+        }
+        let is_fit = |it: &Arc<Upstream>| outgoing::can_take(it, asked, self.context.head);
+        let itinerary = &mut self.plan.itinerary;
+        let later: Vec<_> = itinerary.upstreams.drain(self.place + 1..).filter(is_fit).collect();
+        itinerary.upstreams.extend(later);
+        itinerary.control.take_if(|control| !is_fit(control));
+        itinerary.last_resort.take_if(|last| !is_fit(last));
     }
 
     fn has_another_upstream(&self) -> bool {
@@ -151,7 +186,7 @@ impl<'a> Attempts<'a> {
     }
 
     /// Returns `None` if the attempt did not fail, or if its failure goes to the client.
-    fn after_a_failure(&self, sent: &Sent) -> Option<Step> {
+    fn after_a_failure(&mut self, sent: &Sent) -> Option<Step> {
         let retries = self.plan.itinerary.upstreams[self.place].provider.retries;
         let is_transient = is_transient(sent);
         let is_retried = !matches!(self.plan.sender, Sender::Holdgate { is_retried: false, .. });
@@ -164,10 +199,19 @@ impl<'a> Attempts<'a> {
         }
         let awaits_control = self.rescue.is_some_and(|rescue| rescue.goes_on_after(self.place))
             && !sent.as_ref().is_ok_and(|reply| reply.status().is_success());
-        ((is_transient || awaits_control) && self.has_another_upstream()).then_some(Step::FallBack)
+        (is_transient || awaits_control).then(|| self.drop_the_unfit())?;
+        self.has_another_upstream().then_some(Step::FallBack)
     }
 
     fn after_a_refusal(&mut self, refusal: Reply) -> Step {
+        // Only on a route can holdgate have changed the conversation's provider.
+        if self.call.route.is_some()
+            && !self.distrusts_sealed_state
+            && rescue::blames_sealed_state(&refusal)
+        {
+            return Step::Resend;
+        }
+        self.drop_the_unfit();
         let itinerary = &mut self.plan.itinerary;
         let mut goes_on = rescue::falls_back_on(itinerary, &refusal);
         if itinerary.is_on_trial && self.place == 0 {
@@ -177,6 +221,21 @@ impl<'a> Attempts<'a> {
             true => Step::FallBack,
             false => Step::Answer(Ok(refusal)),
         }
+    }
+
+    /// Any other target of the route that can take the request gets it, whatever `fallback_on` says.
+    fn after_no_translation(&mut self, refusal: Refusal) -> Result<Step, Refusal> {
+        self.drop_the_unfit();
+        let itinerary = &mut self.plan.itinerary;
+        if itinerary.is_on_trial && self.place == 0 {
+            let covers_it = itinerary.control.is_none()
+                || itinerary.fallback_on.contains(&FallbackCause::BadRequest);
+            self.rescue = Some(rescue::add_control(itinerary, covers_it));
+        }
+        if self.place + 1 == itinerary.upstreams.len() {
+            itinerary.upstreams.extend(itinerary.last_resort.take());
+        }
+        self.has_another_upstream().then_some(Step::FallBack).ok_or(refusal)
     }
 
     /// Records that a candidate refused the request, and who answered it instead.

@@ -4,8 +4,10 @@ mod stored_state;
 
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use holdgate_config::{Provider, Routing};
-use holdgate_protocol::{Api, RequestBody};
+use holdgate_protocol::RequestBody;
+use holdgate_protocol::path::Routed;
 use tower::service_fn;
 
 use super::{CallRequest, Forwarding, ModelRequest, Sender, Stage, Upload, pass_on};
@@ -13,7 +15,8 @@ use crate::call::PendingCall;
 use crate::context::RequestContext;
 use crate::itinerary::Itinerary;
 use crate::labels;
-use crate::outgoing::Payload;
+use crate::outgoing::{ModelCall, Payload};
+use crate::path::{self, AzureCall};
 use crate::refusal::Refusal;
 
 /// This stands for the model of a request that only passes through.
@@ -24,53 +27,93 @@ const UNMETERED: &str = "(unmetered)";
 pub(super) fn by_model<'a>(
     next: impl Stage<CallRequest<'a, Forwarding>>,
 ) -> impl Stage<ModelRequest<'a>> {
-    service_fn(move |ModelRequest { mut context, api, body }| async move {
-        context.require_plain_body()?;
-        let mut reservation = context.reservation();
+    service_fn(move |ModelRequest { mut context, routed, body }| async move {
+        let (bytes, mut reservation) = context.read_unpacked_body(body).await?;
         let answering = {
-            let server = &context.settings().server;
-            let bytes = context.read_body(body, server.max_body_bytes, &mut reservation).await?;
-            let body = RequestBody::parse(bytes, server.max_nesting)?;
+            let body = RequestBody::parse(bytes, context.settings().server.max_nesting)?;
+            let model = model_of(&context, routed, &body)?;
+            let body = match completed(&context, routed, &body)? {
+                Some(whole) => reservation.grow_or_fill(whole.bytes().len()).map(|()| whole)?,
+                None => body,
+            };
             context.refresh_routing();
-            let (call, itinerary) = choose(&context, api, &body).await?;
-            // A target's edits are made in a copy of the body.
-            if itinerary.upstreams.iter().chain(&itinerary.control).any(|it| it.target.has_edits())
-            {
-                reservation.grow_or_fill(body.bytes().len())?;
-            }
-            let plan =
-                Forwarding { itinerary, payload: Payload::Json(body), sender: Sender::Client };
+            let (call, itinerary) = choose(&context, routed, model.clone(), &body).await?;
+            let payload = Payload::Json(ModelCall { body, routed, model }.into());
+            let plan = Forwarding { itinerary, payload, sender: Sender::Client };
             pass_on(next, CallRequest { context, call, plan })
         };
         answering.await
     })
 }
 
+/// The model that a request asks for. Gemini's and Azure's paths name it, and outrank the body.
+fn model_of(
+    context: &RequestContext<'_>,
+    routed: Routed,
+    body: &RequestBody,
+) -> Result<Option<CompactString>, Refusal> {
+    let in_the_path = match routed.spoken().names_model_in_path() {
+        true => path::gemini_model_and_action(context.head.uri.path()).map(|(model, _)| model),
+        false => context.head.extensions.get::<AzureCall>().and_then(|it| it.deployment.clone()),
+    };
+    match in_the_path {
+        None => Ok(body.model()?),
+        Some(model) if (1..=256).contains(&model.len()) && !model.contains(char::is_control) => {
+            Ok(Some(model.into()))
+        }
+        Some(_) => Err(Refusal::Invalid(
+            "the model in the path must be a name of at most 256 bytes".into(),
+        )),
+    }
+}
+
+/// The body with what it leaves to the path or to holdgate's memory, or `None` if it is whole.
+fn completed(
+    context: &RequestContext<'_>,
+    routed: Routed,
+    body: &RequestBody,
+) -> Result<Option<RequestBody>, Refusal> {
+    let (kept, most_bytes) =
+        (&context.worker.gateway.kept_replies, context.settings().server.max_body_bytes);
+    let continued = match routed.spoken().stores_replies() {
+        true => body.with_kept_replies(most_bytes, |id| kept.get(id))?,
+        false => None,
+    };
+    match context.head.extensions.get::<AzureCall>().is_some_and(|it| it.deployment.is_some()) {
+        true => Ok(continued.as_ref().unwrap_or(body).with_a_model()?.or(continued)),
+        false => Ok(continued),
+    }
+}
+
 async fn choose(
     context: &RequestContext<'_>,
-    api: Option<Api>,
+    routed: Routed,
+    model: Option<CompactString>,
     body: &RequestBody,
 ) -> Result<(PendingCall, Itinerary), Refusal> {
-    let (model, mut call) = (body.model()?, context.new_call(api)?);
-    let routing = &context.routing;
-    let Some(route) = model.as_ref().and_then(|model| routing.routes.get(model.as_str())) else {
-        return Ok((call, Itinerary::direct(routing, model.as_deref())?));
+    let (api, routing, headers) = (routed.spoken(), &context.routing, &context.head.headers);
+    let mut call = context.new_call(routed.api())?;
+    let route = model.as_ref().and_then(|model| routing.routes.get(model.as_str()));
+    let stated = || labels::task_from(route?.task_from.as_ref()?, headers, body);
+    call.labels.task =
+        call.labels.task.take().or_else(stated).or_else(|| labels::session(headers, body));
+    let Some(route) = route else {
+        let is_for_azure = context.head.extensions.get::<AzureCall>().is_some();
+        return Ok((call, Itinerary::direct(routing, model.as_deref(), api, is_for_azure)?));
     };
     call.route = model;
-    let stated = || labels::task_from(route.task_from.as_ref()?, &context.head.headers, body);
-    call.labels.task = call.labels.task.take().or_else(stated);
     let mut itinerary = Itinerary::on_route(route, &mut call);
     if routing.settings.providers.len() > 1 {
         let following = stored_state::follow(context, route, api, body, &mut itinerary);
         call.is_fallback = Box::pin(following).await;
     }
     // Counting tokens is free, so it is no part of a trial.
-    call.assignment = call.assignment.filter(|_| api.is_some());
+    call.assignment = call.assignment.filter(|_| routed.api().is_some());
     Ok((call, itinerary))
 }
 
-/// Sends an unread request to the provider of the stored reply that it names, or else to the
-/// default provider.
+/// Sends an unread request to the provider of the stored reply that it names, or else to one that
+/// speaks the client's API.
 pub(super) fn by_path<'a>(
     next: impl Stage<CallRequest<'a, Forwarding>>,
 ) -> impl Stage<CallRequest<'a, Upload>> {
@@ -81,12 +124,20 @@ pub(super) fn by_path<'a>(
             Some(id) => context.worker.gateway.affinity.upstream_of(settings, &id).await,
             None => None,
         };
-        let provider =
-            holder.as_ref().map(|it| &it.provider).or(settings.default_provider.as_ref());
+        let (api, azure) =
+            (context.error_shape().api(), context.head.extensions.get::<AzureCall>());
+        let deployment = azure.and_then(|it| it.deployment.as_deref());
+        let provider = match (&holder, azure) {
+            (Some(holder), _) => Some(&holder.provider),
+            (None, Some(_)) => {
+                settings.provider_for_deployment(deployment.unwrap_or_default(), api).ok()
+            }
+            (None, None) => settings.provider_for_api(api),
+        };
         let provider = provider.ok_or_else(|| {
-            Refusal::NoDestination(
-                "this path names no provider; set `server.default_provider`".into(),
-            )
+            Refusal::NoDestination(format!(
+                "this path names no provider; set `server.default_provider` to one that speaks {api}"
+            ))
         })?;
         let mut itinerary = Itinerary::to(provider, UNMETERED);
         if holder.is_some() {

@@ -10,16 +10,14 @@ use http_body::Body;
 use http_body_util::combinators::UnsyncBoxBody;
 use tokio::time::{Instant, Sleep, sleep_until};
 
+use super::delivery::Rewrite;
 use super::format::{Arrived, Format};
 use crate::BoxError;
-use crate::memory::Reservation;
+use crate::memory::{Reservation, UNCOUNTED_BYTES};
 use crate::meter::Meter;
 
 /// Events that have already arrived go out together, up to this much.
 const BATCH_BYTES: usize = 32 << 10;
-/// Each reply may hold this much outside the memory budget, like its connection's other buffers.
-/// An ordinary reply or event is therefore read whole even while the budget is full.
-const UNCOUNTED_BYTES: usize = 64 << 10;
 
 pub(super) type Source = UnsyncBoxBody<Bytes, BoxError>;
 
@@ -38,6 +36,7 @@ type Confirmation = Pin<Box<dyn Future<Output = Result<(), LedgerError>> + Send>
 
 pub(super) struct Transfer {
     pub(super) meter: Box<Meter>,
+    pub(super) rewrite: Option<Rewrite>,
     source: Source,
     format: Format,
     /// Whether HTTP marks the end. Otherwise only a closed connection does, and a break looks the
@@ -56,6 +55,7 @@ impl Transfer {
     pub(super) fn new(source: Source, format: Format, meter: Box<Meter>, is_framed: bool) -> Self {
         Self {
             meter,
+            rewrite: None,
             source,
             format,
             is_framed,
@@ -173,7 +173,11 @@ impl Transfer {
         let arrived = Arrived { buffer: &mut self.buffer, is_end, most_held };
         let meter = &mut *self.meter;
         let released = self.format.release(arrived, &mut meter.reader, &meter.upstream.provider);
-        self.set_ready(released.bytes);
+        let bytes = match &mut self.rewrite {
+            Some(rewrite) => rewrite.apply(released.bytes, is_end, meter),
+            None => released.bytes,
+        };
+        self.set_ready(bytes);
         let meter = &mut *self.meter;
         meter.show_watchers(&self.ready);
         let is_stream = matches!(self.format, Format::Events(_));

@@ -140,6 +140,7 @@ impl PlanSpec {
             outcome_source: self.outcome_source.unwrap_or_default(),
             judge: self.judge.clone(),
             judged_by: None,
+            apis: None,
             audit_rate: self.audit_rate.unwrap_or_default(),
             trust_judge: self.trust_judge.unwrap_or_default(),
             missing_outcome: self.missing_outcome.unwrap_or_default(),
@@ -229,7 +230,8 @@ impl PlanSpec {
     pub fn edited_key(&self, frozen: &Plan) -> Result<Option<String>, PlanError> {
         let again = self.freeze(&frozen.name, frozen.control.clone(), frozen.seed)?;
         let [again, frozen] = [&again, frozen].map(|plan| serde_json::json!(plan));
-        let derived = |key: &str| matches!(key, "method" | "judged_by" | "planned_max_units");
+        let derived =
+            |key: &str| matches!(key, "method" | "judged_by" | "apis" | "planned_max_units");
         // A key that is not set may be missing from either side.
         let mut keys = [&again, &frozen].into_iter().filter_map(|it| it.as_object()).flatten();
         let edited = keys.find(|(key, _)| !derived(key) && frozen[key] != again[key]);

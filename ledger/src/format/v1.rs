@@ -38,6 +38,12 @@ enum Record<'a> {
 
 /// Appends the payload. Returns false, and appends nothing, for an event that format 1 cannot hold.
 pub(super) fn write(event: &Event, buffer: &mut Vec<u8>) -> bool {
+    event.call().is_none_or(|call| call.endpoint != crate::Endpoint::Gemini)
+        && write_what_fits(event, buffer)
+}
+
+/// Like [`write`], but leaves out the parts of a call that format 1 has no place for.
+pub(super) fn write_what_fits(event: &Event, buffer: &mut Vec<u8>) -> bool {
     let record = match event {
         Event::Call(it) => Record::Call(Stored::store(it)),
         Event::Outcome(it) => Record::Outcome(Stored::store(it)),
@@ -135,9 +141,48 @@ stored_struct! { Call<'a> for crate::Call {
     cost: Cost,
 }}
 stored_struct! { Assignment for crate::Assignment { trial: u32, arm: Option<u8> } }
-stored_enum! { Endpoint for crate::Endpoint {
-    Chat, Completions, Embeddings, Responses, Messages, Other, Reported, Charge,
-}}
+
+#[derive(Serialize, Deserialize)]
+enum Endpoint {
+    Chat,
+    Completions,
+    Embeddings,
+    Responses,
+    Messages,
+    Other,
+    Reported,
+    Charge,
+}
+
+impl Stored<'_, crate::Endpoint> for Endpoint {
+    fn store(endpoint: &crate::Endpoint) -> Self {
+        match endpoint {
+            // Format 2 says beside the call that it was Gemini's.
+            crate::Endpoint::Chat | crate::Endpoint::Gemini => Self::Chat,
+            crate::Endpoint::Completions => Self::Completions,
+            crate::Endpoint::Embeddings => Self::Embeddings,
+            crate::Endpoint::Responses => Self::Responses,
+            crate::Endpoint::Messages => Self::Messages,
+            crate::Endpoint::Other => Self::Other,
+            crate::Endpoint::Reported => Self::Reported,
+            crate::Endpoint::Charge => Self::Charge,
+        }
+    }
+
+    fn load(self) -> Option<crate::Endpoint> {
+        Some(match self {
+            Self::Chat => crate::Endpoint::Chat,
+            Self::Completions => crate::Endpoint::Completions,
+            Self::Embeddings => crate::Endpoint::Embeddings,
+            Self::Responses => crate::Endpoint::Responses,
+            Self::Messages => crate::Endpoint::Messages,
+            Self::Other => crate::Endpoint::Other,
+            Self::Reported => crate::Endpoint::Reported,
+            Self::Charge => crate::Endpoint::Charge,
+        })
+    }
+}
+
 stored_enum! { Ending for crate::Ending {
     Complete, Failed, Interrupted, ClientLeft, Timeout, Unreachable,
 }}

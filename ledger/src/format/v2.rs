@@ -10,7 +10,7 @@ mod mirrored;
 use prost::{Message, Oneof};
 
 use super::v1;
-use crate::{AnsweredBy, Assignment, CallId, Event, GradingResult, LabelChange};
+use crate::{AnsweredBy, Assignment, CallId, Endpoint, Event, GradingResult, LabelChange};
 
 pub(super) const VERSION: u8 = 2;
 
@@ -39,6 +39,9 @@ struct Record {
     task: String,
     #[prost(sint64, tag = "15")]
     at: i64,
+    /// Whether the call in [`Kind::Format1`], which says Chat there, was in Gemini's own API.
+    #[prost(bool, tag = "13")]
+    is_gemini: bool,
 }
 
 #[derive(Oneof)]
@@ -155,31 +158,46 @@ impl Record {
             }
             Event::Mirrored(it) => {
                 let (task, step) = mirrored::Step::store(it)?;
-                return Some(Self { kind: Some(Kind::Mirrored(step)), task, at: it.at });
+                return Some(Self {
+                    kind: Some(Kind::Mirrored(step)),
+                    task,
+                    at: it.at,
+                    ..Self::default()
+                });
+            }
+            Event::Call(_) | Event::Repriced(_) | Event::Withdrawn(_) => {
+                let mut payload = Vec::new();
+                v1::write_what_fits(event, &mut payload).then_some(())?;
+                let kind = Some(Kind::Format1(payload.get(1..)?.into()));
+                let is_gemini = event.call()?.endpoint == Endpoint::Gemini;
+                return Some(Self { kind, is_gemini, ..Self::default() });
             }
             // Format 1 holds all of these whole.
-            Event::Call(_)
-            | Event::Outcome(_)
+            Event::Outcome(_)
             | Event::Capped(_)
-            | Event::Repriced(_)
             | Event::TrialOpened(_)
             | Event::TrialClosed(_)
             | Event::Decision(_)
             | Event::Stopped(_)
             | Event::Enrolled(_)
-            | Event::Withdrawn(_)
             | Event::Gap(_)
             | Event::Shortened(_)
             | Event::Moved(_)
             | Event::RolledUp(_) => return None,
         };
-        Some(Self { kind: Some(kind), task: task.to_string(), at })
+        Some(Self { kind: Some(kind), task: task.to_string(), at, ..Self::default() })
     }
 
     fn load(self) -> Option<Event> {
         let (task, at) = (self.task.into(), self.at);
         Some(match self.kind? {
-            Kind::Format1(body) => v1::read(&body)?,
+            Kind::Format1(body) => {
+                let mut event = v1::read(&body)?;
+                if self.is_gemini {
+                    event.call_mut()?.endpoint = Endpoint::Gemini;
+                }
+                event
+            }
             Kind::Mirrored(it) => it.load(task, at)?,
             Kind::Graded(it) => {
                 let result = *GRADING_RESULTS.get(it.result as usize)?;
@@ -224,4 +242,12 @@ pub(super) fn write(event: &Event, buffer: &mut Vec<u8>) -> bool {
 
 pub(super) fn read(body: &[u8]) -> Option<Event> {
     Record::decode(body).ok()?.load()
+}
+
+/// The payload in format 1 that a record holds beside its newer fields, if it holds one.
+pub(super) fn format_1_within(payload: &[u8]) -> Option<Vec<u8>> {
+    let Kind::Format1(body) = Record::decode(payload.strip_prefix(&[VERSION])?).ok()?.kind? else {
+        return None;
+    };
+    Some([&[v1::VERSION], &body[..]].concat())
 }

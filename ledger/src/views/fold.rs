@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::job::{Enrolment, Job};
 use super::postings::Posting;
+use super::route_apis::RouteApis;
 use super::shadow::ShadowView;
 use super::trial::TrialView;
 use super::{DAY, State, Views};
@@ -123,6 +124,7 @@ impl Views {
         let (series, first_in) = state.series.count(call, &mut job.series);
         self.postings.push(Posting::new(call, series, first_in));
         self.records.add_id(call.id, position);
+        RouteApis::note(&mut state.readable.route_apis, call);
         let adopted = job.shares.as_mut().map(|it| it.take_adopted()).unwrap_or_default();
         for traffic in state.series.route_traffic(&job.series, series_before) {
             Arc::make_mut(&mut state.readable.route_history).add(

@@ -23,11 +23,12 @@ use super::periods::Period;
 use super::postings::Postings;
 use super::records::Records;
 use super::retention_filter::first_since;
+use super::route_apis::RouteApis;
 use super::route_history::RouteHistory;
 use super::settle::{CallScan, Unsettled};
 use super::trial::TrialHistory;
 use crate::error::Result;
-use crate::{Call, CallId, Event, Gap, LedgerError, Micros, Series};
+use crate::{Call, CallId, Endpoint, Event, Gap, LedgerError, Micros, Series};
 
 /// The part of the views' state that reads need. It is cheap to clone.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -41,6 +42,7 @@ pub(super) struct Readable {
     pub(super) moved: Arc<BTreeMap<u64, u64>>,
     pub(super) gaps: Gaps,
     pub(super) route_history: Arc<RouteHistory>,
+    pub(super) route_apis: Arc<RouteApis>,
     pub(super) costliest: Arc<Costliest>,
     pub(super) unsettled: Arc<BTreeMap<CompactString, Unsettled>>,
     pub(super) unmatched_outcomes: u64,
@@ -124,6 +126,11 @@ impl Snapshot {
         agents: Option<&[String]>,
     ) -> (ArmSums, Option<Range<Micros>>) {
         self.state.route_history.last_week(route, agents)
+    }
+
+    /// The APIs in which `route` has answered in the last week: any agent, or one of `agents`.
+    pub fn recent_apis(&self, route: &str, agents: Option<&[String]>) -> Vec<Endpoint> {
+        self.state.route_apis.recent(route, agents)
     }
 
     /// How many jobs and replies have had an outcome, and no call.

@@ -9,6 +9,7 @@ use crate::reply::{EventKind, Progress, ReplyState, UsageRules};
 use crate::usage::Counter;
 
 pub(super) const CHAT: Spec = Spec {
+    names: ("chat", "Chat"),
     paths: &["chat/completions"],
     free_paths: &[],
     headers: &[],
@@ -25,9 +26,15 @@ pub(super) const CHAT: Spec = Spec {
     write_prompt: Some(write_prompt),
 };
 
-pub(super) const COMPLETIONS: Spec = Spec { paths: &["completions"], write_prompt: None, ..CHAT };
+pub(super) const COMPLETIONS: Spec = Spec {
+    names: ("completions", "Completions"),
+    paths: &["completions"],
+    write_prompt: None,
+    ..CHAT
+};
 
 pub(super) const EMBEDDINGS: Spec = Spec {
+    names: ("embeddings", "Embeddings"),
     paths: &["embeddings"],
     has_usage_option: false,
     generates_text: false,

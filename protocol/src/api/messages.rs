@@ -12,13 +12,14 @@ use crate::usage::Counter;
 const ROOM_TO_THINK: u32 = 8192;
 
 pub(super) const MESSAGES: Spec = Spec {
+    names: ("messages", "Messages"),
     paths: &["messages"],
     free_paths: &["messages/count_tokens"],
     headers: &[("anthropic-version", "2023-06-01")],
     has_usage_option: false,
     generates_text: true,
     previous_reply_field: None,
-    storage_fields: &[],
+    storage_fields: &["container"],
     event_markers: &[r#""usage""#, r#""error""#, r#""message_"#],
     is_completed_by_done: false,
     usage_rules: UsageRules { arrives_in_parts: true, counts_after_failure: false },

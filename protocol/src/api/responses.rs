@@ -8,6 +8,7 @@ use crate::reply::{EventKind, Progress, ReplyState, UsageRules};
 use crate::usage::Counter;
 
 pub(super) const RESPONSES: Spec = Spec {
+    names: ("responses", "Responses"),
     paths: &["responses", "responses/compact"],
     free_paths: &["responses/input_tokens"],
     headers: &[],

@@ -31,7 +31,10 @@ impl RequestBody {
         let is_true = |name| self.raw(name) == Some(b"true");
         if !api.generates_text() {
             return Err(Uncopyable::NoAnswer);
-        } else if self.previous_reply().is_some() || self.uses_client_storage(Some(api)) {
+        } else if self.previous_reply().is_some()
+            || self.refers_to_an_item()
+            || self.uses_client_storage(Some(api))
+        {
             return Err(Uncopyable::StoredState);
         } else if is_true("background") {
             return Err(Uncopyable::Background);
@@ -90,6 +93,12 @@ mod tests {
             (Api::Responses, json!({"previous_response_id": "resp_1"}), Uncopyable::StoredState),
             (Api::Responses, json!({"conversation": "conv_1"}), Uncopyable::StoredState),
             (Api::Messages, json!({"x": [{"file_id": "file_1"}]}), Uncopyable::StoredState),
+            (
+                Api::Responses,
+                json!({"input": [{"type": "item_reference", "id": "msg_1"}]}),
+                Uncopyable::StoredState,
+            ),
+            (Api::Gemini, json!({"cachedContent": "cachedContents/1"}), Uncopyable::StoredState),
             (Api::Responses, json!({"background": true}), Uncopyable::Background),
             (Api::Responses, tool("mcp"), Uncopyable::HostedTool),
             (Api::Responses, tool("computer_use_preview"), Uncopyable::HostedTool),

@@ -1,36 +1,17 @@
-//! The body that a provider gets: the client's own bytes, with our edits spliced in.
+//! The body that a provider gets: the client's own bytes, with its model's name spliced in.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bytes::Bytes;
-use serde_json::{Value, json};
+use serde_json::json;
 use smallvec::SmallVec;
 
-use super::{InvalidRequest, RequestBody};
+use super::{Edits, InvalidRequest, RequestBody};
 use crate::api::Api;
 
 /// The parts of a body in order. Most of them share the client's buffer.
 pub type Slices = SmallVec<[Bytes; 3]>;
-
-/// Changes to a request's top-level fields. They apply in the order remove, rename, set.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Edits<'a> {
-    pub remove: &'a [String],
-    pub rename: &'a BTreeMap<String, String>,
-    pub set: &'a BTreeMap<String, Value>,
-}
-
-impl<'a> Edits<'a> {
-    pub fn new(
-        remove: &'a [String],
-        rename: &'a BTreeMap<String, String>,
-        set: &'a BTreeMap<String, Value>,
-    ) -> Self {
-        Self { remove, rename, set }
-    }
-}
 
 impl RequestBody {
     /// Whether the reply will be a stream that reports usage only if the request asks for it.
@@ -63,6 +44,13 @@ impl RequestBody {
         rest
     }
 
+    /// A copy that has a `model`, for a request whose path named it. Returns `None` if it has one.
+    pub fn with_a_model(&self) -> Result<Option<Self>, InvalidRequest> {
+        let set = || BTreeMap::from([("model".to_owned(), "".into())]);
+        let add = || self.edited(Edits::new(&[], &BTreeMap::new(), &set()));
+        self.raw("model").is_none().then(add).transpose()
+    }
+
     /// Keeps the client's other stream options. If they are not an object, the provider may refuse
     /// them.
     fn usage_splice(&self) -> Option<(Range<usize>, Bytes)> {
@@ -79,38 +67,12 @@ impl RequestBody {
         let asked = options.as_object_mut()?.insert("include_usage".into(), true.into());
         (asked != Some(true.into())).then(|| (field.value.clone(), options.to_string().into()))
     }
-
-    /// A copy with `edits` applied. Values keep their bytes, and fields keep their order.
-    pub fn edited(&self, edits: Edits<'_>) -> Result<Self, InvalidRequest> {
-        let kept = || {
-            self.fields.iter().filter(|field| !edits.remove.iter().any(|name| field.name == *name))
-        };
-        let mut json = Vec::with_capacity(self.bytes.len() + 256);
-        let mut write = |name: &str, value: &[u8]| {
-            json.push(if json.is_empty() { b'{' } else { b',' });
-            json.extend(
-                [Value::from(name).to_string().as_bytes(), b":", value].into_iter().flatten(),
-            );
-        };
-        for field in kept() {
-            let renamed = edits.rename.get(field.name.as_str());
-            let name = renamed.map_or(field.name.as_str(), String::as_str);
-            // The client's own value under the new name was written for that name, so it wins.
-            let is_taken = renamed.is_some()
-                && kept().any(|it| it.name == name && !edits.rename.contains_key(name));
-            if !is_taken && !edits.set.contains_key(name) {
-                write(name, &self.bytes[field.value.clone()]);
-            }
-        }
-        edits.set.iter().for_each(|(name, value)| write(name, value.to_string().as_bytes()));
-        json.push(b'}');
-        Self::parse(json.into(), usize::MAX)
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use serde::Deserialize;
+    use serde_json::Value;
 
     use super::*;
 
@@ -161,6 +123,27 @@ mod tests {
             (r#"{"model":"r","max_tokens":1,"most":5}"#, r#"{"model":"m","most":5,"n":2}"#),
         ] {
             assert_eq!(sent(asked, edits.clone(), false), want);
+        }
+    }
+
+    #[test]
+    fn a_dotted_name_reaches_into_objects() {
+        let asked = r#"{"a":{"b":1.50,"c":{"d":1}},"x.y":2,"s":"text"}"#;
+        for (edits, want) in [
+            (
+                json!({"remove": ["a.b", "x.y", "s.t", "no.such"]}),
+                r#"{"a":{"c":{"d":1}},"s":"text"}"#,
+            ),
+            (
+                json!({"rename": {"a.b": "e.f", "x.y": "a.c.d"}}),
+                r#"{"a":{"c":{"d":1}},"s":"text","e":{"f":1.50}}"#,
+            ),
+            (
+                json!({"set": {"a.c.e": true, "s.t": 1}}),
+                r#"{"a":{"b":1.50,"c":{"d":1,"e":true}},"x.y":2,"s":{"t":1}}"#,
+            ),
+        ] {
+            assert_eq!(sent(asked, edits, false), want);
         }
     }
 }

@@ -14,6 +14,8 @@ pub(crate) struct Warnings {
     pub(crate) pace: Vec<String>,
     /// A warning that `max_job_cost` cuts off ordinary jobs.
     pub(crate) cap: Option<String>,
+    /// What would keep a candidate from answering the route's calls.
+    pub(crate) obstacles: Vec<String>,
 }
 
 impl Warnings {
@@ -23,11 +25,11 @@ impl Warnings {
         let pace =
             [forecast.too_slow(rules, days), forecast.too_short(), forecast.cost_warning(rules)];
         let cap = forecast.history.as_ref().and_then(|history| low_cap(rules, history));
-        Self { pace: pace.into_iter().flatten().collect(), cap }
+        Self { pace: pace.into_iter().flatten().collect(), cap, obstacles: Vec::new() }
     }
 
     pub(crate) fn into_sentences(self) -> Vec<String> {
-        self.cap.into_iter().chain(self.pace).collect()
+        self.obstacles.into_iter().chain(self.cap).chain(self.pace).collect()
     }
 }
 

@@ -220,6 +220,7 @@ impl Args {
         settings.check_arms(spec, &plan).map_err(bad_flag)?;
         settings.check_text_key(&plan).map_err(bad_flag)?;
         plan.judged_by = settings.judged_by(&plan).map_err(bad_flag)?;
+        settings.freeze_apis(&mut plan);
         let mut upstreams = self.targets().filter_map(|target| settings.upstream(target).ok());
         let Some(keyless) =
             upstreams.find(|it| it.provider.credential.is_none() && it.provider.tls.is_some())

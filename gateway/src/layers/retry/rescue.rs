@@ -7,15 +7,19 @@ use std::sync::Arc;
 
 use holdgate_config::FallbackCause;
 use holdgate_ledger::AnsweredBy;
-use holdgate_protocol::error::says_prompt_is_too_long;
+use holdgate_protocol::error::{says_prompt_is_too_long, says_sealed_state_is_foreign};
 use http_body_util::Either;
 
 use crate::itinerary::Itinerary;
 use crate::relay::Reply;
 
-fn says_too_long(refusal: &Reply) -> bool {
+fn says(refusal: &Reply, is_said_in: fn(&[u8]) -> bool) -> bool {
     let Either::Left(whole) = refusal.body() else { return false };
-    says_prompt_is_too_long(&whole.clone().into_inner().unwrap_or_default())
+    is_said_in(&whole.clone().into_inner().unwrap_or_default())
+}
+
+pub(super) fn blames_sealed_state(refusal: &Reply) -> bool {
+    says(refusal, says_sealed_state_is_foreign)
 }
 
 /// A request that a candidate refused, on its way to control.
@@ -39,7 +43,8 @@ impl Rescue {
 /// Whether the route's `fallback_on` covers this refusal.
 pub(super) fn falls_back_on(itinerary: &Itinerary, refusal: &Reply) -> bool {
     itinerary.fallback_on.contains(&FallbackCause::BadRequest)
-        || (itinerary.fallback_on.contains(&FallbackCause::ContextLength) && says_too_long(refusal))
+        || (itinerary.fallback_on.contains(&FallbackCause::ContextLength)
+            && says(refusal, says_prompt_is_too_long))
 }
 
 /// Adds control after the candidate: behind the fallbacks if they cover the refusal, as they

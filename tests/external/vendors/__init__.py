@@ -1,0 +1,1 @@
+"""A strict stand-in for the vendors' APIs, for tests of translation."""
