@@ -283,6 +283,7 @@ class LiteLLM(Gateway):
 class Holdgate(Gateway):
     name = "holdgate"
     binary = None
+    provider_settings = ""
 
     @classmethod
     def version(cls):
@@ -303,6 +304,7 @@ class Holdgate(Gateway):
             threads = 1
             [providers.mock]
             base_url = "{self.upstream_url}"
+            {self.provider_settings}
             [prices."mock/large"]
             input = 2.5
             output = 10
@@ -353,7 +355,15 @@ class Baseline(Holdgate):
     name = "baseline"
 
 
-GATEWAYS = {g.name: g for g in (Nginx, Holdgate, Baseline, TensorZero, Portkey, LiteLLM)}
+class Translated(Holdgate):
+    """holdgate in front of a provider that speaks only Messages, so that it translates each call."""
+
+    name = "translated"
+    provider_settings = 'apis = ["messages"]'
+
+
+KINDS = (Nginx, Holdgate, Translated, Baseline, TensorZero, Portkey, LiteLLM)
+GATEWAYS = {kind.name: kind for kind in KINDS}
 
 
 def arguments(description):
@@ -365,16 +375,22 @@ def arguments(description):
     return parser
 
 
-def choose(args):
-    names = args.only.split(",") if args.only else [n for n in GATEWAYS if vars(args).get(n, True)]
+def choose(args, without=()):
+    usual = [name for name in GATEWAYS if vars(args).get(name, True) and name not in without]
+    names = (
+        args.only.split(",")
+        if args.only
+        else [n for n in usual if n != "translated" or args.holdgate]
+    )
     if unknown := set(names) - set(GATEWAYS):
         raise Failure(
             f"unknown gateway {', '.join(sorted(unknown))}; choose from {', '.join(GATEWAYS)}"
         )
-    for build in (it for it in (Holdgate, Baseline) if it.name in names):
-        binary = vars(args)[build.name]
+    for build in (it for it in (Holdgate, Translated, Baseline) if it.name in names):
+        flag = "baseline" if build is Baseline else "holdgate"
+        binary = vars(args)[flag]
         if not (binary and binary.is_file() and os.access(binary, os.X_OK)):
-            raise Failure(f"--{build.name} must name a holdgate binary")
+            raise Failure(f"--{flag} must name a holdgate binary")
         build.binary = binary.resolve()
     return [kind for name, kind in GATEWAYS.items() if name in names]
 

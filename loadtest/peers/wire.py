@@ -1,4 +1,4 @@
-"""A byte-level HTTP/1.1 client, and the OpenAI-shaped messages both mocks send."""
+"""A byte-level HTTP/1.1 client, and the replies that both mocks send."""
 
 import asyncio
 import json
@@ -54,6 +54,54 @@ def ending(model="large"):
         event(model, choices=[], usage=USAGE),
         DONE,
     ]
+
+
+def messages_reply(model, **fields):
+    usage = {"input_tokens": USAGE["prompt_tokens"], "output_tokens": USAGE["completion_tokens"]}
+    return {
+        "id": "msg_1",
+        "type": "message",
+        "role": "assistant",
+        "model": model,
+        "usage": usage,
+        **fields,
+    }
+
+
+def messages_event(kind, **fields):
+    return b"event: %s\ndata: %s\n\n" % (kind.encode(), dumps({"type": kind, **fields}))
+
+
+def messages_opening(model):
+    return [
+        messages_event("message_start", message=messages_reply(model, content=[])),
+        messages_event("content_block_start", index=0, content_block={"type": "text", "text": ""}),
+    ]
+
+
+def messages_token(text, _model):
+    return messages_event(
+        "content_block_delta", index=0, delta={"type": "text_delta", "text": text}
+    )
+
+
+def messages_ending(_model):
+    usage = {"output_tokens": USAGE["completion_tokens"]}
+    return [
+        messages_event("content_block_stop", index=0),
+        messages_event("message_delta", delta={"stop_reason": "end_turn"}, usage=usage),
+        messages_event("message_stop"),
+    ]
+
+
+def messages_completion(text, model):
+    content = [{"type": "text", "text": text}]
+    return dumps(messages_reply(model, content=content, stop_reason="end_turn"))
+
+
+# How each API writes a whole reply, and the start, a token and the end of a stream.
+CHAT = (completion, lambda _model: [], token, ending)
+MESSAGES = (messages_completion, messages_opening, messages_token, messages_ending)
 
 
 def chunks(*pieces):

@@ -29,10 +29,15 @@ def gist_of(api: str, reply: Json) -> Gist:
         text, is_cut_off = choice["message"]["content"] or "", choice["finish_reason"] == "length"
         assert is_cut_off or choice["finish_reason"] == ("tool_calls" if calls else "stop")
     elif api == "responses":
-        parts = [p for item in reply["output"] if item["type"] == "message" for p in item["content"]]
+        parts = [
+            p for item in reply["output"] if item["type"] == "message" for p in item["content"]
+        ]
         text, is_cut_off = "".join(it["text"] for it in parts), reply["status"] == "incomplete"
         calls = [
-            (it["name"], json.loads(it["arguments"]) if "arguments" in it else {"input": it["input"]})
+            (
+                it["name"],
+                json.loads(it["arguments"]) if "arguments" in it else {"input": it["input"]},
+            )
             for it in reply["output"]
             if it["type"] in ("function_call", "custom_tool_call")
         ]

@@ -91,7 +91,11 @@ def messages(turn: Turn, model: str) -> tuple[Json, list[Json]]:
         steps = [{"type": f"{name}_delta", name: thought[name]} for name in list(thought)[1:]]
         blocks = [
             (thought, {"thinking": "", "signature": ""}, steps),
-            (call, {"input": {}}, [{"type": "input_json_delta", "partial_json": p} for p in pieces]),
+            (
+                call,
+                {"input": {}},
+                [{"type": "input_json_delta", "partial_json": p} for p in pieces],
+            ),
         ]
     usage = {
         "input_tokens": TOKENS.input - TOKENS.cached,
@@ -108,7 +112,10 @@ def messages(turn: Turn, model: str) -> tuple[Json, list[Json]]:
             *({"type": "content_block_delta", "index": index, "delta": it} for it in its_deltas),
             {"type": "content_block_stop", "index": index},
         ]
-    events += [{"type": "message_delta", "delta": ending, "usage": output}, {"type": "message_stop"}]
+    events += [
+        {"type": "message_delta", "delta": ending, "usage": output},
+        {"type": "message_stop"},
+    ]
     content = [block for block, _, _ in blocks]
     return {**head, **ending, "content": content, "usage": usage | output}, events
 
