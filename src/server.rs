@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -120,9 +120,10 @@ pub(crate) fn bind(
 }
 
 pub(crate) fn read_traces(traces: Traces<'_>, reserve: Reserve<'_>) -> TracesRead {
+    static RECEIVER: LazyLock<otlp::Receiver> = LazyLock::new(otlp::Receiver::default);
     let Traces { body, is_json, is_gzip, agent } = traces;
     let encoding = otlp::Encoding { is_json, is_gzip };
-    otlp::read_export_within(body, encoding, agent, holdgate_ledger::now(), reserve)
+    RECEIVER.read_export(body, encoding, agent, holdgate_ledger::now(), reserve)
 }
 
 /// Periodically returns free memory to the system from two threads: this one, which allocates the

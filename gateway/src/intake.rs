@@ -1,32 +1,27 @@
 //! What applications tell the gateway: outcomes, charges, traces, and jobs that need an arm.
 
+mod otlp;
 mod reports;
-
-use std::sync::Arc;
 
 use bytes::Bytes;
 use compact_str::CompactString;
-use holdgate_ledger::{CallReport, Enrolled, Event, MAX_ID_BYTES, OutcomeReport, Reports, now};
+use holdgate_ledger::{CallReport, Enrolled, Event, MAX_ID_BYTES, OutcomeReport, now};
 use holdgate_pricing::Usd;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use http::{HeaderValue, Response};
 use hyper::body::Incoming;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
-use self::reports::{bytes_until_stored, json_text, read_all, read_object};
+use self::reports::{json_text, read_all, read_object};
 use crate::admission::admit;
 use crate::context::RequestContext;
 use crate::itinerary::Itinerary;
 use crate::memory::Reservation;
 use crate::path::Intake;
 use crate::refusal::Refusal;
-use crate::relay::{Reply, json_reply, whole_reply};
-use crate::traces::Traces;
+use crate::relay::{Reply, json_reply};
 
 const MOST_BYTES: usize = 8 << 20;
-const MOST_TRACE_BYTES: usize = 64 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -54,19 +49,33 @@ pub(crate) async fn take(
     kind: Intake,
     body: Incoming,
 ) -> Result<Reply, Refusal> {
-    let most_bytes = match kind {
-        // The trace reader undoes gzip itself.
-        Intake::Traces => MOST_TRACE_BYTES,
-        _ => context.require_plain_body().map(|()| MOST_BYTES)?,
-    };
     let mut reservation = context.reservation();
-    let body = context.read_body(body, most_bytes, &mut reservation).await?;
     match kind {
-        Intake::Outcomes => take_outcomes(&context, &body, &mut reservation).await,
-        Intake::Costs => take_costs(&context, &body, &mut reservation).await,
-        Intake::Traces => take_traces(&context, body, reservation).await,
-        Intake::Assignments => assign(context, &body).await,
+        Intake::Traces => {
+            Ok(otlp::answer(&context, agent_of_key(&context), body, reservation).await)
+        }
+        Intake::Outcomes => {
+            let body = read_plain(&context, body, &mut reservation).await?;
+            take_outcomes(&context, &body, &mut reservation).await
+        }
+        Intake::Costs => {
+            let body = read_plain(&context, body, &mut reservation).await?;
+            take_costs(&context, &body, &mut reservation).await
+        }
+        Intake::Assignments => {
+            let body = read_plain(&context, body, &mut reservation).await?;
+            assign(context, &body).await
+        }
     }
+}
+
+async fn read_plain(
+    context: &RequestContext<'_>,
+    body: Incoming,
+    reservation: &mut Reservation,
+) -> Result<Bytes, Refusal> {
+    context.require_plain_body()?;
+    context.read_body(body, MOST_BYTES, reservation).await
 }
 
 /// The agent that the client's key is tied to. It wins over a stated one, as a client could claim
@@ -105,47 +114,6 @@ async fn take_costs(
     let counts =
         json!({"accepted": accepted, "duplicates": new.duplicates, "too_old": new.too_old});
     Ok(json_reply(&counts))
-}
-
-async fn take_traces(
-    context: &RequestContext<'_>,
-    body: Bytes,
-    mut reservation: Reservation,
-) -> Result<Reply, Refusal> {
-    let header = |name| context.head.headers.get(name).map(|it| it.as_bytes().to_ascii_lowercase());
-    let is_json = header(CONTENT_TYPE).is_some_and(|it| it.starts_with(b"application/json"));
-    let is_gzip = match header(CONTENT_ENCODING).as_deref() {
-        None | Some(b"identity") => false,
-        Some(b"gzip") => true,
-        Some(_) => return Err(Refusal::Invalid("send traces plain, or with gzip".into())),
-    };
-    let (agent, fixed) = (context.new_call(None)?.labels.agent, agent_of_key(context));
-    let (gateway, settings) = (&context.worker.gateway, Arc::clone(&context.routing.settings));
-    let read_traces = Arc::clone(&gateway.read_traces);
-    let permit = Arc::clone(&gateway.export_permits).acquire_owned().await;
-    // A large export must not hold up this thread's calls. The reservation goes with the work,
-    // which carries on even if the client hangs up.
-    let reading = tokio::task::spawn_blocking(move || {
-        let _permit = permit;
-        let traces = Traces { body: &body, is_json, is_gzip, agent: agent.as_deref() };
-        let mut no_room = None;
-        let reserve = &mut |bytes| reservation.grow(bytes).map_err(|it| no_room = Some(it)).is_ok();
-        let read = read_traces(traces, reserve);
-        let (mut calls, answer) = read.map_err(|it| no_room.unwrap_or(Refusal::Invalid(it)))?;
-        // The reader has freed what it unpacked and parsed, so only its calls wait for the disk.
-        let still_held = body.len() + calls.iter().map(bytes_until_stored).sum::<usize>();
-        drop(reservation.split_off(still_held));
-        reservation.grow_to(still_held)?;
-        calls.iter_mut().for_each(|call| call.agent = fixed.clone().or(call.agent.take()));
-        let events = Reports { calls, outcomes: Vec::new() }.into_events(&settings.prices, now());
-        Ok::<_, Refusal>((events.map_err(Refusal::Invalid)?, answer, reservation))
-    });
-    let (events, answer, _reservation) = reading.await.or(Err(Refusal::Unrecorded))??;
-    gateway.ledger.ingest(events).await.or(Err(Refusal::Unrecorded))?;
-    let mut reply = whole_reply(Response::new(answer));
-    let format = if is_json { "application/json" } else { "application/x-protobuf" };
-    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(format));
-    Ok(reply)
 }
 
 /// Draws the arm of a job whose calls will not pass through the gateway.

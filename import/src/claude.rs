@@ -5,12 +5,13 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 use holdgate_ledger::{CallId, CallReport, Micros};
 use holdgate_pricing::Usd;
+use holdgate_protocol::{Api, SavedReply};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::files::Sink;
-use crate::{Report, json};
+use crate::{Report, json, reply};
 
 type Text = Option<CompactString>;
 
@@ -40,7 +41,13 @@ struct Message<'a> {
     model: Text,
     #[serde(borrow)]
     content: Option<&'a RawValue>,
-    usage: Option<Usage>,
+}
+
+/// A line's message as the API gave it.
+#[derive(Deserialize)]
+struct Unparsed<'a> {
+    #[serde(borrow)]
+    message: &'a RawValue,
 }
 
 #[derive(Deserialize)]
@@ -49,28 +56,6 @@ struct Block {
     kind: Text,
     id: Text,
     name: Text,
-}
-
-#[derive(Default, Deserialize)]
-struct Usage {
-    input_tokens: Option<u64>,
-    cache_read_input_tokens: Option<u64>,
-    cache_creation_input_tokens: Option<u64>,
-    cache_creation: Option<CacheCreation>,
-    output_tokens: Option<u64>,
-    server_tool_use: Option<ServerTools>,
-    service_tier: Text,
-    speed: Text,
-}
-
-#[derive(Deserialize)]
-struct CacheCreation {
-    ephemeral_1h_input_tokens: Option<u64>,
-}
-
-#[derive(Deserialize)]
-struct ServerTools {
-    web_search_requests: Option<u64>,
 }
 
 /// Each session's prompts and their times, for the sub-agent files that are read after it.
@@ -93,10 +78,17 @@ fn id_of(id: &str) -> CompactString {
 }
 
 impl Sessions {
-    pub(crate) fn read(&mut self, text: &[u8], now: Micros, sink: Sink) -> Result<(), String> {
+    /// Returns the numbers of the lines that were cut short.
+    pub(crate) fn read(
+        &mut self,
+        text: &[u8],
+        now: Micros,
+        sink: Sink,
+    ) -> Result<Vec<usize>, String> {
         let (mut job, mut has_own_prompts) = (None, false);
-        let (mut calls, mut places) = (Vec::<CallReport>::new(), HashMap::default());
-        json::each(text, |value| {
+        // A reply takes a line for each of its blocks, and each line has the usage so far.
+        let (mut calls, mut places) = (Vec::<(CallReport, Vec<&[u8]>)>::new(), HashMap::default());
+        let cut_lines = json::each_in_log(text, |value| {
             let kind = json::object::<Head>(value)?.kind;
             if !matches!(kind.as_deref(), Some("user" | "assistant")) {
                 return Ok(());
@@ -115,21 +107,27 @@ impl Sessions {
                 line.calls(task).into_iter().filter(|_| kind.as_deref() == Some("assistant"))
             {
                 call.check(now)?;
-                let place = *places.entry(call.id.clone()).or_insert(calls.len());
-                match calls.get_mut(place) {
-                    None => calls.push(call),
-                    // Lines written while a reply streams carry its output so far.
-                    Some(earlier) if earlier.output_tokens < call.output_tokens => {
-                        *earlier = CallReport { task: earlier.task.take(), at: earlier.at, ..call };
-                    }
-                    Some(_) => {}
+                let (place, is_a_reply) =
+                    (*places.entry(call.id.clone()).or_insert(calls.len()), call.model.is_some());
+                if place == calls.len() {
+                    calls.push((call, Vec::new()));
+                }
+                if is_a_reply {
+                    calls[place].1.push(json::object::<Unparsed>(value)?.message.get().as_bytes());
                 }
             }
-            job = job.take().or_else(|| calls.last()?.task.clone());
+            job = job.take().or_else(|| calls.last()?.0.task.clone());
             Ok(())
         })?;
-        calls.into_iter().for_each(|call| sink(Report::Call(call.into())));
-        Ok(())
+        for (call, copies) in calls {
+            let response = call.response_id.clone().unwrap_or_default();
+            for call in reply::calls(call, &SavedReply::read(Api::Messages, &copies)) {
+                call.check(now)
+                    .map_err(|it| format!("reply `{}`: {it}", response.escape_debug()))?;
+                sink(Report::Call(call.into()));
+            }
+        }
+        Ok(cut_lines)
     }
 
     fn note_prompt(&mut self, line: &Line) -> Text {
@@ -158,38 +156,20 @@ impl Line<'_> {
         !self.is_meta && !self.is_compact_summary && self.message.blocks("tool_result").is_empty()
     }
 
-    /// The model call of an assistant's line, then its tool calls.
+    /// The model call of an assistant's line, still without its usage, then its tool calls.
     fn calls(&self, task: Text) -> Vec<CallReport> {
-        let (message, unreported) = (&self.message, Usage::default());
+        let message = &self.message;
         // Claude Code writes its own notices under this name.
         let model = message.model.clone().filter(|model| model != "<synthetic>");
         let (Some(id), Some(_)) = (message.id.as_ref().or(self.uuid.as_ref()), &model) else {
             return Vec::new();
         };
-        let usage = message.usage.as_ref().unwrap_or(&unreported);
-        let cached = [usage.cache_read_input_tokens, usage.cache_creation_input_tokens];
         let common = CallReport { task, at: self.timestamp, ..CallReport::default() };
         let call = CallReport {
             id: id_of(id),
             model,
             provider: Some("anthropic".into()),
             response_id: message.id.clone(),
-            service_tier: usage
-                .speed
-                .clone()
-                .filter(|it| it == "fast")
-                .or(usage.service_tier.clone()),
-            input_tokens: usage
-                .input_tokens
-                .map(|it| cached.into_iter().flatten().fold(it, u64::saturating_add)),
-            cache_read_tokens: usage.cache_read_input_tokens,
-            cache_write_tokens: usage.cache_creation_input_tokens,
-            cache_write_1h_tokens: usage
-                .cache_creation
-                .as_ref()
-                .and_then(|it| it.ephemeral_1h_input_tokens),
-            output_tokens: usage.output_tokens,
-            web_searches: usage.server_tool_use.as_ref().and_then(|it| it.web_search_requests),
             ..common.clone()
         };
         let tools =

@@ -4,12 +4,14 @@
 pub mod analyze;
 mod cell;
 mod claude;
+mod codex;
 mod dates;
 mod files;
 mod json;
 pub mod labels;
 mod number;
 pub mod otlp;
+mod reply;
 pub mod requests;
 mod rows;
 pub mod spreadsheet;

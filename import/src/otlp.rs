@@ -1,18 +1,26 @@
 //! Reads the model and tool calls in OpenTelemetry traces, from an exporter or a file.
 
+mod attributes;
+mod failure;
 #[cfg(test)]
 mod fuzz;
+mod model_span;
+mod nesting;
 mod spans;
 mod wire;
 
 use std::borrow::Cow;
 use std::io::Read;
+use std::sync::{Mutex, PoisonError};
 
 use flate2::read::MultiGzDecoder;
 use holdgate_ledger::{CallReport, Micros};
 use prost::Message;
+use serde::Deserialize;
 use serde_json::json;
 
+pub(crate) use self::nesting::Nesting;
+use self::nesting::{ReadSpan, Source};
 use self::wire::{Answer, Export, PartialSuccess};
 use crate::files::Sink;
 use crate::{Report, json};
@@ -43,18 +51,52 @@ pub fn read_export(
     read_export_within(body, encoding, agent, now, &mut |_| true)
 }
 
-/// Returns the calls in one OTLP/HTTP request, and the body to answer it with. That body names any
-/// span which was refused, as an exporter never sends one again.
-///
-/// `reserve` is asked for more bytes before they are used. If it says no, reading stops with an
-/// error.
+/// Reads an export as [`Receiver::read_export`] does, with no memory of any other.
 pub fn read_export_within(
+    body: &[u8],
+    encoding: Encoding,
+    agent: Option<&str>,
+    now: Micros,
+    reserve: &mut dyn FnMut(usize) -> bool,
+) -> Result<(Vec<CallReport>, Vec<u8>), String> {
+    Receiver::default().read_export(body, encoding, agent, now, reserve)
+}
+
+/// Reads exports as they arrive. It remembers the latest spans, as those of one call are often
+/// spread over several exports.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Receiver {
+    nesting: Mutex<Nesting>,
+}
+
+impl Receiver {
+    /// Returns the calls in one OTLP/HTTP request, and the body to answer it with. That body names
+    /// any span which was refused, as an exporter never sends one again.
+    ///
+    /// `reserve` is asked for more bytes before they are used. If it says no, reading stops with an
+    /// error.
+    pub fn read_export(
+        &self,
+        body: &[u8],
+        encoding: Encoding,
+        agent: Option<&str>,
+        now: Micros,
+        reserve: &mut dyn FnMut(usize) -> bool,
+    ) -> Result<(Vec<CallReport>, Vec<u8>), String> {
+        let (spans, answer) = read_spans(body, encoding, agent, now, reserve)?;
+        let mut nesting = self.nesting.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok((nesting.calls(spans, Source::Exporter), answer))
+    }
+}
+
+fn read_spans(
     body: &[u8],
     Encoding { is_json, is_gzip }: Encoding,
     agent: Option<&str>,
     now: Micros,
     reserve: &mut dyn FnMut(usize) -> bool,
-) -> Result<(Vec<CallReport>, Vec<u8>), String> {
+) -> Result<(Vec<ReadSpan>, Vec<u8>), String> {
     let mut reserve = |bytes| match reserve(bytes) {
         true => Ok(()),
         false => Err("there is not enough memory to read the export".to_owned()),
@@ -81,12 +123,14 @@ pub fn read_export_within(
     };
     let exports = [export];
     reserve(spans::index_bytes(&exports))?;
-    let (mut calls, mut refused) = (Vec::new(), None::<PartialSuccess>);
-    spans::for_each_call(&exports, agent, now, |call| {
-        match call {
-            Ok(call) => {
-                reserve(bytes_held_by(&call))?;
-                calls.push(call);
+    let (mut spans, mut refused) = (Vec::new(), None::<PartialSuccess>);
+    spans::for_each(&exports, agent, now, |span| {
+        match span {
+            Ok(span) => {
+                reserve(
+                    nesting::BYTES_PER_SPAN + span.calls.iter().map(bytes_held_by).sum::<usize>(),
+                )?;
+                spans.push(span);
             }
             Err(error_message) => {
                 let first = PartialSuccess { rejected_spans: 0, error_message };
@@ -103,7 +147,7 @@ pub fn read_export_within(
             json!({"partialSuccess": partial}).to_string().into()
         }
     };
-    Ok((calls, answer))
+    Ok((spans, answer))
 }
 
 /// Counts the length-delimited fields of a message, and of those within it along a path of tags.
@@ -134,8 +178,8 @@ fn bytes_held_by(call: &CallReport) -> usize {
     // Every span can inherit these from one resource, so the length of the body does not bound
     // them.
     let inherited: usize = labels.into_iter().flatten().map(|label| label.len()).sum();
-    // A growing list has spare room.
-    2 * size_of::<CallReport>() + inherited
+    // The call moves from its span to a growing list, which has spare room.
+    3 * size_of::<CallReport>() + inherited
 }
 
 fn gunzip(
@@ -160,16 +204,31 @@ fn gunzip(
     }
 }
 
-/// Reads a file with one export, or one on each line, as a collector writes them.
+/// The answer of version 2 of Tempo's API, which wraps an export.
+#[derive(Deserialize)]
+struct Wrapped {
+    trace: Option<Export>,
+}
+
+/// Reads a file with one export, or one on each line, as a collector writes them. Returns the
+/// numbers of the lines that were cut short.
 pub(crate) fn read_file(
     text: &[u8],
+    nesting: &mut Nesting,
     agent: Option<&str>,
     now: Micros,
     sink: Sink,
-) -> Result<(), String> {
-    let mut exports = Vec::new();
-    json::each(text, |value| json::object(value).map(|export| exports.push(export)))?;
-    spans::for_each_call(&exports, agent, now, |call| {
-        call.map(|call| sink(Report::Call(call.into())))
-    })
+) -> Result<Vec<usize>, String> {
+    let (mut exports, mut spans) = (Vec::new(), Vec::new());
+    let cut_lines = json::each_in_log(text, |value| {
+        let export: Export = json::object(value)?;
+        match export.resources.is_empty() {
+            true => exports.extend(json::object::<Wrapped>(value)?.trace),
+            false => exports.push(export),
+        }
+        Ok(())
+    })?;
+    spans::for_each(&exports, agent, now, |span| span.map(|span| spans.push(span)))?;
+    nesting.calls(spans, Source::File).into_iter().for_each(|call| sink(Report::Call(call.into())));
+    Ok(cut_lines)
 }

@@ -9,11 +9,11 @@ use std::collections::BTreeMap;
 use holdgate_ledger::Micros;
 use serde_json::value::RawValue;
 
-use self::fields::{Field, NAMES};
-use self::reader::{Cells, RowReader};
+use self::fields::{Field, NAMES, OPENROUTER_MARKS, openrouter_names};
+use self::reader::{Cells, NOT_A_ROW, RowReader};
 use crate::files::Sink;
 use crate::table::{Column, Table, names};
-use crate::{Kind, TableError, json};
+use crate::{Kind, Report, TableError, cell, json};
 
 pub(crate) fn read_csv(
     text: &[u8],
@@ -21,8 +21,10 @@ pub(crate) fn read_csv(
     now: Micros,
     sink: Sink,
 ) -> Result<(), TableError> {
+    let is_openrouter = Table::open(text, &OPENROUTER_MARKS).is_ok();
+    let names = if is_openrouter { openrouter_names() } else { NAMES.to_vec() };
     let open = || {
-        Table::open(text, &NAMES.concat()).map_err(|error| match error {
+        Table::open(text, &names.concat()).map_err(|error| match error {
             TableError::NoHeader(_) => TableError::NoHeader(match kind {
                 Some(Kind::Outcomes) => vec!["task", "success"],
                 _ => vec!["task", "model", "input_tokens", "output_tokens"],
@@ -31,10 +33,11 @@ pub(crate) fn read_csv(
         })
     };
     let (mut table, mut reader) = (open()?, RowReader::new(kind, now));
+    reader.is_openrouter = is_openrouter;
     let find = |names: &&[&'static str]| {
         names.iter().find_map(|it| table.optional(it).transpose()).transpose()
     };
-    let columns: Vec<Option<Column>> = NAMES.iter().map(find).collect::<Result<_, _>>()?;
+    let columns: Vec<Option<Column>> = names.iter().map(find).collect::<Result<_, _>>()?;
     if let Some(times) = columns[Field::At as usize] {
         let mut ahead = open()?;
         while ahead.advance()? {
@@ -48,8 +51,11 @@ pub(crate) fn read_csv(
                 Some(column) => table.bad_cell(column, problem),
                 None => TableError::Row { row: table.row, problem },
             }
-        });
-        report?.into_iter().for_each(&mut *sink);
+        })?;
+        if matches!(report, Some(Report::Call(_))) && table.is_one_cell() {
+            return Err(TableError::Row { row: table.row, problem: NOT_A_ROW.into() });
+        }
+        report.into_iter().for_each(&mut *sink);
     }
     let mut read =
         reader.numbers.iter().zip(columns).filter_map(|(it, column)| Some((it, column?)));
@@ -81,11 +87,12 @@ pub(crate) fn read_json(
     })
 }
 
+/// A value as a CSV would hold it, which is without the spaces around it.
 fn as_cell(value: &RawValue) -> Cow<'_, [u8]> {
     match value.get() {
         "null" => Cow::default(),
         json => match json.starts_with('"').then(|| serde_json::from_str::<String>(json)) {
-            Some(Ok(text)) => text.into_bytes().into(),
+            Some(Ok(text)) => cell::trim(text.as_bytes()).to_vec().into(),
             _ => json.as_bytes().into(),
         },
     }

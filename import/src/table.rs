@@ -104,14 +104,14 @@ impl<'a> Table<'a> {
         })
     }
 
-    /// Moves to the next row of data, past empty rows and repeats of the header.
+    /// Moves to the next row of data, past empty rows, code fences and repeats of the header.
     pub(crate) fn advance(&mut self) -> Result<bool, TableError> {
         while let Some(raw) = self.read()? {
             let filled = |cell: &[u8]| !trim(cell).is_empty();
             if self.row > MOST_ROWS {
                 return Err(TableError::TooManyRows);
             }
-            if !self.record.iter().any(filled) || self.repeats_header() {
+            if !self.record.iter().any(filled) || self.repeats_header() || self.is_a_code_fence() {
                 continue;
             }
             // An open quote swallows the rows after it, in silence if its column is not read.
@@ -138,6 +138,18 @@ impl<'a> Table<'a> {
 
     pub(crate) fn bad_cell(&self, column: Column, problem: impl Into<String>) -> TableError {
         TableError::Cell { row: self.row, column: column.name, problem: problem.into() }
+    }
+
+    /// Whether the row has no delimiter at all, like a line of text below the table.
+    pub(crate) fn is_one_cell(&self) -> bool {
+        self.record.len() == 1
+    }
+
+    /// Whether the row is the mark around a block of Markdown, from which the table was copied.
+    fn is_a_code_fence(&self) -> bool {
+        let mut cells = self.record.iter().map(trim);
+        let is_a_fence = |cell: &[u8]| cell.starts_with(b"```") || cell.starts_with(b"~~~");
+        cells.next().is_some_and(is_a_fence) && cells.all(<[u8]>::is_empty)
     }
 
     fn repeats_header(&self) -> bool {

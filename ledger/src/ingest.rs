@@ -5,10 +5,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::error::Result;
-use crate::{Call, Event, Ledger, LedgerError, Micros, Snapshot};
+use crate::{Call, CallId, Event, Ledger, LedgerError, Micros, Snapshot};
 
 /// A report may date a dropped call a little later than the gateway did.
 const CLOCK_MARGIN: Micros = 3_600_000_000;
+/// How often a later report of a reply can replace an earlier one.
+const MOST_REVISIONS: u8 = 64;
 
 /// How many reports were new, and how many were skipped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -22,6 +24,9 @@ pub struct Ingested {
     /// Reports that were skipped because retention has dropped their time, so they may be
     /// duplicates.
     pub too_old: u64,
+    /// Calls that replaced an earlier report, which was made before their reply had ended.
+    #[serde(default)]
+    pub updated: u64,
 }
 
 impl std::ops::AddAssign for Ingested {
@@ -32,6 +37,7 @@ impl std::ops::AddAssign for Ingested {
         self.unpriced_calls += more.unpriced_calls;
         self.duplicates += more.duplicates;
         self.too_old += more.too_old;
+        self.updated += more.updated;
     }
 }
 
@@ -42,23 +48,16 @@ impl Ledger {
         // Refuse early during a stall, as a queued read holds its events even after the caller has
         // gone.
         self.stall().map_or(Ok(()), |why| Err(LedgerError::Unwritable(why)))?;
-        let offered = events.len() as u64;
+        let offered = events.len();
         let read = self.query(move |views| {
             let earliest = views.dropped_before().map(|at| at + CLOCK_MARGIN);
             events.retain(|event| stated_time(event).is_none_or(|at| Some(at) >= earliest));
-            Ok((events.len() as u64, without_duplicates(views, events)?))
+            let too_old = (offered - events.len()) as u64;
+            let (new, counts) = changes(views, events)?;
+            Ok((new, Ingested { too_old, ..counts }))
         });
-        let (recent, new) = read.await?;
+        let (new, counts) = read.await?;
         self.commit(&new).await?;
-        let (duplicates, too_old) = (recent - new.len() as u64, offered - recent);
-        let mut counts = Ingested { duplicates, too_old, ..Ingested::default() };
-        for event in &new {
-            if let Event::Call(call) = event {
-                *if call.is_charge() { &mut counts.charges } else { &mut counts.calls } += 1;
-                counts.unpriced_calls += u64::from(call.cost.unpriced().is_some());
-            }
-            counts.outcomes += u64::from(matches!(event, Event::Outcome(_)));
-        }
         Ok(counts)
     }
 }
@@ -71,19 +70,65 @@ fn stated_time(event: &Event) -> Option<Micros> {
     event.call_change().map(|change| change.call.started)
 }
 
-fn without_duplicates(views: &mut Snapshot, events: Vec<Event>) -> Result<Vec<Event>> {
+/// The events that change what the ledger holds, and their counts.
+fn changes(views: &mut Snapshot, events: Vec<Event>) -> Result<(Vec<Event>, Ingested)> {
     let (mut ids, mut responses) = (HashSet::default(), HashSet::default());
-    let mut new = Vec::with_capacity(events.len());
-    for event in events {
+    let (mut new, mut withdrawn) = (Vec::with_capacity(events.len()), Vec::new());
+    let mut counts = Ingested::default();
+    for mut event in events {
         let mut repeats_a_response = |call: &Call| {
             let id = call.response_id.clone();
             id.is_some_and(|id| !responses.insert((id, call.usage.output)))
         };
-        let repeats = matches!(&event, Event::Call(call) if !ids.insert(call.id) || repeats_a_response(call))
-            || matches!(&event, Event::Outcome(it) if it.import_id.is_some_and(|id| !ids.insert(id)));
-        if !repeats && !views.is_duplicate(&event)? {
-            new.push(event);
+        let (mut repeats, mut replaced) = (false, None);
+        if let Event::Withdrawn(call) = &event {
+            withdrawn.extend(views.call(call.id)?.filter(|stored| !stored.is_proxied()));
+            continue;
+        } else if let Event::Outcome(outcome) = &event {
+            repeats = outcome.import_id.is_some_and(|id| !ids.insert(id));
+        } else if let Event::Call(call) = &mut event {
+            repeats = !ids.insert(call.id) || repeats_a_response(call);
+            if let Some((stored, revision)) = earlier_report(views, call)? {
+                repeats |= call.usage.output <= stored.usage.output || revision == MOST_REVISIONS;
+                (call.id, replaced) = (revised_id(call.id, revision + 1), Some(stored));
+            }
         }
+        if repeats || views.is_duplicate(&event)? {
+            counts.duplicates += 1;
+            continue;
+        }
+        if let Event::Call(call) = &event {
+            *match replaced {
+                Some(_) => &mut counts.updated,
+                None if call.is_charge() => &mut counts.charges,
+                None => &mut counts.calls,
+            } += 1;
+            counts.unpriced_calls += u64::from(call.cost.unpriced().is_some());
+        }
+        counts.outcomes += u64::from(matches!(event, Event::Outcome(_)));
+        withdrawn.extend(replaced);
+        new.push(event);
     }
-    Ok(new)
+    // Withdrawals come last, so that no job is ever without its call.
+    new.extend(withdrawn.into_iter().map(Event::Withdrawn));
+    Ok((new, counts))
+}
+
+/// The stored report of the same reply under the same id, and the number of its revision. A log
+/// that is still being written gives a reply's output so far, and all of it later.
+fn earlier_report(views: &mut Snapshot, call: &Call) -> Result<Option<(Call, u8)>> {
+    let Some(response) = &call.response_id else { return Ok(None) };
+    let latest = views.call_with_response(response)?.filter(|it| !it.is_proxied());
+    let Some(latest) = latest else { return Ok(None) };
+    let revision = (0..=MOST_REVISIONS).find(|it| revised_id(call.id, *it) == latest.id);
+    // Only a look-up by id gives the latest cost, which a withdrawal must name.
+    Ok(views.call(latest.id)?.zip(revision))
+}
+
+/// Two imports that race to revise a call give it the same id, so the fold keeps one of them.
+fn revised_id(id: CallId, revision: u8) -> CallId {
+    match revision {
+        0 => id,
+        _ => CallId::derived(&[b"revision", &id.0, &[revision]]),
+    }
 }

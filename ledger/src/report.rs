@@ -1,6 +1,8 @@
 //! Calls and outcomes as applications and files state them, and the checks that make them events.
 
-use compact_str::{CompactString, format_compact};
+mod target;
+
+use compact_str::CompactString;
 use holdgate_holdout::Score;
 use holdgate_pricing::{PriceBook, Tier, Unpriced, Usage, Usd};
 use jiff::Timestamp;
@@ -135,6 +137,30 @@ pub struct CallReport {
     /// The stated cost, which overrides the price of the tokens.
     pub cost_usd: Option<Usd>,
     pub failed: Option<bool>,
+    /// The provider's HTTP status. Like the fields below, it is left out when absent, so that an
+    /// older server still takes the report.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_audio_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_audio_tokens: Option<u64>,
+    /// Whether the reply shows a charge that no price table describes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unrated_charge: bool,
+    /// Whether the provider counts these tokens without billing them, as for some refusals.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unbilled: bool,
+    /// Whether an earlier report with this id only repeated another call, and is taken back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withdrawn: bool,
+}
+
+impl Cost {
+    /// Whether a provider that answers with this status has refused the call, and bills nothing.
+    pub fn is_free_status(status: u16) -> bool {
+        matches!(status, 300..=407 | 409..=498 | 503 | 529)
+    }
 }
 
 impl CallReport {
@@ -153,11 +179,12 @@ impl CallReport {
             ("response_id", &self.response_id),
         ])?;
         let usage = self.usage();
+        let others = [usage.input_audio, usage.output_audio];
         let problem = if self.model.is_some() == self.name.is_some() {
             "give a `model` for a call, or a `name` for a charge"
         } else if self.cost_usd > Some(MOST_COST) {
             "`cost_usd` is more than a million dollars"
-        } else if !usage.is_plausible() {
+        } else if !usage.is_plausible() || others.iter().any(|it| *it > Usage::MAX_COUNT) {
             "a token count is impossibly large"
         } else if usage.cache_read + usage.cache_write > usage.input {
             "`input_tokens` must include cache reads and writes"
@@ -181,45 +208,37 @@ impl CallReport {
             output: self.output_tokens.unwrap_or(0),
             reasoning: self.reasoning_tokens.unwrap_or(0),
             web_searches: self.web_searches.unwrap_or(0),
-            tier: self.service_tier.as_deref().map(Tier::new).unwrap_or_default(),
-            ..Usage::default()
+            tier: Tier::new(
+                &self.service_tier.as_deref().unwrap_or_default().trim().to_lowercase(),
+            ),
+            input_audio: self.input_audio_tokens.unwrap_or(0),
+            output_audio: self.output_audio_tokens.unwrap_or(0),
+            unrated_charge: self.unrated_charge,
         }
     }
 
-    fn target(&self, prices: &PriceBook, at: Timestamp) -> CompactString {
-        match (&self.model, &self.provider) {
-            (None, _) => format_compact!("charge/{}", self.name.as_deref().unwrap_or_default()),
-            (Some(model), Some(provider)) => {
-                let bare =
-                    model.strip_prefix(provider.as_str()).and_then(|it| it.strip_prefix('/'));
-                format_compact!("{provider}/{}", bare.unwrap_or(model))
-            }
-            (Some(model), None) if model.contains('/') => model.clone(),
-            (Some(model), None) => {
-                format_compact!(
-                    "{}/{model}",
-                    prices.likely_provider(model, at).unwrap_or("unknown")
-                )
-            }
-        }
+    /// Whether the report has the counts that a price needs. As in the gateway, zeros are no count,
+    /// because a server that does not count sends them.
+    pub fn has_usage(&self) -> bool {
+        self.model.is_some()
+            && self.input_tokens.zip(self.output_tokens).is_some_and(|counts| counts != (0, 0))
     }
 
     pub fn into_call(self, prices: &PriceBook, now: Micros) -> Result<Call, String> {
         // A fast clock elsewhere must not make trials' jobs mature early.
         let started = self.check(now)?.min(now);
         let duration = (self.duration_ms.unwrap_or(0.0) * 1000.0) as u64;
-        let (usage, target) = (self.usage(), self.target(prices, timestamp(started)));
-        let has_usage =
-            self.model.is_some() && self.input_tokens.is_some() && self.output_tokens.is_some();
+        let reply_model = self.reply_model.as_deref().map(target::plain_model);
+        let (usage, at) = (self.usage(), timestamp(started));
+        let target = target::of(&self, prices, at);
+        let is_refused = self.model.is_some() && self.status.is_some_and(Cost::is_free_status);
         let cost = match self.cost_usd {
             Some(cost) => Cost::Reported(cost),
-            None if !has_usage => Cost::Unknown { why: Unpriced::NoUsage, estimate: None },
-            None => {
-                let price =
-                    prices.of_target(&target, self.reply_model.as_deref(), timestamp(started));
-                Cost::of(&usage, price)
-            }
+            None if is_refused || self.unbilled => Cost::Unbilled,
+            None if !self.has_usage() => Cost::Unknown { why: Unpriced::NoUsage, estimate: None },
+            None => Cost::of(&usage, prices.of_target(&target, reply_model, at)),
         };
+        let has_failed = self.failed == Some(true) || self.status.is_some_and(|it| it >= 300);
         let task = self.task.as_deref().unwrap_or_default();
         Ok(Call {
             id: self
@@ -229,12 +248,13 @@ impl CallReport {
             started,
             duration: duration.min(now.abs_diff(started)),
             endpoint: if self.model.is_some() { Endpoint::Reported } else { Endpoint::Charge },
-            ending: if self.failed == Some(true) { Ending::Failed } else { Ending::Complete },
+            status: self.status,
+            ending: if has_failed { Ending::Failed } else { Ending::Complete },
             task: trimmed(&self.task),
             agent: self.agent,
             user: self.user,
             stratum: self.stratum,
-            reply_model: self.reply_model,
+            reply_model: reply_model.map(Into::into),
             response_id: self.response_id,
             target,
             usage,
@@ -264,9 +284,8 @@ impl Reports {
     /// Validates the reports and turns them into events. An error names the first report at fault.
     pub fn into_events(self, prices: &PriceBook, now: Micros) -> Result<Vec<Event>, String> {
         let calls = self.calls.into_iter().enumerate().map(|(index, call)| {
-            call.into_call(prices, now)
-                .map(Event::Call)
-                .map_err(|it| format!("calls[{index}]: {it}"))
+            let event = if call.withdrawn { Event::Withdrawn } else { Event::Call };
+            call.into_call(prices, now).map(event).map_err(|it| format!("calls[{index}]: {it}"))
         });
         let outcomes = self.outcomes.iter().enumerate().map(|(index, outcome)| {
             outcome

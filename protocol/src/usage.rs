@@ -50,6 +50,11 @@ impl Counter {
     }
 }
 
+/// Whether Anthropic leaves a refusal of this category unbilled, if it came before any output.
+pub fn is_free_refusal(category: Option<&str>) -> bool {
+    matches!(category, None | Some("cyber" | "cryptanalysis" | "general_harms"))
+}
+
 /// The charge that the provider states. It is an error if the provider states only part of it.
 fn reported_cost(usage: &Object<'_>) -> Result<Option<Usd>, ()> {
     let amount = |value: Json<'_>| value.as_number()?.parse::<Usd>().ok();

@@ -50,7 +50,9 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     let ledger = Ledger::open(folder.path(), Options::default())?;
     let (mut first, mut last, mut foreign, mut repeated) = (now(), 0, 0, 0);
     let mut store = async |reports: Reports| {
-        let events = reports.into_events(&prices, now()).map_err(|problem| anyhow!(problem))?;
+        let events = reports
+            .into_events(&prices, now())
+            .map_err(|problem| Failure::input(anyhow!(problem)))?;
         for event in &events {
             let Event::Call(call) = event else { continue };
             (first, last) = (first.min(call.started), Micros::max(last, call.ended()));

@@ -19,8 +19,8 @@ use crate::{Failure, output, store};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// CSV or JSON Lines of calls or outcomes, OTLP JSON, Claude Code transcripts or their folders;
-    /// or one file from `holdgate export --log`
+    /// CSV or JSON Lines of calls or outcomes, OTLP JSON, OpenRouter's activity, Claude Code's or
+    /// Codex's logs or their folders; or one file from `holdgate export --log`
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The agent of calls that name none
@@ -124,6 +124,9 @@ fn describe(new: &Ingested) -> String {
     ];
     let listed = counts.map(|(what, number)| format!("{what} ({})", count(number)));
     let mut text = format!("Imported {}.", listed.join(", "));
+    if new.updated > 0 {
+        text += &format!("\nUpdated, as their replies had grown since: {}.", count(new.updated));
+    }
     if new.duplicates > 0 {
         text += &format!("\nLeft out, as they were there already: {}.", count(new.duplicates));
     }

@@ -2,7 +2,9 @@
 
 from decimal import Decimal
 
+import httpx
 import pytest
+from google.rpc.status_pb2 import Status
 from openai import OpenAI
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
@@ -59,3 +61,13 @@ def test_spans_count_once(
     assert [charge["name"] for charge in job["charges"]] == ["track"]
     added = Decimal(gateway.read("/api/spend")["cost_usd"]) - before
     assert added == Decimal(job["cost_usd"]) == Tokens(1000, 800, 100).cost(PRICES)
+
+
+@pytest.mark.parametrize("provider", ["mock"], indirect=True)
+def test_a_refusal_is_a_status(gateway: Gateway) -> None:
+    headers = {"authorization": f"Bearer {CLIENT_KEY}", "content-type": "application/x-protobuf"}
+    reply = httpx.post(f"{gateway.base_url}/traces", content=b"{}", headers=headers)
+    status = Status.FromString(reply.content)
+    assert (reply.status_code, status.code) == (400, 3)
+    assert status.message.startswith("the body is not OTLP protobuf")
+    assert status.message.endswith("send JSON as `application/json`")

@@ -1,5 +1,8 @@
 //! `holdgate import`.
 
+mod agents;
+mod exports;
+
 use serde_json::{Value, json};
 
 use crate::harness::{Holdgate, text};

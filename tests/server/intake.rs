@@ -1,5 +1,8 @@
 //! Charges, spans and assignments of applications that do their own calling.
 
+mod conventions;
+mod nested;
+
 use std::io::Write;
 
 use flate2::Compression;
@@ -148,6 +151,14 @@ async fn a_body_that_is_no_export_is_refused() {
     ] {
         let answer = send(&scene, headers, body).await;
         assert!(answer.status == 400 && answer.text().contains(complaint), "{}", answer.text());
+        // OTLP prescribes a `google.rpc.Status` in the request's encoding. Code 3 is a bad argument.
+        if headers.contains(&protobuf) {
+            assert_eq!(answer.header("content-type"), Some(protobuf.1));
+            assert!(answer.body.starts_with(&[0x08, 3, 0x12]));
+        } else {
+            let status = answer.json();
+            assert_has(&status, json!({"code": 3, "message": status["error"]["message"]}));
+        }
     }
     assert_refused(&scene.call("/logs", &[], &json!({})).await, 404, "unknown_path");
 }

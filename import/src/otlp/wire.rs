@@ -3,13 +3,15 @@
 //! The full generated types would decode events and nested values, which hold prompts, and their
 //! JSON reader refuses enums written by name, as many exporters write them.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 
 #[derive(prost::Message, Deserialize)]
 pub(super) struct Export {
     #[prost(message, repeated, tag = "1")]
-    #[serde(default, rename = "resourceSpans", alias = "resource_spans")]
+    #[serde(default, rename = "resourceSpans", alias = "resource_spans", alias = "batches")]
     pub(super) resources: Vec<ResourceSpans>,
 }
 
@@ -19,6 +21,7 @@ pub(super) struct ResourceSpans {
     pub(super) resource: Option<Resource>,
     #[prost(message, repeated, tag = "2")]
     #[serde(default, rename = "scopeSpans", alias = "scope_spans")]
+    #[serde(alias = "instrumentationLibrarySpans")]
     pub(super) scopes: Vec<ScopeSpans>,
 }
 
@@ -62,6 +65,10 @@ pub(super) struct Span {
 
 #[derive(prost::Message, Deserialize)]
 pub(super) struct Status {
+    /// It may quote a prompt, so nothing but an HTTP status is taken from it.
+    #[prost(bytes = "vec", tag = "2")]
+    #[serde(default, deserialize_with = "message")]
+    pub(super) message: Vec<u8>,
     #[prost(int32, tag = "3")]
     #[serde(default, deserialize_with = "status_code")]
     pub(super) code: i32,
@@ -92,6 +99,10 @@ pub(super) struct Scalar {
 }
 
 impl Scalar {
+    pub(super) fn as_str(&self) -> Option<&str> {
+        self.text.as_deref().filter(|text| !text.is_empty())
+    }
+
     pub(super) fn as_text(&self) -> Option<String> {
         let number =
             || self.integer.map(|it| it.to_string()).or(self.double.map(|it| it.to_string()));
@@ -115,7 +126,16 @@ pub(super) struct PartialSuccess {
 
 fn id<'de, D: Deserializer<'de>>(json: D) -> Result<Vec<u8>, D::Error> {
     let text = Option::<String>::deserialize(json)?.unwrap_or_default();
-    hex::decode(text).map_err(|_| de::Error::custom("OTLP JSON writes trace and span ids in hex"))
+    // Tempo writes base64, which is always padded at the length of an id.
+    let id = match text.ends_with('=') {
+        true => BASE64_STANDARD.decode(text).ok(),
+        false => hex::decode(text).ok(),
+    };
+    id.ok_or_else(|| de::Error::custom("trace and span ids must be in hex or base64"))
+}
+
+fn message<'de, D: Deserializer<'de>>(json: D) -> Result<Vec<u8>, D::Error> {
+    Ok(serde_json::from_str::<String>(unparsed(json)?).unwrap_or_default().into())
 }
 
 /// Takes any value as its text. Parsing it into a tree would let a list in place of a number take

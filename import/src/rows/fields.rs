@@ -33,6 +33,7 @@ fields! {
     Reasoning: "reasoning_tokens",
     WebSearches: "web_searches",
     Cost: "cost_usd" | "direct_cost_usd",
+    UpstreamCost: "byok_usage_inference",
     Status: "status",
     Calls: "calls",
     Success: "success" | "acceptable",
@@ -47,3 +48,28 @@ fields! {
 }
 
 pub(super) const COUNT: usize = NAMES.len();
+
+/// The columns of OpenRouter's activity export. Its rows are calls to the provider `openrouter`.
+const OPENROUTER: &[(Field, &[&str])] = &[
+    (Field::Id, &["generation_id"]),
+    (Field::ResponseId, &["generation_id"]),
+    (Field::At, &["created_at"]),
+    (Field::Model, &["model_permaslug"]),
+    (Field::DurationMs, &["generation_time_ms"]),
+    (Field::Input, &["tokens_prompt"]),
+    (Field::CacheRead, &["tokens_cached"]),
+    (Field::Output, &["tokens_completion"]),
+    (Field::Reasoning, &["tokens_reasoning"]),
+    (Field::Cost, &["cost_total"]),
+    (Field::Status, &["finish_reason_normalized"]),
+];
+
+/// No other file has all of these columns.
+pub(super) const OPENROUTER_MARKS: [&str; 2] = ["generation_id", "cost_total"];
+
+/// [`NAMES`] for OpenRouter's export. Columns that were added to it, such as `task`, are read too.
+pub(super) fn openrouter_names() -> Vec<&'static [&'static str]> {
+    let mut names = NAMES.to_vec();
+    OPENROUTER.iter().for_each(|(field, theirs)| names[*field as usize] = theirs);
+    names
+}

@@ -21,10 +21,14 @@ pub(super) type Cells<'a> = [Option<Cow<'a, [u8]>>; COUNT];
 pub(super) type Problem = (Option<Field>, String);
 type Result<T> = std::result::Result<T, Problem>;
 
+pub(super) const NOT_A_ROW: &str =
+    "it looks like a total or a note, which would count as a job; remove it";
+
 /// What carries over from row to row.
 pub(super) struct RowReader {
     pub(super) dates: Order,
     pub(super) numbers: [Numbers; COUNT],
+    pub(super) is_openrouter: bool,
     /// How often each row without an id has come.
     seen: HashMap<CallId, u32>,
     kind: Option<Kind>,
@@ -40,7 +44,8 @@ struct Row<'a> {
 impl RowReader {
     pub(super) fn new(kind: Option<Kind>, now: Micros) -> Self {
         let numbers = std::array::from_fn(|_| Numbers::default());
-        Self { dates: Order::default(), numbers, seen: HashMap::default(), kind, now }
+        let (dates, seen) = (Order::default(), HashMap::default());
+        Self { dates, numbers, is_openrouter: false, seen, kind, now }
     }
 
     /// Reads one row. Returns `None` for an outcome's row that has yet to be filled in.
@@ -74,9 +79,7 @@ impl RowReader {
         };
         let mut row = Row { cells, number, reader: self };
         if row.is_a_summary() {
-            return refuse(
-                "it looks like a total or a note, which would count as a job; remove it",
-            );
+            return refuse(NOT_A_ROW);
         }
         match kind {
             Kind::Calls => row.call().map(|call| Some(Report::Call(call.into()))),
@@ -182,6 +185,7 @@ impl<'a> Row<'a> {
             Ok(code) => code >= 400,
             Err(_) => ["error", "failed", "failure", "timeout"].contains(&status.as_str()),
         };
+        let is_http = |status: &u16| (100..600).contains(status);
         let mut call = CallReport {
             id: self.text(Field::Id)?.unwrap_or_default(),
             task: self.text(Field::Task)?,
@@ -205,7 +209,18 @@ impl<'a> Row<'a> {
             web_searches: self.count(Field::WebSearches)?,
             cost_usd: self.amount(Field::Cost)?,
             failed: self.word(Field::Status)?.map(has_failed),
+            status: self.word(Field::Status)?.and_then(|it| it.parse().ok()).filter(is_http),
+            ..CallReport::default()
         };
+        if self.reader.is_openrouter {
+            call.provider = Some("openrouter".into());
+            // With the customer's own key, the total is only OpenRouter's fee.
+            if let Some(upstream) = self.amount(Field::UpstreamCost)?.filter(|it| *it > Usd::ZERO) {
+                call.cost_usd = Some(call.cost_usd.unwrap_or_default() + upstream);
+            }
+            // OpenRouter may count the prompt with another tokenizer than the cache.
+            call.input_tokens = call.input_tokens.max(call.cache_read_tokens);
+        }
         if call.id.is_empty() {
             // Equal rows in one file are separate calls; the same rows in a later import are not.
             let content = call.content_id();

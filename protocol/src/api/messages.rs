@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Prompt, Spec};
 use crate::json::{Json, Object};
 use crate::reply::{EventKind, Progress, ReplyState, UsageRules};
-use crate::usage::Counter;
+use crate::usage::{Counter, is_free_refusal};
 
 /// The API requires a limit, and a reasoning model spends most of it before it answers.
 const ROOM_TO_THINK: u32 = 8192;
@@ -33,8 +33,7 @@ fn read_document(state: &mut ReplyState, fields: &Object<'_>) {
     state.absorb(fields);
     if fields.get("stop_reason").is("refusal") {
         let category = fields.get("stop_details").get("category").as_str();
-        state.is_free_refusal =
-            matches!(category.as_deref(), None | Some("cyber" | "cryptanalysis" | "general_harms"));
+        state.is_free_refusal = is_free_refusal(category.as_deref());
     }
 }
 

@@ -9,7 +9,7 @@ use holdgate_ledger::{Reports, now};
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::mpsc;
 
-use crate::Failure;
+use crate::{Failure, output};
 
 const BATCH: usize = 2000;
 
@@ -30,6 +30,15 @@ pub(in crate::commands) async fn store_file(
     let (now, mut total) = (now(), 0);
     if let Err(problem) = importer.read(&text, kind, now, |_| total += 1) {
         return refuse(problem);
+    }
+    if let Some(first) = importer.cut_lines().first() {
+        output::notice(format_args!(
+            "{}: half-written lines are left out: {}, from line {first}",
+            path.display(),
+            importer.cut_lines().len()
+        ));
+    } else if text.trim_ascii().is_empty() {
+        output::notice(format_args!("{}: the file is empty", path.display()));
     }
     let style = ProgressStyle::with_template("{wide_msg} {bar:30} {human_pos}/{human_len}")?;
     let bar = ProgressBar::new(total).with_style(style).with_message(path.display().to_string());

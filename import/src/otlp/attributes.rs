@@ -1,0 +1,33 @@
+//! Looks up a span's attributes, each of which has several names across conventions and versions.
+
+use compact_str::CompactString;
+
+use super::wire::{Attribute, Scalar};
+
+#[derive(Clone, Copy)]
+pub(super) struct Attributes<'a>(pub(super) &'a [Attribute]);
+
+impl<'a> Attributes<'a> {
+    fn value(self, name: &str) -> Option<&'a Scalar> {
+        self.0.iter().find(|it| it.key == name)?.value.as_ref()
+    }
+
+    /// A string attribute, which may be too long to copy.
+    pub(super) fn borrowed(self, name: &str) -> Option<&'a str> {
+        self.value(name)?.as_str()
+    }
+
+    /// The first of `names` that has a value, as text.
+    pub(super) fn text(self, names: &[&str]) -> Option<CompactString> {
+        names.iter().find_map(|name| self.value(name)?.as_text()).map(Into::into)
+    }
+
+    pub(super) fn count(self, names: &[&str]) -> Result<Option<u64>, String> {
+        let found = names.iter().find_map(|name| Some((name, self.value(name)?.as_text()?)));
+        // JavaScript libraries write a count that they lack as NaN.
+        let parsed = found.filter(|(_, text)| text != "NaN").map(|(name, text)| {
+            text.parse().map_err(|_| format!("`{name}` is not a whole number of 0 or more"))
+        });
+        parsed.transpose()
+    }
+}
