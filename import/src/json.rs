@@ -56,7 +56,9 @@ pub(crate) fn each_in_log<'a>(
             Ok(value) => Some(value),
             Err(error) => {
                 let appended = appended_record(line);
-                let ends_early = error.is_eof() || error.column() >= line.len();
+                // A number that ends after its sign or its point is called invalid instead.
+                let ends_early =
+                    error.is_eof() || (error.column() >= line.len() && !line.ends_with(b"}"));
                 let opens_a_record = line == b"{" && number > 1 || line.starts_with(b"{\"");
                 if !(opens_a_record && (ends_early || appended.is_some())) {
                     return Err(match cut_lines.is_empty() {

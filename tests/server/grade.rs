@@ -60,3 +60,21 @@ async fn a_wrong_agent_or_swapped_files_say_what_is_wrong() {
         assert_eq!(output.status.code(), Some(2));
     }
 }
+
+#[tokio::test]
+async fn any_bad_file_is_exit_status_2() {
+    let folder = files("");
+    for (content, complaint) in [
+        ("", "the file is empty"),
+        ("a note", "header"),
+        ("task,model,cost_usd\na,m,lots\n", "row 2, column `cost_usd`"),
+        ("task,model,cost_usd\na,m,1\nTotal,,1\n", "looks like a total"),
+        ("{\"task\": \"a\", \"cost_usd\": NaN}", "not valid JSON"),
+        ("{\"resourceSpans\": 1}", "line 1"),
+    ] {
+        folder.write("calls.csv", content);
+        let output = folder.run(GRADE).await;
+        assert!(text(&output.stderr).contains(complaint), "{}", text(&output.stderr));
+        assert_eq!(output.status.code(), Some(2));
+    }
+}

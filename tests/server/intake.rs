@@ -156,8 +156,8 @@ async fn a_body_that_is_no_export_is_refused() {
             assert_eq!(answer.header("content-type"), Some(protobuf.1));
             assert!(answer.body.starts_with(&[0x08, 3, 0x12]));
         } else {
-            let status = answer.json();
-            assert_has(&status, json!({"code": 3, "message": status["error"]["message"]}));
+            assert_has(&answer.json(), json!({"code": 3}));
+            assert!(answer.json()["message"].as_str().unwrap().contains(complaint));
         }
     }
     assert_refused(&scene.call("/logs", &[], &json!({})).await, 404, "unknown_path");

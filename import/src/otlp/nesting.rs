@@ -18,6 +18,7 @@ use crate::reply::id_of_share;
 /// This limit also stops a cycle of parents.
 pub(super) const MOST_ANCESTORS: usize = 32;
 const MOST_REMEMBERED: usize = 100_000;
+const MOST_STRAYS: usize = 10_000;
 /// A span is in a list, and in a table beside a node for its parent. Both have spare room.
 pub(super) const BYTES_PER_SPAN: usize = 2 * size_of::<ReadSpan>() + 4 * size_of::<(Key, Node)>();
 
@@ -67,6 +68,10 @@ struct Node {
 pub(crate) struct Nesting {
     nodes: HashMap<Key, Node>,
     oldest_first: VecDeque<Key>,
+    /// The parents of the latest spans that have nothing to do with a call so far. They are kept
+    /// apart, so that other traffic cannot push calls out of memory.
+    strays: HashMap<Key, Key>,
+    oldest_strays_first: VecDeque<Key>,
 }
 
 impl Nesting {
@@ -83,11 +88,16 @@ impl Nesting {
             })
             .map(|(link, _)| link.key.0)
             .collect();
-        let links = || links().filter(|(link, _)| traces.contains(&link.key.0));
-        links().for_each(|(link, span)| self.add(link, span));
+        let (related, strays): (Vec<_>, Vec<_>) =
+            links().partition(|(link, _)| traces.contains(&link.key.0));
+        for (link, span) in &related {
+            self.add(*link, Claim::of(&span.calls, span.has_reply));
+            self.adopt_strays(link.parent);
+        }
+        strays.into_iter().for_each(|(link, _)| self.note_stray(link));
 
         let (mut settled, mut withdrawals) = (HashSet::default(), Vec::new());
-        for (link, _) in links() {
+        for (link, _) in related {
             let outermost = self.line(link.key).filter(|key| self.claim(key).is_some()).last();
             if let Some(outermost) = outermost.filter(|key| settled.insert(*key)) {
                 let mut repeats = Vec::new();
@@ -133,13 +143,30 @@ impl Nesting {
         })
     }
 
-    fn add(&mut self, Link { key, parent }: Link, span: &ReadSpan) {
+    fn add(&mut self, Link { key, parent }: Link, claim: Option<Claim>) {
         let parent = parent.filter(|parent| self.line(*parent).all(|above| above != key));
         let node = self.node(key);
         if !node.has_arrived {
             (node.has_arrived, node.parent) = (true, parent);
-            node.claim = Claim::of(&span.calls, span.has_reply).map(Box::new);
+            node.claim = claim.map(Box::new);
             parent.into_iter().for_each(|parent| self.node(parent).children.push(key.1));
+        }
+    }
+
+    fn note_stray(&mut self, Link { key, parent }: Link) {
+        if parent.is_some_and(|parent| self.strays.insert(key, parent).is_none()) {
+            self.oldest_strays_first.push_back(key);
+        }
+        if self.oldest_strays_first.len() > MOST_STRAYS {
+            self.oldest_strays_first.pop_front().map(|oldest| self.strays.remove(&oldest));
+        }
+    }
+
+    /// Moves `next` and its ancestors into the tree, as far as they came before any call did.
+    fn adopt_strays(&mut self, mut next: Option<Key>) {
+        while let Some((key, parent)) = next.and_then(|key| self.strays.remove_entry(&key)) {
+            next = Some(parent);
+            self.add(Link { key, parent: next }, None);
         }
     }
 

@@ -185,7 +185,7 @@ impl<'a> Row<'a> {
             Ok(code) => code >= 400,
             Err(_) => ["error", "failed", "failure", "timeout"].contains(&status.as_str()),
         };
-        let is_http = |status: &u16| (100..600).contains(status);
+        let status = cell::count(self.cell(Field::Status)).and_then(|it| u16::try_from(it).ok());
         let mut call = CallReport {
             id: self.text(Field::Id)?.unwrap_or_default(),
             task: self.text(Field::Task)?,
@@ -209,7 +209,7 @@ impl<'a> Row<'a> {
             web_searches: self.count(Field::WebSearches)?,
             cost_usd: self.amount(Field::Cost)?,
             failed: self.word(Field::Status)?.map(has_failed),
-            status: self.word(Field::Status)?.and_then(|it| it.parse().ok()).filter(is_http),
+            status: status.filter(|it| (100..600).contains(it)),
             ..CallReport::default()
         };
         if self.reader.is_openrouter {

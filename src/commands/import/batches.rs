@@ -27,6 +27,11 @@ pub(in crate::commands) async fn store_file(
         Ok(text) => Arc::new(text),
         Err(error) => return refuse(format!("cannot be read: {error}")),
     };
+    let is_empty = text.trim_ascii().is_empty();
+    // A log starts out empty, but a table that was asked for is empty only if its export failed.
+    if is_empty && kind.is_some() && path.extension().is_none_or(|it| it != "jsonl") {
+        return refuse("the file is empty".into());
+    }
     let (now, mut total) = (now(), 0);
     if let Err(problem) = importer.read(&text, kind, now, |_| total += 1) {
         return refuse(problem);
@@ -37,7 +42,7 @@ pub(in crate::commands) async fn store_file(
             path.display(),
             importer.cut_lines().len()
         ));
-    } else if text.trim_ascii().is_empty() {
+    } else if is_empty {
         output::notice(format_args!("{}: the file is empty", path.display()));
     }
     let style = ProgressStyle::with_template("{wide_msg} {bar:30} {human_pos}/{human_len}")?;

@@ -55,7 +55,7 @@ async fn each_model_in_a_reply_has_its_own_price() {
         ("declined-partway", json!([worked, fell_back]), handover("cyber"), json!("0.28")),
         ("declined-free", json!([declined, fell_back]), handover("cyber"), json!("0.175")),
         ("declined-billed", json!([declined, fell_back]), handover("bio"), json!("0.265")),
-        ("declined-unexplained", json!([declined, fell_back]), said.clone(), json!(null)),
+        ("declined-unexplained", json!([declined, fell_back]), said.clone(), json!("0.175")),
     ] {
         let usage = with(tokens(30_000, 1000), json!({"iterations": iterations}));
         let lines = [
@@ -66,7 +66,10 @@ async fn each_model_in_a_reply_has_its_own_price() {
         scene.write("s.jsonl", lines.concat());
         for _ in 0..2 {
             scene.run_json("import s.jsonl --admin ADMIN").await;
-            assert_eq!(scene.get(&format!("/api/jobs/{task}")).await["cost_usd"], cost, "{task}");
+            // Without the reason for a refusal, nobody knows whether it was billed.
+            let unpriced = u64::from(task == "declined-unexplained");
+            let wanted = json!({"task": task, "cost_usd": cost, "unpriced_calls": unpriced});
+            assert_has(&scene.get(&format!("/api/jobs/{task}")).await, wanted);
         }
     }
 }

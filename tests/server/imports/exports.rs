@@ -52,7 +52,7 @@ async fn openrouters_activity_adds_the_calls_that_bypassed_the_gateway() {
 #[tokio::test]
 async fn fences_and_spaces_change_nothing_and_a_note_is_refused() {
     let scene = Scene::start("").await;
-    let table = "model,input_tokens,output_tokens,status\nlarge,1000,100,200\nlarge,1000,,429\n";
+    let table = "model,input_tokens,output_tokens,status\nlarge,1000,100,200\nlarge,1000,,429.0\n";
     scene.write("fenced.csv", format!("```csv\n{table}```\n"));
     let row = json!({"model": " large\u{a0}", "provider": "Mock ", "input_tokens": "1000 ", "output_tokens": 100});
     scene.write("spaced.jsonl", row.to_string());
