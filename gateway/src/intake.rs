@@ -1,6 +1,6 @@
 //! What applications tell the gateway: outcomes, charges, traces, and jobs that need an arm.
 
-mod otlp;
+pub(crate) mod otlp;
 mod reports;
 
 use bytes::Bytes;

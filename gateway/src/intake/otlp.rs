@@ -36,17 +36,23 @@ pub(super) async fn answer(
     let body = context.read_body(body, MOST_BYTES, &mut reservation).await;
     let is_unread = body.is_err();
     let stored = async { store(context, fixed_agent, body?, reservation).await };
-    let mut response = stored.await.map(Response::new).unwrap_or_else(|refusal| {
-        context.worker.gateway.metrics.count_refusal(refusal.status_and_code().1);
-        as_status(&refusal, context.head)
-    });
-    let format = if is_json(context.head) { "application/json" } else { "application/x-protobuf" };
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(format));
+    let refusal = match stored.await {
+        Ok(answer) => return whole_reply(in_format_of(context.head, Response::new(answer))),
+        Err(refusal) => refusal,
+    };
+    context.worker.gateway.metrics.count_refusal(refusal.status_and_code().1);
+    let mut response = as_status(&refusal, context.head);
     // Unread bytes end the connection, and a client that is not told would use it again.
     if is_unread && context.head.version < Version::HTTP_2 {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
     whole_reply(response)
+}
+
+fn in_format_of<B>(head: &Parts, mut response: Response<B>) -> Response<B> {
+    let format = if is_json(head) { "application/json" } else { "application/x-protobuf" };
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(format));
+    response
 }
 
 fn is_json(head: &Parts) -> bool {
@@ -103,7 +109,7 @@ async fn store(
 
 /// A refusal as a `google.rpc.Status` in the request's encoding, which is where exporters look for
 /// the reason.
-fn as_status(refusal: &Refusal, head: &Parts) -> Response<Vec<u8>> {
+pub(crate) fn as_status(refusal: &Refusal, head: &Parts) -> Response<Vec<u8>> {
     let response = refusal.response(ErrorShape::of(head.uri.path(), &head.headers));
     let code: u8 = match response.status().as_u16() {
         401 => 16,
@@ -114,7 +120,7 @@ fn as_status(refusal: &Refusal, head: &Parts) -> Response<Vec<u8>> {
         _ => 3,
     };
     let message = refusal.to_string();
-    response.map(|usual| {
+    in_format_of(head, response).map(|usual| {
         if is_json(head) {
             // OTLP ignores unknown fields, so holdgate's usual `error` stays beside these two.
             let mut status: serde_json::Map<_, _> =

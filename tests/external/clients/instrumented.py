@@ -34,7 +34,9 @@ def openinference_openai(origin: str, key: str, streams: bool) -> None:
         list(chunks)
         list(client.responses.create(model=model, input=QUESTION, stream=True))
     else:
-        client.chat.completions.create(model=model, messages=[{"role": "user", "content": QUESTION}])
+        client.chat.completions.create(
+            model=model, messages=[{"role": "user", "content": QUESTION}]
+        )
         client.responses.create(model=model, input=QUESTION)
     client.embeddings.create(model="text-embedding-3-small", input=QUESTION)
     with suppress(BadRequestError):
@@ -71,7 +73,7 @@ def weather(city: str) -> str:
 
 def adk(origin: str, key: str, streams: bool) -> None:
     from google.adk.agents import Agent
-    from google.adk.agents.run_config import RunConfig, StreamingMode
+    from google.adk.agents.run_config import RunConfig, StreamingMode  # type: ignore[attr-defined]
     from google.adk.models.google_llm import Gemini
     from google.adk.runners import InMemoryRunner
 

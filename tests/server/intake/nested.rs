@@ -119,7 +119,9 @@ async fn in_a_collectors_file_that_is_imported_as_it_grows() {
             for (trace, (_, mut tree, ..)) in traces() {
                 is_reversed.then(|| tree.reverse());
                 let spans = unique(trace, spans(trace, &format!("job-{trace}"), &tree));
-                file.extend(spans.get(nth).map(|it| format!("{}\n", export(&[it.clone()]))));
+                file.extend(
+                    spans.get(nth).map(|it| format!("{}\n", export(std::slice::from_ref(it)))),
+                );
             }
             scene.write("traces.json", format!("{file}{{\"resourceSpans\":[{{\"reso"));
             scene.run_json("import traces.json --admin ADMIN").await;
