@@ -17,6 +17,7 @@ pub(crate) mod label_error;
 pub(crate) mod plan;
 pub(crate) mod prices;
 pub(crate) mod promote;
+pub(crate) mod reconcile;
 pub(crate) mod record;
 pub(crate) mod replay;
 pub(crate) mod reprice;

@@ -32,6 +32,8 @@ enum Command {
     Apply(apply::Args),
     /// Show what calls cost
     Spend(spend::Args),
+    /// Compare a provider's bill with what was metered
+    Reconcile(reconcile::Args),
     /// Say how many units and days a test needs
     Plan(plan::Args),
     /// List all experiments
@@ -88,6 +90,7 @@ async fn run(command: Command) -> Result<(), Failure> {
         Command::Apply(args) => apply::run(args).await,
         Command::Serve(args) => serve::run(args).await,
         Command::Spend(args) => spend::run(args).await,
+        Command::Reconcile(args) => reconcile::run(args).await,
         Command::Plan(args) => plan::run(args).await,
         Command::Experiments(args) => experiments::run(args).await,
         Command::Verdict(args) => verdict::run(args).await,

@@ -10,8 +10,18 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// In these crates, sibling modules do not import each other in a circle.
 const WITHOUT_CIRCLES: &[&str] = &[
-    "config", "control", "gateway", "judge", "listener", "protocol", "registry", "reports",
-    "shadow", "store", "tap",
+    "config",
+    "control",
+    "gateway",
+    "judge",
+    "listener",
+    "protocol",
+    "reconcile",
+    "registry",
+    "reports",
+    "shadow",
+    "store",
+    "tap",
 ];
 
 /// The crates that do no I/O. Each may use those before it, and most other crates may use them all.
@@ -36,11 +46,13 @@ const MAY_USE: &[(&str, &[&[&str]])] = &[
     ("reports", &[PURE, &["config", "ledger", "registry"]]),
     ("control", &[PURE, &["config", "ledger", "registry", "reports"]]),
     ("import", &[PURE, &["ledger", "protocol"]]),
+    ("reconcile", &[PURE, &["ledger", "import"]]),
     (
         "admin",
         &[
             PURE,
             &["config", "ledger", "control", "registry", "reports", "import", "listener", "shadow"],
+            &["reconcile"],
         ],
     ),
     ("loadtest", &[]),

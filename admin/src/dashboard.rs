@@ -16,6 +16,7 @@ mod labellers;
 mod login;
 mod new_experiment;
 mod overview;
+mod reconcile;
 mod review;
 mod routes;
 mod table;
@@ -44,11 +45,20 @@ pub(crate) fn router(admin: &Admin) -> Router<Admin> {
         .route("/agents", get(agents::show))
         .route("/agents/{name}", get(agent::show))
         .route("/jobs", get(jobs::show))
+        .route("/reconcile", get(reconcile::show))
         .route("/audit", get(audit::show))
         .route_layer(middleware::from_fn_with_state(admin.clone(), frame::surround))
         .route("/login", get(login::show).post(login::enter))
         .route("/logout", post(login::leave))
         .route("/assets/{name}", get(assets::file))
+        .route_layer(middleware::map_response(frame::protect))
+}
+
+/// The part of a page that answers an uploaded bill. Its errors are the API's, which the script shows.
+pub(crate) fn bill_router(admin: &Admin) -> Router<Admin> {
+    Router::new()
+        .route(crate::reconcile::PAGE_PATH, post(reconcile::report))
+        .route_layer(middleware::from_fn_with_state(admin.clone(), crate::guard::admit))
         .route_layer(middleware::map_response(frame::protect))
 }
 

@@ -9,10 +9,10 @@ use axum::response::Response;
 use holdgate_config::{KeyDigest, Server, comes_from_a_web_page, names_another_machine};
 use jiff::Timestamp;
 
-use crate::Admin;
 use crate::error::ApiError;
 use crate::guesses::{Counting, Guesses, Peer};
 use crate::session::Session;
+use crate::{Admin, reconcile};
 
 const CSRF_HEADER: &str = "x-holdgate-csrf";
 
@@ -110,7 +110,7 @@ pub(crate) async fn admit(
     let (mut head, body) = request.into_parts();
     let visitor = Visitor::of_api(&head, &admin)?;
     head.extensions.insert(visitor);
-    if !head.method.is_safe() {
+    if !head.method.is_safe() && head.uri.path() != reconcile::PAGE_PATH {
         visitor.check_change(&head)?;
     }
     Ok(next.run(Request::from_parts(head, body)).await)

@@ -18,6 +18,7 @@ mod labels;
 mod log;
 mod off_thread;
 mod pairs;
+mod reconcile;
 mod replay;
 mod replicas;
 mod routes;
@@ -99,6 +100,10 @@ fn router(admin: Admin) -> Router {
     let threads = off_thread::ReportThreads::default();
     let reads_off_thread = middleware::from_fn_with_state(threads.clone(), off_thread::reads);
     let import = routes!(import::import).layer(DefaultBodyLimit::max(import::MAX_BODY_BYTES));
+    let takes_a_bill = (
+        middleware::from_fn_with_state(threads.clone(), off_thread::always),
+        DefaultBodyLimit::max(reconcile::MAX_BODY_BYTES),
+    );
     let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(health::metrics))
         .routes(routes!(spend::spend))
@@ -108,6 +113,7 @@ fn router(admin: Admin) -> Router {
         .routes(routes!(spend::reprice))
         .routes(routes!(export::spend))
         .routes(import.layer(middleware::from_fn_with_state(threads, off_thread::always)))
+        .routes(routes!(reconcile::reconcile).layer(takes_a_bill.clone()))
         .routes(routes!(agents::list))
         .routes(routes!(agents::scorecard))
         .routes(routes!(agents::record))
@@ -146,6 +152,7 @@ fn router(admin: Admin) -> Router {
     router
         .route("/api/openapi.json", get(async move || Json(document)))
         .merge(dashboard::router(&admin).layer(reads_off_thread))
+        .merge(dashboard::bill_router(&admin).layer(takes_a_bill))
         .fallback(dashboard::unknown_path)
         .method_not_allowed_fallback(error::wrong_method)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))

@@ -1,5 +1,7 @@
 //! The file as written: well-formed, but not yet checked against the environment.
 
+mod billing;
+
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -116,6 +118,12 @@ impl ConfigFile {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Catalog::built_in(),
             Err(error) => return Err(unusable(error.to_string())),
         };
-        Ok(PriceBook::new(self.tables.prices.clone(), Arc::new(catalog)))
+        let mut book = PriceBook::new(self.tables.prices.clone(), Arc::new(catalog));
+        for (name, provider) in &self.tables.providers {
+            if let Some(discount) = provider.discount(name, &self.source)? {
+                book.set_discount(name, discount);
+            }
+        }
+        Ok(book)
     }
 }

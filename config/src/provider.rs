@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use holdgate_holdout::Span;
 use holdgate_holdout::plan::{NAME_RULE, is_name};
-use holdgate_pricing::Catalog;
+use holdgate_pricing::{Catalog, Discount};
 use holdgate_protocol::{Api, Vendor};
 use http::header::{HeaderName, HeaderValue};
 use http::{Uri, uri};
@@ -24,17 +24,19 @@ const MAX_RETRIES: u8 = 5;
 /// Shorter secrets are placeholders, and too common as text to blank out of an error.
 const SHORTEST_SECRET: usize = 8;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct RawProvider {
     preset: Option<String>,
     base_url: Option<String>,
-    api_key_env: Option<String>,
+    pub(crate) api_key_env: Option<String>,
+    pub(crate) admin_key_env: Option<String>,
+    discount: Option<f64>,
     auth: Option<Auth>,
     api: Option<Api>,
     apis: Option<Vec<Api>>,
     models: Option<Vec<String>>,
-    ca_file: Option<PathBuf>,
+    pub(crate) ca_file: Option<PathBuf>,
     include_usage: Option<bool>,
     connect_timeout: Option<Span>,
     first_byte_timeout: Option<Span>,
@@ -97,6 +99,16 @@ impl Provider {
 }
 
 impl RawProvider {
+    pub(crate) fn discount(
+        &self,
+        name: &str,
+        source: &Source,
+    ) -> Result<Option<Discount>, ConfigError> {
+        let message = "`discount` is a share from 0 to less than 1; write 0.15 for 15% off";
+        let refusal = || source.error(&["providers", name, "discount"], message);
+        self.discount.map(|share| Discount::new(share).ok_or_else(refusal)).transpose()
+    }
+
     fn apis(&self, preset: &Preset, path: &str) -> Result<Vec<Api>, &'static str> {
         let Some(stated) = &self.apis else {
             let is_for_messages = !preset.name.is_empty() && serves_messages(path);

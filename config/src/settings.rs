@@ -315,7 +315,9 @@ impl Settings {
                     key.name
                 )
             });
-        self.warnings = unpriced.chain(keyless).chain(unbounded).collect();
+        let uses_the_catalog = self.providers.values().any(|it| it.catalog_id.is_some());
+        let old = self.prices.catalog().age_warning(Timestamp::now()).filter(|_| uses_the_catalog);
+        self.warnings = unpriced.chain(keyless).chain(unbounded).chain(old).collect();
         self.warnings.sort();
         self.warnings.dedup();
     }

@@ -77,6 +77,7 @@ fn every_example_loads_without_a_warning() {
     let examples: Vec<_> = MANUAL.split("```toml").skip(1).collect();
     assert!(examples.len() >= 3);
     for example in examples {
-        assert_eq!(load(example.split("```").next().unwrap()).warnings, [""; 0]);
+        let Settings { warnings, prices, .. } = load(example.split("```").next().unwrap());
+        assert_eq!(warnings, Vec::from_iter(prices.catalog().age_warning(jiff::Timestamp::now())));
     }
 }

@@ -44,6 +44,9 @@ fn a_bad_value_gets_its_rule() {
     assert_reported(&[
         ("[server]\nlisten = '4000'", "such as 127.0.0.1:4000"),
         ("[server]\nadmin = '127.0.0.1:4000'", "must differ"),
+        ("[providers.openai]\ndiscount = 15", "write 0.15 for 15% off"),
+        ("[providers.openai]\ndiscount = -0.1", "from 0 to less than 1"),
+        ("[providers.openai]\ndiscount = nan", "from 0 to less than 1"),
         ("[server]\nthreads = 0", "from 1 to 1024"),
         ("[server]\nthreads = '4'", "a whole number"),
         ("[routes]\nsupport = 'openai/m'", "must be a table"),
@@ -108,6 +111,12 @@ fn a_pasted_secret_is_not_repeated() {
     assert!(!format!("{settings:?}").contains("long-secret"));
 }
 
+/// Leaves out the catalog's age, which depends on the day that the test runs.
+fn warnings_of(text: &str) -> Vec<String> {
+    let warnings = load(text).unwrap().warnings.into_iter();
+    warnings.filter(|warning| !warning.starts_with("the price catalog")).collect()
+}
+
 #[test]
 fn what_is_allowed_but_probably_not_meant_is_a_warning() {
     let priced = "providers.openai.api_key_env = 'KEY'\nroutes.r.model = 'openai/gpt-4o'";
@@ -117,8 +126,8 @@ fn what_is_allowed_but_probably_not_meant_is_a_warning() {
         ("keys.k.key_env = 'KEY'", "has no `api_key_env`"),
         (&format!("{priced}\n{limited}"), "no `routes`"),
     ] {
-        let warnings = load(text).unwrap().warnings;
+        let warnings = warnings_of(text);
         assert!(matches!(&warnings[..], [only] if only.contains(wanted)), "{warnings:?}");
     }
-    assert_eq!(load(&format!("{priced}\n{limited}\nroutes = ['r']")).unwrap().warnings, [""; 0]);
+    assert_eq!(warnings_of(&format!("{priced}\n{limited}\nroutes = ['r']")), [""; 0]);
 }

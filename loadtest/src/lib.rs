@@ -34,7 +34,7 @@ mod traffic;
 pub use client::{Answer, Client, ClientError, StreamedAnswer};
 pub use deployment::{Deployment, DeploymentError};
 pub use load::{Load, LoadReport, parse_time};
-pub use mock::{Behaviour, MockProvider, ModelTotals};
+pub use mock::{Account, Behaviour, BillFormat, MockProvider, ModelTotals};
 pub use reconciliation::{Books, Reconciliation};
 pub use scripted::{Received, Reply, ScriptedProvider};
 pub use traffic::{FinishedJob, Traffic, TrafficError, TrafficTotals};

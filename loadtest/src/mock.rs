@@ -16,8 +16,13 @@
 //! Outside `/v1`, `GET /mock/totals` and `PUT /mock/models/NAME` do what [`MockProvider::totals`]
 //! and [`MockProvider::set_model`] do, and `GET /mock/last` gives the `headers` and the `body`
 //! text of the latest model call.
+//!
+//! The mock's [`Account`] charges for calls, and writes a bill in any provider's format. It also
+//! answers at OpenAI's and Anthropic's cost APIs.
 
+mod account;
 mod behaviour;
+mod bill;
 mod call;
 mod chat;
 mod embeddings;
@@ -39,7 +44,9 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 
+pub use self::account::Account;
 pub use self::behaviour::Behaviour;
+pub use self::bill::BillFormat;
 pub use self::state::ModelTotals;
 use self::state::State;
 use crate::listener::Listener;
@@ -85,6 +92,10 @@ impl MockProvider {
     /// Holds from the next call on. A model that was never set has the default behaviour.
     pub fn set_model(&self, name: &str, behaviour: Behaviour) {
         self.state.set_behaviour(name, behaviour);
+    }
+
+    pub fn account(&self) -> &Account {
+        &self.state.account
     }
 
     /// What each model has answered with status 200.

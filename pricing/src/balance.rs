@@ -1,7 +1,8 @@
 //! Money that may be negative, such as a profit or a saving.
 
 use std::fmt;
-use std::ops::Sub;
+use std::iter::Sum;
+use std::ops::{Add, Sub};
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -39,6 +40,20 @@ impl Balance {
 impl From<Usd> for Balance {
     fn from(amount: Usd) -> Self {
         Self(amount.units().try_into().unwrap_or(i128::MAX))
+    }
+}
+
+impl Add for Balance {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+impl Sum for Balance {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        amounts.fold(Self::default(), Add::add)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::{Catalog, Price, Unpriced, Usage, Usd};
+use crate::{Catalog, Discount, Price, Unpriced, Usage, Usd};
 
 /// The names under which a call's price is looked for.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +27,8 @@ pub struct PriceBook {
     catalog: Arc<Catalog>,
     /// The catalog's id for each configured provider, if it has one.
     providers: BTreeMap<String, Option<String>>,
+    /// A book of lowered prices for each provider that gives a discount.
+    discounted: BTreeMap<String, (Discount, PriceBook)>,
 }
 
 /// The catalog's ids of those who sell their own models.
@@ -34,11 +36,23 @@ const MAKERS: [&str; 6] = ["openai", "anthropic", "google", "x-ai", "deepseek", 
 
 impl PriceBook {
     pub fn new(own: BTreeMap<String, Price>, catalog: Arc<Catalog>) -> Self {
-        Self { own, catalog, providers: BTreeMap::new() }
+        Self { own, catalog, providers: BTreeMap::new(), discounted: BTreeMap::new() }
     }
 
     pub fn add_provider(&mut self, name: &str, catalog_id: Option<&str>) {
         self.providers.insert(name.into(), catalog_id.map(Into::into));
+    }
+
+    /// Takes `discount` off every price of this provider, the user's own tables included.
+    pub fn set_discount(&mut self, provider: &str, discount: Discount) {
+        let mut own = self.own.clone();
+        own.values_mut().for_each(|price| discount.apply(price));
+        let book = Self::new(own, Arc::new(self.catalog.discounted(discount)));
+        self.discounted.insert(provider.into(), (discount, book));
+    }
+
+    pub fn discount(&self, provider: &str) -> Discount {
+        self.discounted.get(provider).map_or(Discount::NONE, |(discount, _)| *discount)
     }
 
     /// The price of a call to `target` (`provider/model`) whose reply named `reply_model`. A
@@ -77,6 +91,9 @@ impl PriceBook {
     }
 
     pub fn price(&self, query: PriceQuery<'_>) -> Option<&Price> {
+        if let Some((_, book)) = self.discounted.get(query.provider) {
+            return book.price(query);
+        }
         let models = || query.reply_model.into_iter().chain([query.sent_model]);
         let own = models().find_map(|model| self.own_price(query.provider, model));
         own.or_else(|| {

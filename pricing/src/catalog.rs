@@ -12,6 +12,7 @@
 //! ```
 
 mod format;
+mod genai;
 mod index;
 mod matcher;
 mod validate;
@@ -21,16 +22,21 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::Offset;
 use serde::Serialize;
 
 use self::index::Index;
 pub use self::validate::CatalogError;
-use crate::Price;
+use crate::{Discount, Price};
 
 const BUILT_IN: &str = include_str!("../catalog.json");
+/// Providers add models and change prices every few weeks.
+const FRESH_DAYS: i64 = 60;
 
 pub struct Catalog {
     text: Cow<'static, str>,
+    discount: Discount,
     index: OnceLock<Index>,
 }
 
@@ -44,7 +50,7 @@ pub struct Listing<'a> {
 
 impl Catalog {
     pub fn built_in() -> Self {
-        Self { text: Cow::Borrowed(BUILT_IN), index: OnceLock::new() }
+        Self { text: Cow::Borrowed(BUILT_IN), discount: Discount::NONE, index: OnceLock::new() }
     }
 
     /// Checks every entry of a file in the built-in catalog's format.
@@ -53,11 +59,52 @@ impl Catalog {
             text.remove(0);
         }
         validate::validate(&text)?;
-        let index = Index::skim(&text)?.into();
-        Ok(Self { text: Cow::Owned(text), index })
+        let index = Index::skim(&text, Discount::NONE)?.into();
+        Ok(Self { text: Cow::Owned(text), discount: Discount::NONE, index })
     }
 
-    /// The name and version of the data, such as `genai-prices 0.4.0`.
+    /// Like [`Self::parse`], but also takes the data that genai-prices publishes. That has no date
+    /// of its own, so `date` says when it was current.
+    pub fn import(text: String, date: Date) -> Result<Self, CatalogError> {
+        let converted = genai::convert(text.trim_start_matches('\u{feff}'), date).transpose()?;
+        Self::parse(converted.unwrap_or(text))
+    }
+
+    /// The catalog as a file that [`Self::parse`] reads.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn discounted(&self, discount: Discount) -> Self {
+        Self { text: self.text.clone(), discount, index: OnceLock::new() }
+    }
+
+    /// The day on which the prices were current, if the catalog says.
+    pub fn date(&self) -> Option<Date> {
+        self.index().date
+    }
+
+    /// Says what to do if the prices are too old to be trusted.
+    pub fn age_warning(&self, now: Timestamp) -> Option<String> {
+        let days_since =
+            |date| Offset::UTC.to_datetime(now).date().duration_since(date).as_hours() / 24;
+        let age = match self.date().map(days_since) {
+            Some(..=FRESH_DAYS) => return None,
+            Some(days) => format!("is {days} days old"),
+            // Only releases before this one exported that data without a date.
+            None if self.source().starts_with(genai::NAME) => {
+                "is older than the built-in one".into()
+            }
+            None => return None,
+        };
+        Some(format!(
+            "the price catalog ({}) {age}, so new models have no price and others may have a wrong \
+             one; run `holdgate prices --update` and reload",
+            self.source()
+        ))
+    }
+
+    /// The name and version of the data, such as `genai-prices 0.4.2`.
     pub fn source(&self) -> &str {
         &self.index().source
     }
@@ -109,8 +156,8 @@ impl Catalog {
     }
 
     fn index(&self) -> &Index {
-        // Only the built-in text is skimmed here, and a test checks that it passes `parse`.
-        self.index.get_or_init(|| Index::skim(&self.text).unwrap_or_default())
+        // The text has passed `parse`, or is the built-in one, which a test checks.
+        self.index.get_or_init(|| Index::skim(&self.text, self.discount).unwrap_or_default())
     }
 }
 

@@ -12,6 +12,7 @@
 mod balance;
 mod book;
 mod catalog;
+mod discount;
 mod money;
 mod price;
 mod usage;
@@ -19,6 +20,7 @@ mod usage;
 pub use balance::Balance;
 pub use book::{PriceBook, PriceQuery};
 pub use catalog::{Catalog, CatalogError, Listing};
+pub use discount::Discount;
 pub use money::{MoneyError, Rate, Usd};
 pub use price::{LongContext, Price};
 pub use usage::{Tier, Unpriced, Usage};

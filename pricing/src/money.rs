@@ -89,7 +89,7 @@ impl FromStr for Usd {
     type Err = MoneyError;
 
     fn from_str(text: &str) -> Result<Self, MoneyError> {
-        let amount = decimal(text)?;
+        let amount = if is_vanishing(text) { Decimal::ZERO } else { decimal(text)? };
         if amount > Decimal::from(1_000_000_000) {
             return Err(MoneyError::TooLarge(excerpt(text)));
         }
@@ -190,6 +190,14 @@ fn decimal(text: &str) -> Result<Decimal, MoneyError> {
     }
 }
 
+/// Whether the exponent is below what a `Decimal` holds, and the amount far below one unit. OpenAI
+/// writes nothing as `0E-6176`.
+fn is_vanishing(text: &str) -> bool {
+    let Some((digits, exponent)) = text.split_once(['e', 'E']) else { return false };
+    exponent.parse::<i32>().is_ok_and(|it| it < -28)
+        && decimal(digits).is_ok_and(|it| it < Decimal::from(1_000_000_000))
+}
+
 fn excerpt(text: &str) -> String {
     text.chars().take(40).collect()
 }
@@ -263,6 +271,9 @@ mod tests {
             ("0.0000000000005", 1),
             ("3.0000000000000004e-14", 0),
             ("-0", 0),
+            ("0E-6176", 0),
+            ("0.123456789012345678901234567890", 123_456_789_012),
+            ("1.234567890123456789012345678901234E-7", 123_457),
         ] {
             assert_eq!(text.parse(), Ok(Usd(units)), "{text}");
         }

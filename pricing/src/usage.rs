@@ -28,6 +28,13 @@ impl Usage {
     /// squares of costs cannot overflow.
     pub const MAX_COUNT: u64 = 1 << 40;
 
+    /// How many hosted searches a call to `model` makes although its usage names none. A search
+    /// model is billed one for every call.
+    pub fn searches_implied_by(model: &str) -> u64 {
+        let marks = ["-search-preview", "-search-api", "sonar-pro-search"];
+        marks.iter().any(|mark| model.contains(mark)).into()
+    }
+
     pub fn is_plausible(&self) -> bool {
         let counts =
             [self.input, self.cache_read, self.cache_write, self.output, self.web_searches];

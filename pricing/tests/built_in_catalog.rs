@@ -33,6 +33,8 @@ fn calls_cost_their_list_price() {
         ("openai", "gpt-5.4", on("flex", tokens(300_000, 0)), Ok("0.75")),
         ("openai", "gpt-5.4", Usage { web_searches: 2, ..short() }, Ok("0.024")),
         ("anthropic", "claude-opus-4-8", on("fast", short()), Ok("0.015")),
+        ("anthropic", "claude-opus-5-6", short(), Ok("0.006")),
+        ("openai", "gpt-5.4", on("batch", short()), Ok("0.002")),
         ("perplexity", "sonar", short(), Ok("0.0131")),
         ("azure", "gpt-5.4", short(), Ok("0.004")),
         ("azure", "gpt-5.4", on("flex", short()), Err(Unpriced::NoTierPrice)),
@@ -51,6 +53,24 @@ fn peak_hours_cost_more() {
     {
         let price = catalog.price("deepseek", "deepseek-v4-pro", december(time)).unwrap();
         assert_eq!(price.input.unwrap().to_string(), want, "{time}");
+    }
+}
+
+#[test]
+fn deepseek_s_peak_hours_began_in_august_and_later_left_the_weekend_out() {
+    let catalog = Catalog::built_in();
+    for (day, want) in [
+        ("08-14", "0.435"),
+        ("08-22", "1.32"),
+        ("08-23", "0.66"),
+        ("12-18", "1.32"),
+        ("12-19", "0.66"),
+        ("12-20", "0.66"),
+        ("12-21", "1.32"),
+    ] {
+        let at = format!("2026-{day}T02:00:00Z").parse().unwrap();
+        let price = catalog.price("deepseek", "deepseek-v4-pro", at).unwrap();
+        assert_eq!(price.input.unwrap().to_string(), want, "{day}");
     }
 }
 

@@ -13,6 +13,7 @@ use http::header::LOCATION;
 use http::uri::Scheme;
 use http::{Request, Uri};
 use jiff::Timestamp;
+use jiff::tz::Offset;
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
@@ -21,14 +22,16 @@ use crate::config::ConfigArg;
 use crate::output::{self, table};
 
 const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(60);
+const GENAI_PRICES: &str = "https://genai-prices.pydantic.dev/v1/prices";
 const MOST_REDIRECTS: usize = 5;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// A model's name, or part of `provider/model` [default: all]
     model: Option<String>,
-    /// Replace the catalog with this one, kept beside the config file
+    /// Replace the catalog, and keep it beside the config file [default: genai-prices' latest data]
     #[arg(long, value_name = "FILE|URL", conflicts_with_all = ["model", "json"])]
+    #[arg(num_args = 0..=1, default_missing_value = GENAI_PRICES)]
     update: Option<String>,
     #[command(flatten)]
     config: ConfigArg,
@@ -57,6 +60,9 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
 fn look_up(file: &ConfigFile, wanted: &str, as_json: bool) -> Result<(), Failure> {
     let book = file.price_book().map_err(Failure::input)?;
     let (catalog, lower_case) = (book.catalog(), wanted.to_lowercase());
+    if let Some(warning) = catalog.age_warning(Timestamp::now()) {
+        output::notice(format_args!("warning: {warning}"));
+    }
     let own = file.own_prices().iter().filter(|(name, _)| {
         let name = name.to_lowercase();
         name.contains(&lower_case) || lower_case.ends_with(&format!("/{name}"))
@@ -104,11 +110,15 @@ async fn update(origin: &str, destination: &Path) -> Result<(), Failure> {
         bytes.map_err(|error| Failure::input(anyhow!("cannot read {origin}: {error}")))?
     };
     let text = String::from_utf8_lossy(&bytes).into_owned();
-    let catalog = Catalog::parse(text.clone()).map_err(|error| {
-        Failure::input(anyhow!("that is no price catalog, so nothing was changed: {error}"))
-    })?;
+    // A file's prices are no newer than the file.
+    let saved = std::fs::metadata(origin).and_then(|it| it.modified()).ok();
+    let current = saved.and_then(|it| it.try_into().ok()).unwrap_or_else(Timestamp::now);
+    let catalog =
+        Catalog::import(text, Offset::UTC.to_datetime(current).date()).map_err(|error| {
+            Failure::input(anyhow!("that is no price catalog, so nothing was changed: {error}"))
+        })?;
     let shown = destination.display();
-    replace(destination, &text).with_context(|| format!("cannot write {shown}"))?;
+    replace(destination, catalog.text()).with_context(|| format!("cannot write {shown}"))?;
     output::print(format_args!(
         "Wrote {} to {shown}. A server takes it at its next reload, for new and unpriced calls.",
         catalog.source()

@@ -44,6 +44,7 @@ mod passthrough;
 mod prices;
 mod promotions;
 mod provider_api;
+mod reconcile;
 mod refusals;
 mod released;
 mod replay;

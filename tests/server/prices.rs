@@ -1,11 +1,12 @@
 //! Looking prices up, replacing the catalog, and correcting recorded calls.
 
 use std::fs;
+use std::time::{Duration, SystemTime};
 
-use holdgate_loadtest::{Reply, ScriptedProvider};
+use holdgate_loadtest::{Received, Reply, ScriptedProvider};
 use serde_json::{Value, json};
 
-use crate::harness::{Holdgate, text};
+use crate::harness::{Holdgate, assert_says, text};
 use crate::stage::*;
 
 fn catalog(input: &str) -> String {
@@ -76,6 +77,69 @@ async fn the_catalog_is_replaced_only_by_a_whole_valid_one() {
         assert!(text(&output.stderr).contains(cause), "{}", text(&output.stderr));
     }
     assert_eq!(first_listed(&holdgate, "novel").await["input"], "3");
+}
+
+#[tokio::test]
+async fn genai_prices_own_data_is_taken_and_an_old_catalog_is_a_warning() {
+    let holdgate = Holdgate::new("", &[]);
+    let model = json!({"id": "novel", "match": {"equals": "novel"}, "prices": {"input_mtok": 1.5}});
+    let data = json!([{"id": "openai", "api_pattern": "https://acme", "models": [model]}]);
+    holdgate.write("data.json", data.to_string());
+    printed(&holdgate, "prices --update data.json").await;
+    assert_eq!(first_listed(&holdgate, "novel").await["input"], "1.5");
+    assert!(!holdgate.printed("check").await.contains("days old"));
+
+    let file = fs::File::options().write(true).open(holdgate.path("data.json")).unwrap();
+    file.set_modified(SystemTime::now() - Duration::from_secs(90 * 86_400)).unwrap();
+    printed(&holdgate, "prices --update data.json").await;
+    for line in ["check", "prices novel"] {
+        assert_says(holdgate.printed(line).await, "days old, so new models have no price");
+    }
+}
+
+#[tokio::test]
+async fn a_hosted_tool_has_its_own_fee_or_makes_the_cost_unknown() {
+    // The provider replies with what the request holds under `reply`.
+    let echo = |request: &Received| Reply::json(200, &request.json()["reply"]);
+    let more = "providers.main.preset = 'openai'
+                prices.gpt-5-search-api = { input = 1, output = 10, per_web_search = 0.02 }";
+    let stage = Stage::start(more, echo).await;
+    let response = |model: &str, tool: Value, item: Value, more: Value| {
+        let usage = json!({"input_tokens": 1000, "output_tokens": 100});
+        let reply = json!({"model": model, "tools": [tool], "output": [item], "usage": usage});
+        ("/responses", with(reply, more))
+    };
+    let search = |model, tool: &str, effort: Value| {
+        let (tool, item) = (json!({"type": tool}), json!({"type": "web_search_call"}));
+        response(model, tool, item, json!({"reasoning": {"effort": effort}}))
+    };
+    let shell = |of_tool: Value, of_call: Value| {
+        let tool = json!({"type": "shell", "environment": of_tool});
+        response("gpt-5.4", tool, json!({"type": "shell_call", "environment": of_call}), json!({}))
+    };
+    let chat = |model: &str| {
+        (CHAT, json!({"model": model, "usage": {"prompt_tokens": 1000, "completion_tokens": 100}}))
+    };
+    let place = |kind: &str| json!({"type": kind});
+    for ((path, reply), want) in [
+        (search("gpt-4o", "web_search", Value::Null), "0.0135"),
+        (search("gpt-4o", "web_search_preview", Value::Null), "unrated_charge"),
+        (search("gpt-4o", "web_search_preview_2025_03_11", Value::Null), "unrated_charge"),
+        (search("gpt-5.4", "web_search_preview", "low".into()), "0.014"),
+        (shell(place("local"), place("local")), "0.004"),
+        (shell(Value::Null, Value::Null), "0.004"),
+        (shell(Value::Null, place("container_reference")), "unrated_charge"),
+        (shell(place("container_auto"), Value::Null), "unrated_charge"),
+        (chat("gpt-4o-mini"), "0.00021"),
+        (chat("gpt-4o-search-preview-2025-03-11"), "no_price"),
+        (chat("gpt-4o-mini-search-preview"), "no_price"),
+        (chat("gpt-5-search-api"), "0.022"),
+    ] {
+        let answer = stage.call(path, &[], &json!({"model": reply["model"], "reply": reply})).await;
+        let record = stage.record_of(&answer).await;
+        let cost = record["cost_usd"].as_str().or(record["unpriced_reason"].as_str());
+        assert_eq!(cost, Some(want), "{reply}");
+    }
 }
 
 #[tokio::test]

@@ -17,7 +17,7 @@ const STYLE: &str = concat!(
     include_str!("../../assets/style/widths.css"),
 );
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const FILES: [(&str, &str, &str); 10] = [
+const FILES: [(&str, &str, &str); 11] = [
     ("dashboard.css", "text/css; charset=utf-8", STYLE),
     ("api.js", SCRIPT, include_str!("../../assets/api.js")),
     ("audit.js", SCRIPT, include_str!("../../assets/audit.js")),
@@ -26,6 +26,7 @@ const FILES: [(&str, &str, &str); 10] = [
     ("labelling.js", SCRIPT, include_str!("../../assets/labelling.js")),
     ("morph.js", SCRIPT, include_str!("../../assets/morph.js")),
     ("planner.js", SCRIPT, include_str!("../../assets/planner.js")),
+    ("reconcile.js", SCRIPT, include_str!("../../assets/reconcile.js")),
     ("review.js", SCRIPT, include_str!("../../assets/review.js")),
     ("icon.svg", "image/svg+xml", include_str!("../../assets/icon.svg")),
 ];

@@ -9,6 +9,7 @@ use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::bill::BillFormat;
 use super::call::{CREATED, Call};
 use super::output::{HttpReply, Output, Refusal};
 use super::pace::Pace;
@@ -58,6 +59,15 @@ async fn route(state: &Arc<State>, request: Request<Incoming>) -> Result<HttpRep
             json!({"object": "list", "data": data, "has_more": false})
         }
         ("GET", ["v1", "models", name]) => model(name),
+        ("GET", ["v1", "organization", "costs"]) => {
+            state.account.cost_page(BillFormat::OpenAiApi, &head)?
+        }
+        ("GET", ["v1", "organizations", "cost_report"]) => {
+            state.account.cost_page(BillFormat::AnthropicCostReport, &head)?
+        }
+        ("GET", ["v1", "organizations", "analytics/cost"]) => {
+            state.account.cost_page(BillFormat::AnthropicAnalytics, &head)?
+        }
         ("GET", ["mock", "totals"]) => json!(state.totals()),
         ("GET", ["mock", "last"]) => state.last_call().ok_or_else(missing)?,
         ("PUT", ["mock", "models", name]) => {
@@ -86,6 +96,7 @@ async fn call_model(state: &Arc<State>, api: Api, request: &Value) -> Result<Htt
         Api::Messages => messages::answer(&call),
         Api::Responses => responses::answer(&call, state),
     };
+    state.account.add_call(call.model, &call.id, call.tokens);
     if let Output::Chunks(chunks) = &output
         && pace.shapes_a_stream()
     {

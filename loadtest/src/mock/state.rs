@@ -9,6 +9,7 @@ use http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::account::Account;
 use super::behaviour::{Behaviour, Tokens};
 use crate::listener::lock;
 
@@ -27,6 +28,7 @@ pub struct ModelTotals {
 }
 
 pub(super) struct State {
+    pub(super) account: Account,
     behaviours: Mutex<BTreeMap<String, Behaviour>>,
     totals: Mutex<BTreeMap<String, ModelTotals>>,
     /// Ids with their JSON, oldest first.
@@ -38,6 +40,7 @@ pub(super) struct State {
 impl State {
     pub(super) fn new() -> Self {
         Self {
+            account: Account::default(),
             behaviours: Mutex::default(),
             totals: Mutex::default(),
             responses: Mutex::default(),

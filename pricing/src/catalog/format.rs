@@ -1,4 +1,4 @@
-//! The catalog file, as `scripts/export_prices.py` writes it.
+//! The catalog file, as `holdgate prices --update` keeps it.
 //!
 //! ```json
 //! {"format": 1, "source": {"name": "acme", "version": "3", "licence": "MIT"}, "providers": [
@@ -10,12 +10,13 @@
 //! ```
 //!
 //! The first model that matches a name wins, and without `match` a model matches its own id. The
-//! last change in force replaces `price`. A missing or null price is unknown.
+//! last change in force replaces `price`. A missing or null price is unknown. `source` may have a
+//! `date`, and a change with `"weekdays": true` holds only from Monday to Friday, in UTC.
 
 use std::sync::OnceLock;
 
 use jiff::Timestamp;
-use jiff::civil::Time;
+use jiff::civil::{Date, Time, Weekday};
 use jiff::tz::Offset;
 use serde::Deserialize;
 
@@ -41,6 +42,7 @@ pub(super) struct Source {
     pub(super) version: String,
     #[serde(rename = "licence")]
     _licence: String,
+    pub(super) date: Option<Date>,
 }
 
 #[derive(Deserialize)]
@@ -72,6 +74,8 @@ pub(super) struct Change {
     /// The hours in which the change applies: each day from the first time, in UTC, until just
     /// before the second.
     pub(super) hours: Option<(Time, Time)>,
+    #[serde(default)]
+    weekdays: bool,
     pub(super) price: Option<ListPrice>,
 }
 
@@ -91,6 +95,11 @@ impl Model {
         }
     }
 
+    pub(super) fn prices_mut(&mut self) -> impl Iterator<Item = &mut Price> {
+        let later = self.changes.iter_mut().flat_map(|change| &mut change.price);
+        self.price.iter_mut().chain(later).map(|price| &mut price.whole)
+    }
+
     pub(super) fn price_at(&self, at: Timestamp) -> Option<&ListPrice> {
         let change = self.changes.iter().rfind(|change| change.is_in_force(at));
         change.map_or(&self.price, |change| &change.price).as_ref()
@@ -99,8 +108,10 @@ impl Model {
 
 impl Change {
     fn is_in_force(&self, at: Timestamp) -> bool {
-        let within = |(start, end)| (start..end).contains(&Offset::UTC.to_datetime(at).time());
-        self.since.is_none_or(|since| at >= since) && self.hours.is_none_or(within)
+        let civil = || Offset::UTC.to_datetime(at);
+        self.since.is_none_or(|since| at >= since)
+            && self.hours.is_none_or(|(start, end)| (start..end).contains(&civil().time()))
+            && !(self.weekdays && matches!(civil().weekday(), Weekday::Saturday | Weekday::Sunday))
     }
 }
 

@@ -9,6 +9,7 @@ use quick_cache::sync::Cache;
 use serde_json::value::RawValue;
 
 use super::format::{File, Model, ProviderEntry};
+use crate::Discount;
 
 /// Clients choose model names, so both their number and their length are bounded.
 const REMEMBERED_NAMES: usize = 1024;
@@ -17,6 +18,7 @@ const MAX_NAME_BYTES: usize = 256;
 #[derive(Default)]
 pub(super) struct Index {
     pub(super) source: String,
+    pub(super) date: Option<Date>,
     pub(super) providers: Vec<Provider>,
     pub(super) positions: HashMap<Box<str>, usize>,
 }
@@ -24,6 +26,7 @@ pub(super) struct Index {
 pub(super) struct Provider {
     /// The provider's entry, whose `models` is the range of their JSON in the catalog's text.
     pub(super) entry: ProviderEntry<Range<usize>>,
+    discount: Discount,
     models: OnceLock<Box<[Model]>>,
     remembered: OnceLock<Cache<Box<str>, Option<Place>>>,
 }
@@ -40,7 +43,7 @@ pub(super) struct Found<'a> {
 }
 
 impl Index {
-    pub(super) fn skim(text: &str) -> Result<Self, serde_json::Error> {
+    pub(super) fn skim(text: &str, discount: Discount) -> Result<Self, serde_json::Error> {
         let File::<&RawValue> { source, providers, .. } = serde_json::from_str(text)?;
         let positions = providers.iter().map(|entry| entry.id.clone()).zip(0..).collect();
         let providers = providers.into_iter().map(|entry| {
@@ -48,10 +51,10 @@ impl Index {
             let start = models.get().as_ptr().addr() - text.as_ptr().addr();
             let models = start..start + models.get().len();
             let entry = ProviderEntry { id, url, borrows_from, models };
-            Provider { entry, models: OnceLock::new(), remembered: OnceLock::new() }
+            Provider { entry, discount, models: OnceLock::new(), remembered: OnceLock::new() }
         });
-        let source = format!("{} {}", source.name, source.version);
-        Ok(Self { source, providers: providers.collect(), positions })
+        let (date, source) = (source.date, format!("{} {}", source.name, source.version));
+        Ok(Self { source, date, providers: providers.collect(), positions })
     }
 
     pub(super) fn find(&self, text: &str, provider: &str, name: &str) -> Option<Found<'_>> {
@@ -87,7 +90,11 @@ impl Provider {
     pub(super) fn models(&self, text: &str) -> &[Model] {
         self.models.get_or_init(|| {
             let json = text.get(self.entry.models.clone());
-            json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+            let mut models: Box<[Model]> =
+                json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+            let prices = models.iter_mut().flat_map(Model::prices_mut);
+            prices.for_each(|price| self.discount.apply(price));
+            models
         })
     }
 }
@@ -133,7 +140,7 @@ mod tests {
 
     #[test]
     fn a_lookup_parses_one_provider_and_remembers_a_bounded_number_of_names() {
-        let index = Index::skim(BUILT_IN).unwrap();
+        let index = Index::skim(BUILT_IN, Discount::NONE).unwrap();
         for n in 0..4 * REMEMBERED_NAMES {
             assert!(index.find(BUILT_IN, "groq", &format!("unknown-{n}")).is_none());
         }

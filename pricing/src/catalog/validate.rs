@@ -10,7 +10,7 @@ use crate::Price;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CatalogError {
-    #[error("not a holdgate price catalog: {0}; scripts/export_prices.py writes one")]
+    #[error("not a holdgate price catalog: {0}; `holdgate prices --update` writes one")]
     Malformed(#[from] serde_json::Error),
     #[error(
         "the price catalog has format {0}, and this holdgate reads format {FORMAT}; \

@@ -22,7 +22,10 @@ pub(super) const CHAT: Spec = Spec {
     usage_rules: UsageRules { arrives_in_parts: false, counts_after_failure: false },
     read_document: ReplyState::absorb,
     read_event,
-    read_usage: |counter, usage, _| read_usage(counter, usage, true),
+    read_usage: |counter, usage, state| Usage {
+        web_searches: state.model.as_deref().map_or(0, Usage::searches_implied_by),
+        ..read_usage(counter, usage, true)
+    },
     write_prompt: Some(write_prompt),
 };
 

@@ -28,7 +28,7 @@ pub(super) const RESPONSES: Spec = Spec {
 fn read_document(state: &mut ReplyState, fields: &Object<'_>) {
     state.absorb(fields);
     if fields.get("output").is_array() {
-        read_tools(state, fields.get("output"), fields.get("tool_usage"));
+        read_tools(state, fields);
     }
 }
 
@@ -43,24 +43,56 @@ fn read_event(state: &mut ReplyState, kind: &str, fields: &Object<'_>) -> EventK
     EventKind::Last
 }
 
-/// Finds the tool calls that have a fee. The provider's own count, `stated`, outranks ours.
-fn read_tools(state: &mut ReplyState, output: Json<'_>, stated: Json<'_>) {
+/// Finds the tool calls that have a fee. The provider's own count, in `tool_usage`, outranks ours.
+fn read_tools(state: &mut ReplyState, fields: &Object<'_>) {
+    let stated = fields.get("tool_usage");
     let (mut searches, image_tokens) = (0, stated.get("image_gen").get("total_tokens"));
     state.used_unrated_tool = image_tokens.as_u64().is_some_and(|it| it > 0);
-    for item in output.items().map(Json::object) {
+    for item in fields.get("output").items().map(Json::object) {
         let action = || item.get("action").get("type").as_str();
         match item.get("type").as_str().as_deref() {
             // Only searching has a fee.
             Some("web_search_call") => {
                 searches += u64::from(action().is_none_or(|it| it == "search"));
             }
-            Some("file_search_call" | "code_interpreter_call" | "image_generation_call") => {
-                state.used_unrated_tool = true;
+            Some("shell_call") => {
+                let mut shells = tools(fields, "shell");
+                state.used_unrated_tool |= is_hosted(item.get("environment"))
+                    || shells.any(|tool| is_hosted(tool.get("environment")));
             }
+            // A client's own shell sends its output in the next request, never in this reply.
+            Some(
+                "file_search_call"
+                | "code_interpreter_call"
+                | "image_generation_call"
+                | "shell_call_output",
+            ) => state.used_unrated_tool = true,
             _ => {}
         }
     }
     state.searches = stated.get("web_search").get("num_requests").as_u64().unwrap_or(searches);
+    // The preview tool has the usual fee only on reasoning models. On others it has a higher one,
+    // which no price table holds.
+    state.used_unrated_tool |= state.searches > 0
+        && tools(fields, "web_search_preview").next().is_some()
+        && !is_by_a_reasoning_model(fields);
+}
+
+/// The request's tools whose type begins with `kind`, as the reply repeats them.
+fn tools<'a>(fields: &Object<'a>, kind: &'static str) -> impl Iterator<Item = Json<'a>> {
+    let is_of_kind =
+        move |tool: &Json<'_>| tool.get("type").as_str().is_some_and(|it| it.starts_with(kind));
+    fields.get("tools").items().filter(is_of_kind)
+}
+
+/// Whether a shell runs in the provider's container, which is billed by its size and its time.
+fn is_hosted(environment: Json<'_>) -> bool {
+    environment.is_object() && !environment.get("type").is("local")
+}
+
+fn is_by_a_reasoning_model(fields: &Object<'_>) -> bool {
+    let tokens = fields.get("usage").get("output_tokens_details").get("reasoning_tokens");
+    tokens.as_u64().is_some_and(|it| it > 0) || !fields.get("reasoning").get("effort").is_null()
 }
 
 fn read_usage(counter: &Counter, usage: &Object<'_>, state: &ReplyState) -> Usage {
