@@ -21,6 +21,8 @@ pub enum Topic {
     Decision,
     /// An agent overspent its budget.
     Budget,
+    /// A budget or a key's spend limit is 80% used, or is refusing calls.
+    Limit,
 }
 
 #[derive(Debug, Deserialize)]
@@ -73,7 +75,14 @@ impl RawWebhook {
             source.error(&at("secret_env"), message)
         })?;
         let all = || {
-            vec![Topic::Verdict, Topic::Promotion, Topic::Rollback, Topic::Decision, Topic::Budget]
+            vec![
+                Topic::Verdict,
+                Topic::Promotion,
+                Topic::Rollback,
+                Topic::Decision,
+                Topic::Budget,
+                Topic::Limit,
+            ]
         };
         let topics = self.events.clone().unwrap_or_else(all);
         Ok(Webhook { url, signing_key: signing_key.into(), topics })

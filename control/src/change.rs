@@ -1,6 +1,7 @@
 //! A change being drawn up: decisions applied to a copy of the registry, and the events that will
 //! store them. It does no I/O, so one that fails halfway is simply dropped.
 
+mod alert;
 mod apply;
 mod contract;
 mod expected;

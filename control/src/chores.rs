@@ -6,7 +6,7 @@ use http::Request;
 
 use crate::service::Control;
 use crate::webhooks::{self, Receipt};
-use crate::{budgets, grading, retention, rollback};
+use crate::{alerts, budgets, grading, retention, rollback};
 
 const FOLLOW_EVERY: Duration = Duration::from_millis(50);
 
@@ -62,8 +62,9 @@ impl Control {
     }
 
     /// Grades every agent under contract in the background, and records and announces each change.
+    /// It also announces the budgets and spend limits that are nearly or wholly used.
     pub async fn keep_grading(self) {
-        grading::keep_grading(&self.writer).await;
+        tokio::join!(grading::keep_grading(&self.writer), alerts::keep_alerting(&self.writer));
     }
 
     /// Sends webhooks. `send` makes one request. Its error must not name the URL, which can be a

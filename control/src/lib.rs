@@ -5,6 +5,7 @@
 //! only then gives the gateway new routing. The state at any start is the fold of those decisions,
 //! which `holdgate-registry` defines. Whatever only reads is in `holdgate-reports`.
 
+mod alerts;
 mod budgets;
 mod change;
 mod chores;

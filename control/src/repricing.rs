@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use holdgate_config::Settings;
 use holdgate_ledger::{
-    Call, Cost, Event, LedgerError, Repriced, Snapshot, Unsettled, now, timestamp,
+    Call, Cost, Endpoint, Event, LedgerError, Repriced, Snapshot, Unsettled, now, timestamp,
 };
-use holdgate_pricing::{Price, Usd};
+use holdgate_pricing::{Price, Usage, Usd};
 use holdgate_registry::{ControlError, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -52,6 +52,10 @@ fn price<'a>(settings: &'a Settings, call: &Call) -> Option<&'a Price> {
 }
 
 fn listed(settings: &Settings, call: &Call) -> Option<Cost> {
+    // A background call's first record has no usage, and must never be priced as free.
+    if call.endpoint == Endpoint::Responses && call.usage == Usage::default() {
+        return None;
+    }
     price(settings, call)?.cost(&call.usage).ok().map(Cost::Listed)
 }
 

@@ -31,6 +31,8 @@ impl Budget {
         let is_silent = used.calls == 0 && !has_jobs;
         let (grade, reason) = if used.spent > self.usd {
             (Grade::Misses, format!("{standing} in the last {}", self.period))
+        } else if self.enforce && used.spent == self.usd {
+            (Grade::Misses, format!("{standing} in the last {}, so calls are refused", self.period))
         } else if is_silent {
             (Grade::NotGraded, "no calls in the window".into())
         } else if used.contract_age < self.period.micros() {

@@ -57,6 +57,6 @@ async fn dispatch(Authenticated { context, body }: Authenticated<'_>) -> Result<
         Purpose::Intake(kind) => Box::pin(intake::take(context, kind, body)).await,
         Purpose::Models => Box::pin(models::list(context, body)).await,
         Purpose::Model(name) => Box::pin(models::describe(context, &name, body)).await,
-        Purpose::PassThrough(id) => Box::pin(layers::pass_through(context, id, body)).await,
+        Purpose::PassThrough(unread) => Box::pin(layers::pass_through(context, unread, body)).await,
     }
 }

@@ -71,6 +71,8 @@ impl GatewayCaller {
             payload: Payload::Json(
                 ModelCall { body, routed: Routed::Metered(own.api), model: None }.into(),
             ),
+            metering: None,
+            upload: None,
             sender: Sender::Holdgate { receipt, is_retried: own.is_retried, has_gateway_key },
         };
         let reply = pass_on(layers::own_calls(), CallRequest { context, call, plan }).await.ok()?;

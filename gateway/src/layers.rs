@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | `authenticate` | [`ClientRequest`] | [`Authenticated`] |
 //! | `route` | [`ModelRequest`] | a [`CallRequest`] with its [`Forwarding`] |
-//! | `admit` | [`CallRequest`] | the same, if no limit stops it |
+//! | `admit` | [`CallRequest`] | the same with its reservation, if no limit stops it |
 //! | `retry` | [`CallRequest`] | an [`Attempt`] for each try at each upstream |
 //! | `translate` | [`Attempt`] | [`Prepared`], in the upstream's API and with its edits |
 //! | `meter` | [`Prepared`] | [`Outbound`] |
@@ -36,8 +36,9 @@ use tower::{Service, ServiceBuilder, ServiceExt, service_fn};
 use crate::call::PendingCall;
 use crate::context::RequestContext;
 use crate::itinerary::Itinerary;
-use crate::meter::{Meter, Receipt};
+use crate::meter::{Meter, Metering, Receipt};
 use crate::outgoing::{Leg, Outgoing, Payload};
+use crate::path::Unread;
 use crate::refusal::Refusal;
 use crate::relay::{Delivery, Reply};
 use crate::state::Worker;
@@ -80,15 +81,18 @@ pub(crate) fn own_calls<'a>() -> impl Stage<CallRequest<'a, Forwarding>> {
     ServiceBuilder::new().layer_fn(admit::layer).service(forwarding())
 }
 
-/// Forwards a request unread and unmetered. It is admitted before it is routed, because no limit
-/// depends on its provider and finding that may read the ledger.
+/// Forwards a request as it is. It is admitted before it is routed, because routing may read the
+/// ledger or the body.
 pub(crate) async fn pass_through(
     context: RequestContext<'_>,
-    stored_reply: Option<String>,
+    unread: Unread,
     body: Incoming,
 ) -> Result<Reply, Refusal> {
-    let stack = ServiceBuilder::new().layer_fn(admit::layer).layer_fn(route::by_path);
-    let (call, plan) = (context.new_call(None)?, Upload { stored_reply, body });
+    let stack = ServiceBuilder::new()
+        .layer_fn(admit::unread)
+        .layer_fn(route::by_path)
+        .layer_fn(admit::once_read);
+    let (call, plan) = (context.new_call(None)?, Upload { unread, body });
     pass_on(stack.service(forwarding()), CallRequest { context, call, plan }).await
 }
 
@@ -130,8 +134,7 @@ pub(crate) struct CallRequest<'a, P> {
 
 /// The plan of a request that passes through, before its provider is known.
 struct Upload {
-    /// The id of the stored reply that the path names, if it names one.
-    stored_reply: Option<String>,
+    unread: Unread,
     body: Incoming,
 }
 
@@ -140,6 +143,10 @@ pub(crate) struct Forwarding {
     pub(crate) itinerary: Itinerary,
     pub(crate) payload: Payload,
     pub(crate) sender: Sender,
+    pub(crate) metering: Option<Arc<Metering>>,
+    /// The body of a request that passes through, if it was read to find its model. It then goes
+    /// in place of `payload`.
+    pub(crate) upload: Option<Bytes>,
 }
 
 /// Whose call it is.
@@ -154,10 +161,15 @@ pub(crate) enum Sender {
     },
 }
 
-/// Who follows an attempt.
+/// Who follows an attempt, and what its meter must know.
 enum Audience<'a> {
-    Nobody,
+    /// The request passes through. `upload` is its body, if that has been read.
+    Nobody {
+        metering: Option<Arc<Metering>>,
+        upload: Option<Bytes>,
+    },
     Taps {
+        metering: Option<Arc<Metering>>,
         /// The client's own body.
         body: Bytes,
         judge: Option<Arc<Judge>>,

@@ -1,7 +1,9 @@
 //! Records a call exactly once, with what it cost, when its reply ends or it is dropped.
 
+mod metering;
 mod receipt;
 mod settle;
+mod unrouted;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -9,14 +11,18 @@ use std::time::Instant;
 use compact_str::CompactString;
 use holdgate_config::{Durability, Provider, Settings, Upstream};
 use holdgate_ledger::{Call, Cost, Ending, ErrorCode, Event, LedgerError, timestamp};
-use holdgate_pricing::Usd;
+use holdgate_pricing::{Price, Unpriced, Usd};
 use holdgate_protocol::{Api, ReplyReader};
 use holdgate_tap::Watcher;
 use smallvec::SmallVec;
 
+pub(crate) use self::metering::Metering;
 pub(crate) use self::receipt::Receipt;
 pub(crate) use self::settle::{Measured, Settlement, settle};
+use self::unrouted::{FollowUp, Source, UnroutedReader};
+pub(crate) use self::unrouted::{UnroutedRequest, leading_back};
 use crate::call::PendingCall;
+use crate::forecast::Forecast;
 use crate::memory::Reservation;
 use crate::redact::shows_a_secret;
 use crate::state::Worker;
@@ -31,6 +37,10 @@ pub(crate) struct Meter {
     pub(crate) reply_id: Option<CompactString>,
     pub(crate) upstream: Arc<Upstream>,
     pub(crate) worker: Arc<Worker>,
+    pub(crate) metering: Option<Arc<Metering>>,
+    /// What the reply set going in the ledger. It is there once the call has been recorded.
+    pub(crate) follow_up: Option<FollowUp>,
+    unrouted: Option<Box<UnroutedReader>>,
     call: PendingCall,
     watchers: Watchers,
     settings: Arc<Settings>,
@@ -52,6 +62,9 @@ impl Meter {
             measured: Measured::default(),
             reader: ReplyReader::new(api),
             reply_id: None,
+            metering: None,
+            follow_up: None,
+            unrouted: None,
             must_note_affinity: api.is_some_and(Api::stores_replies)
                 && api == call.api
                 && settings.providers.len() > 1,
@@ -83,9 +96,28 @@ impl Meter {
         self.worker.gateway.memory.reservation(self.settings.server.request_buffer_bytes)
     }
 
+    /// Starts to read a successful reply that no API meters, if it may say what something cost.
+    /// Returns whether the reply must pass through [`leading_back`].
+    pub(crate) fn read_unrouted(&mut self, is_stream: bool) -> bool {
+        let Some(request) = self.metering.as_ref().and_then(|it| it.unrouted.as_ref()) else {
+            return false;
+        };
+        let source = Source {
+            worker: Arc::clone(&self.worker),
+            settings: Arc::clone(&self.settings),
+            provider: Arc::clone(&self.upstream.provider),
+        };
+        let fetch = self.call.clone().into_record();
+        self.unrouted = UnroutedReader::new(request, source, fetch, is_stream, self.reservation());
+        self.unrouted.as_ref().is_some_and(|it| it.must_rewrite)
+    }
+
     /// Shows the watchers the bytes that go to the client next.
     pub(crate) fn show_watchers(&mut self, bytes: &[u8]) {
         self.watchers.iter_mut().for_each(|watcher| watcher.reply(bytes));
+        if let Some(unrouted) = &mut self.unrouted {
+            unrouted.read(bytes);
+        }
     }
 
     /// Notes that content has begun. A client may act on a reply's id before the reply ends.
@@ -119,6 +151,8 @@ impl Meter {
         let capped_by = self.call.capped_by;
         let call = self.build_record(transfer);
         self.count_towards_limits(&call, capped_by);
+        // The reservation may go only now that the cost counts in its place.
+        self.metering = None;
         self.watchers.drain(..).for_each(|watcher| watcher.end(&call));
         self.recorded = Some(call.cost);
         let ended = call.ended();
@@ -155,12 +189,34 @@ impl Meter {
             cost,
             ..pending.into_record()
         };
-        if cost.lacks_an_estimate()
-            && let Some(calibration) = self.worker.gateway.ledger.tally().calibration(&call.target)
-        {
-            call.cost = calibration.estimated(&call, price);
+        if let Some(unrouted) = self.unrouted.take() {
+            self.follow_up = unrouted.finish(&mut call);
+        } else if matches!(cost, Cost::Unknown { .. }) {
+            call.cost = self.with_an_estimate(&call, price);
         }
         call
+    }
+
+    /// The cost of a call whose usage is unknown, with an estimate where one can be made.
+    fn with_an_estimate(&self, call: &Call, price: Option<&Price>) -> Cost {
+        let forecast =
+            || Forecast::at_price(price, self.worker.gateway.ledger.tally(), &call.target);
+        let metering = self.metering.as_deref();
+        let most_output = metering.and_then(|it| it.most_output);
+        let goes_on = metering.is_some_and(|it| it.is_background) && call.response_id.is_some();
+        match call.cost.unpriced() {
+            // Leaving a background call's stream does not stop the work.
+            Some(why @ (Unpriced::NoUsage | Unpriced::ClientLeft | Unpriced::Interrupted))
+                if goes_on =>
+            {
+                Cost::Unknown { why, estimate: forecast().of_background(call, most_output) }
+            }
+            _ if call.cost.lacks_an_estimate() => {
+                let is_limited = metering.is_some_and(|it| it.reservation.is_some());
+                forecast().of_cut_off(call, is_limited, most_output)
+            }
+            _ => call.cost,
+        }
     }
 
     /// This runs before the event is queued, so that the fold never gets ahead of these sums.

@@ -9,6 +9,7 @@ use crate::admission::may_use;
 use crate::context::RequestContext;
 use crate::layers::pass_through;
 use crate::memory::Reservation;
+use crate::path::Unread;
 use crate::refusal::Refusal;
 use crate::relay::{Reply, json_reply};
 
@@ -29,12 +30,12 @@ pub(crate) async fn describe(
     if visible_routes(&context).contains(&name) {
         return Ok(json_reply(&entry(name)));
     }
-    pass_through(context, None, body).await
+    pass_through(context, Unread::default(), body).await
 }
 
 pub(crate) async fn list(context: RequestContext<'_>, body: Incoming) -> Result<Reply, Refusal> {
     let routes = visible_routes(&context);
-    let from_provider = pass_through(context.clone(), None, body).await;
+    let from_provider = pass_through(context.clone(), Unread::default(), body).await;
     if routes.is_empty() || context.head.uri.query().is_some_and(is_later_page) {
         return from_provider;
     }

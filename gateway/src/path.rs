@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use holdgate_protocol::path::unrouted::Unrouted;
 use holdgate_protocol::path::{Routed, azure_call, gemini_call, routed, stored_reply};
 use http::Method;
 use http::request::Parts;
@@ -27,8 +28,17 @@ pub(crate) enum Purpose {
     Intake(Intake),
     Models,
     Model(String),
-    /// The request goes to a provider unread. It may concern the stored reply with this id.
-    PassThrough(Option<String>),
+    /// The request goes to a provider as it is.
+    PassThrough(Unread),
+}
+
+/// What the path alone says of a request that passes through.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Unread {
+    /// The id of the stored reply that the path names, if it names one.
+    pub(crate) stored_reply: Option<String>,
+    /// What its reply may say about cost.
+    pub(crate) kind: Option<Unrouted>,
 }
 
 /// Marks a request from a client that was written for Azure, with the deployment that its path named.
@@ -95,7 +105,7 @@ impl Purpose {
         }
         Ok(match segments[..] {
             ["v1" | "v1beta", ..] => return Err(Refusal::DoubledV1),
-            _ if version != "/v1" => Self::PassThrough(None),
+            _ if version != "/v1" => Self::PassThrough(Unread::default()),
             ["outcomes" | "costs" | "traces" | "assignments"] if method != Method::POST => {
                 return Err(Refusal::PostOnly);
             }
@@ -107,7 +117,10 @@ impl Purpose {
             ["logs" | "metrics"] => return Err(Refusal::OnlyTraces),
             ["models"] if method == Method::GET => Self::Models,
             ["models", ..] if method == Method::GET => Self::Model(segments[1..].join("/")),
-            _ => Self::PassThrough(stored_reply(&segments).map(Into::into)),
+            _ => Self::PassThrough(Unread {
+                stored_reply: stored_reply(&segments).map(Into::into),
+                kind: Unrouted::of(method, &segments),
+            }),
         })
     }
 }

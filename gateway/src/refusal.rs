@@ -36,6 +36,8 @@ pub(crate) enum Refusal {
     JobCap(Usd),
     #[error("agent `{agent}` has spent its contract's `budget` of ${limit}")]
     Budget { agent: String, limit: Usd },
+    #[error("open calls have reserved what is left of {0}; try again when one of them has ended")]
+    Reserved(String),
     #[error("this is holdgate's listener for clients, not for admins; end the base URL in /v1")]
     OutsideV1,
     #[error(
@@ -101,6 +103,7 @@ impl Refusal {
             // Codex falls back to plain HTTP at once on this status, and retries on any other.
             Self::Upgrade => (426, "websocket_not_supported"),
             Self::RateLimited { .. } => (429, "rate_limit_exceeded"),
+            Self::Reserved(_) => (429, "spend_reserved"),
             Self::Provider { .. } => (502, "provider_failed"),
             Self::Unrecorded => (503, "ledger_unavailable"),
             Self::RequestBufferFull => (503, "request_buffer_full"),
@@ -117,6 +120,9 @@ impl Refusal {
             let millis = wait.as_millis() as u64 + 1;
             headers.insert(RETRY_AFTER, millis.div_ceil(1000).into());
             headers.insert("retry-after-ms", millis.into());
+        } else if matches!(self, Self::Reserved(_)) {
+            // SDKs retry only twice, so a shorter wait would use that up within one open call.
+            headers.insert(RETRY_AFTER, 2.into());
         } else if matches!(self, Self::RequestBufferFull) {
             headers.insert(RETRY_AFTER, 1.into());
             // The body may be unread, so the connection is not fit for another request.

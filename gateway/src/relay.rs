@@ -27,7 +27,7 @@ pub(crate) use self::delivery::{Delivery, Rewrite};
 use self::format::Format;
 use self::transfer::{Break, Source, Transfer};
 use crate::headers;
-use crate::meter::Meter;
+use crate::meter::{Meter, leading_back};
 use crate::refusal::Refusal;
 use crate::upstream::{SendError, UpstreamBody};
 
@@ -90,8 +90,9 @@ pub(crate) async fn start(
     let is_readable =
         head.headers.get(CONTENT_ENCODING).is_none_or(|encoding| encoding == "identity");
     let is_error = head.status.as_u16() >= 300;
-    let format = if is_error {
-        Format::document(true)
+    let leads_back = !is_error && is_readable && meter.read_unrouted(is_stream);
+    let format = if is_error || leads_back {
+        Format::document(is_error)
     } else if !is_readable || !meter.is_metered() {
         Format::Opaque
     } else if is_stream {
@@ -124,7 +125,9 @@ pub(crate) async fn start(
                 if let Some(cost) = transfer.meter.recorded().and_then(|cost| cost.known()) {
                     headers::set(&mut head.headers, headers::COST, &cost.to_compact_string());
                 }
-                return Ok(Reply::from_parts(head, Either::Left(Full::new(transfer.take_ready()))));
+                let body = transfer.take_ready();
+                let body = if leads_back { leading_back(body) } else { body };
+                return Ok(Reply::from_parts(head, Either::Left(Full::new(body))));
             }
             Some(Err(Break::Unconfirmed)) => return Err(Refusal::Unrecorded),
             Some(Err(Break::Idle)) => {

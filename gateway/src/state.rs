@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use compact_str::CompactString;
 use holdgate_config::{Durability, Routing, Server, WhenLedgerFull};
 use holdgate_ledger::{Event, Ledger, LedgerError, Micros, Recorder};
 use holdgate_listener::Listener;
 use holdgate_tap::Tap;
-use tokio::sync::Semaphore;
+use quick_cache::sync::Cache;
+use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::affinity::ResponseAffinity;
@@ -17,12 +19,14 @@ use crate::metrics::Metrics;
 use crate::origins::Origins;
 use crate::rate_limit::RateLimiters;
 use crate::refusal::Refusal;
+use crate::reservations::Reservations;
 use crate::traces::{ReadTraces, Reserve, Traces, TracesRead};
 use crate::upstream::Pool;
 
 /// Exports are read this many at a time. If all were read at once, each would take part of the
 /// memory budget and none would have room to finish.
 const EXPORTS_AT_ONCE: usize = 2;
+const REMEMBERED_BATCHES: usize = 1000;
 
 /// The proxy. It serves nothing until [`Gateway::start`] gives it a socket.
 pub struct Gateway {
@@ -30,6 +34,11 @@ pub struct Gateway {
     pub(crate) ledger: Ledger,
     pub(crate) listener: Listener,
     pub(crate) rate_limiters: RateLimiters,
+    pub(crate) reservations: Arc<Reservations>,
+    /// When each recently polled batch ended, by its id.
+    pub(crate) batch_ends: Cache<CompactString, Micros>,
+    /// Batches' results are stored in turn, so that a large download leaves the ledger room.
+    pub(crate) batch_turn: Mutex<()>,
     pub(crate) memory: Arc<MemoryBudget>,
     pub(crate) affinity: ResponseAffinity,
     pub(crate) origins: Origins,
@@ -65,6 +74,9 @@ impl Gateway {
             kept_replies: kept_replies::new(),
             ledger,
             rate_limiters: RateLimiters::default(),
+            reservations: Arc::default(),
+            batch_ends: Cache::new(REMEMBERED_BATCHES),
+            batch_turn: Mutex::default(),
             memory: Arc::default(),
             read_traces: Arc::new(read_traces),
             export_permits: Arc::new(Semaphore::new(EXPORTS_AT_ONCE)),

@@ -1,6 +1,9 @@
 //! What the paths below `/v1/` mean in the providers' APIs. A path is given as its segments.
 
+pub mod unrouted;
+
 use crate::api::Api;
+use crate::request::RequestBody;
 
 /// Azure's dated API keeps these paths under a deployment, and all others above it.
 const UNDER_A_DEPLOYMENT: [&str; 5] =
@@ -28,6 +31,29 @@ impl Routed {
     pub fn spoken(self) -> Api {
         let (Self::Metered(api) | Self::Free(api)) = self;
         api
+    }
+
+    /// The most output tokens that the request allows, over all the choices that it asks for.
+    pub fn most_output(self, body: &RequestBody) -> Option<u64> {
+        if !self.spoken().generates_text() {
+            return Some(0);
+        }
+        let gemini = body.get("generationConfig").object();
+        let limits = ["max_completion_tokens", "max_tokens", "max_output_tokens"];
+        let mut limits =
+            limits.map(|it| body.get(it)).into_iter().chain([gemini.get("maxOutputTokens")]);
+        let choices = body.get("n").or(gemini.get("candidateCount")).as_u64().unwrap_or(1);
+        Some(limits.find_map(|it| it.as_u64())?.saturating_mul(choices.max(1)))
+    }
+
+    /// Whether the provider will answer at once, and go on working until a poll shows the usage.
+    pub fn runs_in_background(self, body: &RequestBody) -> bool {
+        self == Self::Metered(Api::Responses) && body.get("background").is_true()
+    }
+
+    /// Whether the reply may state a usage although no API meters it, as Gemini's embeddings do.
+    pub fn may_state_usage(self) -> bool {
+        self == Self::Free(Api::Gemini)
     }
 }
 

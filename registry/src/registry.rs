@@ -3,13 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use holdgate_config::RouteSettings;
+use holdgate_config::{RouteSettings, Topic};
 use holdgate_holdout::Target;
+use jiff::Timestamp;
+use serde::Deserialize;
 
 use crate::agent::Agent;
 use crate::decision::{Announcement, Cause, Decision, Revision, State};
 use crate::error::{ControlError, Result};
 use crate::experiment::{Experiment, Phase, covers_agents_of};
+use crate::limit::LimitAlert;
 
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -25,6 +28,8 @@ pub struct Registry {
     pub agents: BTreeMap<String, Agent>,
     /// The webhook messages that some receiver has yet to get, by id.
     pub outbox: BTreeMap<String, Announcement>,
+    /// When each alert about a limit was last announced.
+    pub alerted: BTreeMap<LimitAlert, Timestamp>,
     pub last_trial: u32,
 }
 
@@ -107,7 +112,13 @@ impl Registry {
             Decision::Contracted { agent, version } => self.agent_mut(agent).sign(*version),
             Decision::ContractEnded { agent, at } => self.agent_mut(agent).end_contract(at),
             Decision::Graded { agent, standing } => self.agent_mut(agent).standings.push(standing),
-            Decision::Announced(it) => _ = self.outbox.insert(it.id.clone(), it),
+            Decision::Announced(it) => {
+                if matches!(Topic::deserialize(&it.body["type"]), Ok(Topic::Limit)) {
+                    let alert = LimitAlert::deserialize(&it.body["data"]).ok();
+                    self.alerted.extend(alert.map(|alert| (alert, it.at)));
+                }
+                self.outbox.insert(it.id.clone(), it);
+            }
             Decision::Dispatched { id, webhook, .. } => {
                 if let Some(announcement) = self.outbox.get_mut(&id) {
                     announcement.webhooks.retain(|name| *name != webhook);

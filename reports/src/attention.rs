@@ -1,12 +1,14 @@
 //! What waits for a person: decisions to take, and gaps in the data.
 
+mod limits;
+
 use std::cmp::Reverse;
 
 use holdgate_economics::Grade;
 use holdgate_holdout::Verdict;
 use holdgate_holdout::describe::count;
 use holdgate_ledger::{DAY, GroupBy, Series, now};
-use holdgate_registry::{Experiment, Result, State};
+use holdgate_registry::{Experiment, LimitLevel, Result, State};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -26,12 +28,14 @@ const MOST_MODELS: usize = 10;
 #[serde(rename_all = "snake_case")]
 pub enum ConcernKind {
     LedgerFault,
+    LimitReached,
     CandidateFailing,
     JudgeFailing,
     CappedJobs,
     ReadyToPromote,
     IncompleteExperiment,
     MissedTerms,
+    LimitNear,
     AuditsWaiting,
     UnpricedModel,
     SlowExperiment,
@@ -44,7 +48,7 @@ pub enum ConcernKind {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Concern {
     pub kind: ConcernKind,
-    /// The experiment, agent or model.
+    /// The experiment, agent, key or model.
     pub subject: Option<String>,
     /// How many calls, jobs, outcomes, terms or gaps it is about.
     pub count: Option<u64>,
@@ -75,6 +79,13 @@ impl Reports {
             concerns.extend(self.concerns_of_experiment(name, warnings).await?);
         }
         concerns.extend(self.missed_terms().await?);
+        concerns.extend(self.limits().await?.iter().filter_map(|limit| {
+            let kind = match limit.level()? {
+                LimitLevel::Reached => ConcernKind::LimitReached,
+                _ => ConcernKind::LimitNear,
+            };
+            Some(Concern::new(kind, Some(limit.spender.name()), None, limit.summary()))
+        }));
         let waiting = self.audits(0).await?.waiting;
         concerns.extend((waiting > 0).then(|| {
             let summary = format!("Jobs that wait for a person's label: {}.", count(waiting));

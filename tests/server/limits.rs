@@ -1,4 +1,7 @@
-//! Requests that are malformed, too large, too slow or too many.
+//! Requests that are malformed, too large, too slow or too many, and limits on spend.
+
+mod alerts;
+mod reservations;
 
 use std::sync::Arc;
 
@@ -25,7 +28,7 @@ async fn a_bad_request_is_refused_with_its_cause_and_never_sent() {
         (post, &[("content-encoding", "br")], b"{}", 415, "gzip, zstd or no"),
         (post, &[("content-encoding", "gzip")], b"{}", 400, "cannot be unpacked"),
         ("GET /files/%2e%2e/x", &[], b"", 400, "`..`"),
-        ("POST /v1/messages", &[], b"{}", 404, "drop it from the base URL"),
+        ("POST /v1/messages", &[], b"{}", 404, "drop /v1 from the base URL"),
         ("GET /outcomes", &[], b"", 405, "only POST"),
         ("GET /realtime", &[("upgrade", "websocket")], b"", 426, "WebSockets"),
     ] {

@@ -1,5 +1,9 @@
 //! What each call is recorded to have used and cost.
 
+mod background;
+mod batches;
+mod media;
+
 use holdgate_loadtest::{Received, Reply};
 use serde_json::{Value, json};
 

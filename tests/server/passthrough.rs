@@ -73,7 +73,7 @@ async fn a_provider_s_error_passes_once_and_only_a_refusal_is_free() {
 #[tokio::test]
 async fn other_paths_pass_through_and_show_as_unmetered() {
     let cases = [
-        ("POST /images/generations", Reply::json(200, completion()), completion().to_string()),
+        ("POST /chat/completions/id", Reply::json(200, completion()), completion().to_string()),
         ("GET /files/file-1/content?x=1", Reply::new(200).bytes("\0\x01"), "\0\x01".into()),
         ("GET /files/file-2/content", Reply::new(200).content_length(), String::new()),
         ("HEAD /files/file-1", Reply::json(200, "{}"), String::new()),

@@ -3,7 +3,7 @@
 use askama::Template;
 use axum::extract::State;
 use holdgate_economics::{Decision, Figure, Graded, Label, Scorecard, Sweep, Term};
-use holdgate_registry::{Standing, Tenure};
+use holdgate_registry::{LimitUse, Spender, Standing, Tenure};
 use holdgate_reports::Window;
 
 use super::frame::{Page, Shown};
@@ -24,6 +24,8 @@ struct Agent<'a> {
     advice: &'static str,
     reason: Inline,
     notes: Vec<Inline>,
+    /// Why the agent's calls are refused right now, if they are.
+    refusals: Vec<Inline>,
     terms: Table,
     budget: Option<Budget>,
     figures: Table,
@@ -61,6 +63,8 @@ pub(super) async fn show(State(admin): State<Admin>, Name(name): Name) -> Shown 
         .last()
         .and_then(|it| it.version.contract.budget)
         .is_some_and(|it| it.enforce);
+    let reached = admin.control.reports().limits_reached_by(&name).await?;
+    let spent = reached.iter().find(|it| matches!(it.spender, Spender::Agent(_)));
     let figures = card.shown().map(|(measure, text, label)| {
         let value = Inline::figure(card.figures.get(&measure).copied().flatten(), |_| text);
         [Inline::Text(measure.title(&card.unit)), value, Inline::Label(label)]
@@ -77,15 +81,18 @@ pub(super) async fn show(State(admin): State<Admin>, Name(name): Name) -> Shown 
         },
         reason: Inline::Prose(card.reason.clone()),
         notes: card.notes.iter().cloned().map(Inline::Prose).collect(),
+        refusals: reached.iter().map(|it| Inline::Prose(it.summary())).collect(),
         terms: Table::new(
             "Terms of the contract",
             [words("Term"), words("Grade"), words("Why"), words("Label")],
-            card.terms.iter().map(|it| term(it, &card)),
+            card.terms.iter().map(|it| term(it, &card, spent)),
         ),
         budget: card.terms.iter().find(|it| it.term == Term::Budget).map(|it| Budget {
-            grade: it.grade.into(),
-            standing: capitalised(&it.reason),
-            used: it.value.map(|spent| spent.as_f64() / it.limit.as_f64().max(f64::MIN_POSITIVE)),
+            grade: spent.map_or(it.grade.into(), |_| refusing()),
+            standing: spent.map_or_else(|| capitalised(&it.reason), LimitUse::amounts),
+            used: spent
+                .map(|_| 1.0)
+                .or_else(|| Some(it.value?.as_f64() / it.limit.as_f64().max(f64::MIN_POSITIVE))),
             is_enforced,
         }),
         figures: Table::new(
@@ -109,14 +116,22 @@ pub(super) async fn show(State(admin): State<Admin>, Name(name): Name) -> Shown 
     Page::live(&name, &page)
 }
 
-fn term(graded: &Graded, card: &Scorecard) -> [Inline; 4] {
+fn refusing() -> Inline {
+    Inline::Badge(Tone::Bad, "Calls refused".into())
+}
+
+/// `spent` is the budget, if the gateway refuses calls for it. The gateway counts estimates and a
+/// grade does not, so the grade alone could show money left.
+fn term(graded: &Graded, card: &Scorecard, spent: Option<&LimitUse>) -> [Inline; 4] {
+    let spent = spent.filter(|_| graded.term == Term::Budget);
     let bias = graded
         .tolerable_net_bias
         .map(|it| Inline::Note(format!("Tolerates {:.1} points of the judge's bias", 100.0 * it)));
     [
         Inline::Code(graded.term.to_string()),
-        graded.grade.into(),
-        Inline::Prose(graded.reason.clone()).and(bias.into()),
+        spent.map_or(graded.grade.into(), |_| refusing()),
+        Inline::Prose(spent.map_or_else(|| graded.reason.clone(), LimitUse::amounts))
+            .and(bias.into()),
         card.labels.get(&graded.term.measure()).copied().map(Inline::Label).into(),
     ]
 }

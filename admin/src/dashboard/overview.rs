@@ -178,6 +178,8 @@ fn by_state(experiments: &[ExperimentView]) -> Tile {
 fn concern(Concern { kind, subject, summary, .. }: Concern) -> [Inline; 3] {
     let (tone, title, section) = match kind {
         ConcernKind::LedgerFault => (Tone::Bad, "Ledger fault", None),
+        ConcernKind::LimitReached => (Tone::Bad, "Calls refused", None),
+        ConcernKind::LimitNear => (Tone::Warning, "Near its limit", None),
         ConcernKind::CandidateFailing => (Tone::Bad, "Failing calls", Some("experiments")),
         ConcernKind::JudgeFailing => (Tone::Bad, "Judge failing", Some("experiments")),
         ConcernKind::CappedJobs => (Tone::Bad, "Cap too low", Some("experiments")),

@@ -6,6 +6,7 @@ use holdgate_config::Judge;
 use holdgate_tap::{CallStart, Mirrored, Watcher};
 use http::Response;
 use http_body::Body;
+use http_body_util::Either;
 use smallvec::smallvec;
 use tower::service_fn;
 
@@ -20,11 +21,19 @@ where
 {
     service_fn(move |attempt: Prepared<'a>| {
         let watchers = watchers_of(&attempt);
-        let Prepared { worker, settings, call, upstream, outgoing, .. } = attempt;
+        let Prepared { worker, settings, call, upstream, outgoing, audience } = attempt;
         let Outgoing { mut request, metered_as, asks_for_a_stream, delivery } = outgoing;
         let id = call.id;
         let mut meter =
             Meter::new(Arc::clone(worker), settings, (call, metered_as), upstream, watchers);
+        meter.metering = match audience {
+            Audience::Nobody { metering, upload } => {
+                upload.into_iter().for_each(|it| *request.body_mut() = Either::Left(it.into()));
+                metering
+            }
+            Audience::Taps { metering, .. } => metering,
+            Audience::Sender(_) => None,
+        };
         meter.reply_id = delivery.reply_id();
         meter.measured.streamed = asks_for_a_stream;
         meter.measured.request_bytes = request.body().size_hint().lower();
@@ -47,9 +56,9 @@ where
 
 fn watchers_of(attempt: &Prepared<'_>) -> Watchers {
     match &attempt.audience {
-        Audience::Nobody => Watchers::new(),
+        Audience::Nobody { .. } => Watchers::new(),
         Audience::Sender(receipt) => smallvec![Box::new(receipt.clone()) as Box<dyn Watcher>],
-        Audience::Taps { body, judge, mirror, head, has_gateway_key } => {
+        Audience::Taps { body, judge, mirror, head, has_gateway_key, .. } => {
             let mirrored =
                 mirror.as_ref().map(|(it, home)| Mirrored::new(it, head, home, *has_gateway_key));
             offer_to_taps(attempt, body, judge.as_ref(), mirrored)

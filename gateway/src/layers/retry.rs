@@ -146,13 +146,14 @@ impl<'a> Attempts<'a> {
 
     fn next_attempt(&mut self) -> Attempt<'a> {
         let leg = self.leg_to(&self.plan.itinerary.upstreams[self.place]);
-        let Forwarding { itinerary, payload, sender } = &mut self.plan;
+        let Forwarding { itinerary, payload, sender, metering, upload } = &mut self.plan;
         let audience = match (&*sender, &*payload) {
             (Sender::Holdgate { receipt, .. }, _) => Audience::Sender(receipt.clone()),
             (Sender::Client, Payload::Json(asked)) => {
                 let mirror = itinerary.mirror.as_ref();
                 let mirror = mirror.filter(|it| it.control.target == leg.upstream.target);
                 Audience::Taps {
+                    metering: metering.clone(),
                     body: asked.body.bytes().clone(),
                     judge: itinerary.judge.clone(),
                     mirror: mirror.map(|mirror| (Arc::clone(mirror), Arc::clone(&leg.home))),
@@ -160,7 +161,9 @@ impl<'a> Attempts<'a> {
                     has_gateway_key: leg.has_gateway_key,
                 }
             }
-            (Sender::Client, _) => Audience::Nobody,
+            (Sender::Client, _) => {
+                Audience::Nobody { metering: metering.clone(), upload: upload.take() }
+            }
         };
         let (context, call) = (self.context.clone(), self.call.clone());
         Attempt { context, call, leg, payload: payload.for_an_attempt(), audience }

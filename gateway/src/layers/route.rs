@@ -1,6 +1,7 @@
 //! The layers that choose a request's upstreams: by the model in its body, or else by its path.
 
 mod stored_state;
+mod upload;
 
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use compact_str::CompactString;
 use holdgate_config::{Provider, Routing};
 use holdgate_protocol::RequestBody;
 use holdgate_protocol::path::Routed;
+use holdgate_protocol::path::unrouted::Unrouted;
 use tower::service_fn;
 
 use super::{CallRequest, Forwarding, ModelRequest, Sender, Stage, Upload, pass_on};
@@ -15,6 +17,7 @@ use crate::call::PendingCall;
 use crate::context::RequestContext;
 use crate::itinerary::Itinerary;
 use crate::labels;
+use crate::meter::{Metering, UnroutedRequest};
 use crate::outgoing::{ModelCall, Payload};
 use crate::path::{self, AzureCall};
 use crate::refusal::Refusal;
@@ -38,12 +41,31 @@ pub(super) fn by_model<'a>(
             };
             context.refresh_routing();
             let (call, itinerary) = choose(&context, routed, model.clone(), &body).await?;
+            let metering = metering_of(routed, &body);
             let payload = Payload::Json(ModelCall { body, routed, model }.into());
-            let plan = Forwarding { itinerary, payload, sender: Sender::Client };
+            let plan =
+                Forwarding { itinerary, payload, sender: Sender::Client, metering, upload: None };
             pass_on(next, CallRequest { context, call, plan })
         };
         answering.await
     })
+}
+
+fn metering_of(routed: Routed, body: &RequestBody) -> Option<Arc<Metering>> {
+    let metering = if routed.runs_in_background(body) {
+        Metering {
+            is_background: true,
+            most_output: routed.most_output(body),
+            ..Metering::default()
+        }
+    } else if routed.may_state_usage() {
+        let request =
+            UnroutedRequest { has_a_target: true, ..UnroutedRequest::new(Unrouted::Work) };
+        Metering { unrouted: Some(request), ..Metering::default() }
+    } else {
+        return None;
+    };
+    Some(Arc::new(metering))
 }
 
 /// The model that a request asks for. Gemini's and Azure's paths name it, and outrank the body.
@@ -118,9 +140,9 @@ pub(super) fn by_path<'a>(
     next: impl Stage<CallRequest<'a, Forwarding>>,
 ) -> impl Stage<CallRequest<'a, Upload>> {
     service_fn(move |request: CallRequest<'a, Upload>| async move {
-        let CallRequest { context, call, plan: Upload { stored_reply, body } } = request;
+        let CallRequest { context, call, plan: Upload { unread, body } } = request;
         let settings = context.settings();
-        let holder = match stored_reply.filter(|_| settings.providers.len() > 1) {
+        let holder = match unread.stored_reply.filter(|_| settings.providers.len() > 1) {
             Some(id) => context.worker.gateway.affinity.upstream_of(settings, &id).await,
             None => None,
         };
@@ -143,7 +165,7 @@ pub(super) fn by_path<'a>(
         if holder.is_some() {
             itinerary.home = home_provider(&context.routing).unwrap_or(itinerary.home);
         }
-        let plan = Forwarding { itinerary, payload: Payload::Upload(body), sender: Sender::Client };
+        let plan = upload::plan(&context, itinerary, unread.kind, body).await?;
         pass_on(next, CallRequest { context, call, plan }).await
     })
 }

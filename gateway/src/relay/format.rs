@@ -2,7 +2,6 @@
 
 mod document;
 mod events;
-mod outline;
 mod oversized;
 #[cfg(test)]
 mod tests;

@@ -202,5 +202,12 @@ impl Transfer {
             Some(Err(_)) => Ending::Interrupted,
         });
         self.confirmation = meter.confirmation().map(|it| Box::pin(it) as Confirmation);
+        if let Some(follow_up) = meter.follow_up.take() {
+            let own = self.confirmation.take();
+            self.confirmation = Some(Box::pin(async move {
+                follow_up.wait().await;
+                if let Some(own) = own { own.await } else { Ok(()) }
+            }));
+        }
     }
 }

@@ -3,9 +3,9 @@
 use holdgate_config::Provider;
 use holdgate_protocol::ReplyReader;
 
-use super::outline::Outline;
 use super::oversized::Oversized;
 use super::{Arrived, Released};
+use crate::outline::Outline;
 use crate::redact::redact;
 
 /// A larger reply is never held, however much room the memory budget has.

@@ -9,9 +9,9 @@ use holdgate_config::Provider;
 use holdgate_protocol::{EventKind, ReplyReader};
 use memchr::memchr2;
 
-use super::outline::Outline;
 use super::oversized::Oversized;
 use super::{Arrived, Released};
+use crate::outline::Outline;
 use crate::redact::redact;
 
 /// A larger event is never held, however much room the memory budget has.

@@ -3,7 +3,7 @@
 use holdgate_config::Provider;
 use holdgate_protocol::error::may_be_an_error;
 
-use super::outline::Outline;
+use crate::outline::Outline;
 use crate::redact::{longest_secret, redact};
 
 /// At least this much waits for the next piece, which is enough to see a marker that straddles two.

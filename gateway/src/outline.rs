@@ -9,7 +9,7 @@ const MOST_BYTES: usize = 64 << 10;
 const LONGEST_STRING: usize = 1 << 10;
 
 #[derive(Default)]
-pub(super) struct Outline {
+pub(crate) struct Outline {
     text: Vec<u8>,
     /// Arrays that lie within at most this many objects are emptied.
     array_depth: usize,
@@ -29,12 +29,12 @@ struct OpenString {
 }
 
 impl Outline {
-    pub(super) fn new(array_depth: usize) -> Self {
+    pub(crate) fn new(array_depth: usize) -> Self {
         Self { array_depth, ..Self::default() }
     }
 
     /// Takes the next bytes. Whatever precedes or follows the first object is ignored.
-    pub(super) fn extend(&mut self, bytes: &[u8]) {
+    pub(crate) fn extend(&mut self, bytes: &[u8]) {
         for &byte in bytes {
             if self.depth > 0 || (byte == b'{' && !self.has_ended) {
                 self.push(byte);
@@ -43,11 +43,11 @@ impl Outline {
     }
 
     /// Whether the object's closing brace has gone by.
-    pub(super) fn has_ended(&self) -> bool {
+    pub(crate) fn has_ended(&self) -> bool {
         self.has_ended
     }
 
-    pub(super) fn text(&self) -> Option<&[u8]> {
+    pub(crate) fn text(&self) -> Option<&[u8]> {
         (self.has_ended && !self.is_too_large).then_some(&self.text)
     }
 
