@@ -97,11 +97,9 @@ impl Meter {
     }
 
     /// Starts to read a successful reply that no API meters, if it may say what something cost.
-    /// Returns whether the reply must pass through [`leading_back`].
-    pub(crate) fn read_unrouted(&mut self, is_stream: bool) -> bool {
-        let Some(request) = self.metering.as_ref().and_then(|it| it.unrouted.as_ref()) else {
-            return false;
-        };
+    /// Returns the origin for [`leading_back`], if the reply must pass through that.
+    pub(crate) fn read_unrouted(&mut self, is_stream: bool) -> Option<String> {
+        let request = self.metering.as_ref()?.unrouted.as_ref()?;
         let source = Source {
             worker: Arc::clone(&self.worker),
             settings: Arc::clone(&self.settings),
@@ -109,7 +107,7 @@ impl Meter {
         };
         let fetch = self.call.clone().into_record();
         self.unrouted = UnroutedReader::new(request, source, fetch, is_stream, self.reservation());
-        self.unrouted.as_ref().is_some_and(|it| it.must_rewrite)
+        request.results_origin.clone()
     }
 
     /// Shows the watchers the bytes that go to the client next.

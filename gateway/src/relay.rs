@@ -90,8 +90,9 @@ pub(crate) async fn start(
     let is_readable =
         head.headers.get(CONTENT_ENCODING).is_none_or(|encoding| encoding == "identity");
     let is_error = head.status.as_u16() >= 300;
-    let leads_back = !is_error && is_readable && meter.read_unrouted(is_stream);
-    let format = if is_error || leads_back {
+    let results_origin =
+        (!is_error && is_readable).then(|| meter.read_unrouted(is_stream)).flatten();
+    let format = if is_error || results_origin.is_some() {
         Format::document(is_error)
     } else if !is_readable || !meter.is_metered() {
         Format::Opaque
@@ -126,7 +127,10 @@ pub(crate) async fn start(
                     headers::set(&mut head.headers, headers::COST, &cost.to_compact_string());
                 }
                 let body = transfer.take_ready();
-                let body = if leads_back { leading_back(body) } else { body };
+                let body = match &results_origin {
+                    Some(origin) => leading_back(body, origin),
+                    None => body,
+                };
                 return Ok(Reply::from_parts(head, Either::Left(Full::new(body))));
             }
             Some(Err(Break::Unconfirmed)) => return Err(Refusal::Unrecorded),

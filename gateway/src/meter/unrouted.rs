@@ -32,13 +32,13 @@ pub(crate) struct UnroutedRequest {
     pub(crate) model: Option<CompactString>,
     /// Whether its model chose its upstream after all, so that the call's target is already right.
     pub(crate) has_a_target: bool,
-    /// Whether the client would fetch a batch's results from the provider, unless it is led back.
-    pub(crate) follows_results_url: bool,
+    /// What leads the client back to holdgate, in place of the origin in a batch's `results_url`.
+    pub(crate) results_origin: Option<String>,
 }
 
 impl UnroutedRequest {
     pub(crate) fn new(kind: Unrouted) -> Self {
-        Self { kind, model: None, has_a_target: false, follows_results_url: false }
+        Self { kind, model: None, has_a_target: false, results_origin: None }
     }
 }
 
@@ -68,7 +68,6 @@ pub(super) struct UnroutedReader {
     source: Source,
     records: Records,
     findings: Findings,
-    pub(super) must_rewrite: bool,
 }
 
 impl UnroutedReader {
@@ -96,14 +95,7 @@ impl UnroutedReader {
             _ if is_stream => Shape::Events,
             _ => Shape::Document,
         };
-        let must_rewrite =
-            request.follows_results_url && matches!(findings, Findings::MessageBatch { .. });
-        Some(Box::new(Self {
-            source,
-            records: Records::new(shape, memory),
-            findings,
-            must_rewrite,
-        }))
+        Some(Box::new(Self { source, records: Records::new(shape, memory), findings }))
     }
 
     pub(super) fn read(&mut self, bytes: &[u8]) {
@@ -169,6 +161,6 @@ fn cost_of(counted: &Counted, listed: impl FnOnce() -> Cost) -> Cost {
 }
 
 /// A batch's status, changed so that the client fetches the results through holdgate.
-pub(crate) fn leading_back(status: Bytes) -> Bytes {
-    BatchStatus::read(&status).and_then(|it| it.with_a_relative_url()).map_or(status, Bytes::from)
+pub(crate) fn leading_back(status: Bytes, origin: &str) -> Bytes {
+    BatchStatus::read(&status).and_then(|it| it.with_results_at(origin)).map_or(status, Bytes::from)
 }

@@ -107,7 +107,7 @@ async fn a_download_that_breaks_off_is_completed_by_the_next() {
 }
 
 #[tokio::test]
-async fn anthropic_s_sdks_are_led_back_for_the_results_which_take_the_batch_s_date() {
+async fn anthropic_s_clients_are_led_back_for_the_results_which_take_the_batch_s_date() {
     let path = "/v1/messages/batches/msgbatch_1/results";
     let status = json!({"id": "msgbatch_1", "ended_at": "2026-03-01T12:00:00Z",
                         "results_url": format!("https://api.anthropic.com{path}")});
@@ -126,11 +126,15 @@ async fn anthropic_s_sdks_are_led_back_for_the_results_which_take_the_batch_s_da
     })
     .await;
     let poll = "GET /messages/batches/msgbatch_1";
-    assert_eq!(stage.send(poll, &[], "").await.json(), status);
-    let for_an_sdk = stage.send(poll, &[("x-stainless-lang", "python")], "").await.json();
-    assert_eq!(for_an_sdk, with(status, json!({"results_url": path})));
+    let (sdk, proxy) = (("x-stainless-lang", "python"), ("x-forwarded-proto", "https"));
+    let at = |url: &str| with(status.clone(), json!({"results_url": url}));
+    let own = format!("http://{}{path}", stage.address());
+    assert_eq!(stage.send(poll, &[], "").await.json(), at(&own));
+    assert_eq!(stage.send(poll, &[sdk, proxy], "").await.json(), status);
+    stage.reload(&stage.config(&format!("{PRICES}keys.app.key_env = 'APP_KEY'"))).await.unwrap();
+    assert_eq!(stage.send(poll, &[sdk, proxy, APP[0]], "").await.json(), at(path));
     for _ in 0..2 {
-        stage.send(&format!("{poll}/results"), &[], "").await;
+        stage.send(&format!("{poll}/results"), &APP, "").await;
     }
     assert_eq!(stage.only_call_of("ticket-1").await["cost_usd"], "0.0008");
     let that_day =

@@ -4,7 +4,9 @@
 use std::sync::Arc;
 
 use holdgate_protocol::path::unrouted::{BatchStatus, Unrouted, model_of_request};
-use http::header::CONTENT_TYPE;
+use http::Version;
+use http::header::{CONTENT_TYPE, HOST};
+use http::uri::Authority;
 use http_body::Body;
 use hyper::body::Incoming;
 
@@ -39,12 +41,34 @@ pub(super) async fn plan(
         let deployment = azure.and_then(|it| it.deployment.as_deref()).filter(|it| it.len() <= 256);
         let request = UnroutedRequest {
             model: deployment.map(Into::into).or_else(|| model_of_request(upload.as_ref()?)),
-            follows_results_url: BatchStatus::is_followed_by(&context.head.headers),
+            results_origin: matches!(kind, Unrouted::MessageBatch(_))
+                .then(|| own_origin(context))
+                .flatten(),
             ..UnroutedRequest::new(kind)
         };
         Arc::new(Metering { unrouted: Some(request), ..Metering::default() })
     });
     Ok(Forwarding { itinerary, payload, sender: Sender::Client, metering, upload })
+}
+
+/// The start of a URL by which the client reaches holdgate, or `None` if a guess could break it.
+///
+/// A proxy may hide the scheme, the host or a prefix. A client with one of holdgate's keys could not
+/// use the provider's address anyway, so its SDK then gets a bare path.
+fn own_origin(context: &RequestContext<'_>) -> Option<String> {
+    let (head, has_tls) = (context.head, context.settings().server.tls.is_some());
+    let is_from_a_proxy = head.version == Version::HTTP_10
+        || head.headers.keys().map(|name| name.as_str()).any(|name| {
+            name.starts_with("x-forwarded-") || matches!(name, "forwarded" | "via" | "x-real-ip")
+        });
+    let host = || Authority::try_from(head.headers.get(HOST)?.as_bytes()).ok();
+    // With no port, a balancer may have taken the TLS off.
+    let direct = head.uri.authority().cloned().or_else(host);
+    let direct = direct.filter(|it| !is_from_a_proxy && (has_tls || it.port().is_some()));
+    let takes_a_path = context.key.is_some() && BatchStatus::takes_a_bare_path(&head.headers);
+    direct
+        .map(|host| format!("{}://{host}", if has_tls { "https" } else { "http" }))
+        .or_else(|| takes_a_path.then(String::new))
 }
 
 fn is_read(context: &RequestContext<'_>, kind: &Unrouted, body: &Incoming) -> bool {

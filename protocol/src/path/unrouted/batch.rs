@@ -98,20 +98,21 @@ impl<'a> BatchStatus<'a> {
         name(self.fields.get("ended_at"))
     }
 
-    /// Whether a client with these headers is Anthropic's SDK for Python or JavaScript. Those fetch
-    /// `results_url` as it stands, and resolve a bare path against their base URL.
-    pub fn is_followed_by(headers: &http::HeaderMap) -> bool {
+    /// Whether a client with these headers is Anthropic's SDK for Python or JavaScript. Those resolve
+    /// a bare path in `results_url` against their base URL.
+    pub fn takes_a_bare_path(headers: &http::HeaderMap) -> bool {
         headers.get("x-stainless-lang").is_some_and(|it| it == "python" || it == "js")
     }
 
-    /// The same status with only the path in its `results_url`, or `None` if it has no such URL.
-    pub fn with_a_relative_url(&self) -> Option<Vec<u8>> {
+    /// The same status with `origin` in front of the path in its `results_url`, if it has one.
+    pub fn with_results_at(&self, origin: &str) -> Option<Vec<u8>> {
         let quoted = self.fields.get("results_url");
         let url = quoted.as_str()?;
-        let path = serde_json::to_vec(url.get(url.find("/v1/messages/batches/")?..)?).ok()?;
+        let path = url.get(url.find("/v1/messages/batches/")?..)?;
+        let moved = serde_json::to_vec(&[origin, path].concat()).ok()?;
         let start = memchr::memmem::find(self.json, quoted.text())?;
         Some(
-            [self.json.get(..start)?, &path, self.json.get(start + quoted.text().len()..)?]
+            [self.json.get(..start)?, &moved, self.json.get(start + quoted.text().len()..)?]
                 .concat(),
         )
     }
