@@ -1,6 +1,6 @@
 //! The file as written: well-formed, but not yet checked against the environment.
 
-mod billing;
+pub(crate) mod billing;
 
 use std::collections::BTreeMap;
 use std::io;

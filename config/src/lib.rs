@@ -34,6 +34,7 @@ mod webhook;
 pub use auth::Auth;
 pub use browser::{SESSION_COOKIE, comes_from_a_web_page, host_of, names_another_machine};
 pub use file::ConfigFile;
+pub use file::billing::BillingAccess;
 pub use judge::Judge;
 pub use key::{ClientKey, KeyDigest, RateLimit, SpendLimit};
 pub use provider::Provider;

@@ -36,6 +36,15 @@ fn a_model_goes_to_its_own_vendor_and_never_to_one_that_cannot_be_meant() {
         ("providers.openai.models = ['*']", "claude-opus-5-6", Chat, "openai"),
         ("providers.groq = {}", "claude-opus-5-6", Chat, "groq"),
         (with_a_proxy, "claude-opus-5-6", Messages, "proxy"),
+        (
+            &with_a_proxy.replace(
+                "providers.anthropic",
+                "providers.proxy.apis = ['chat']\nproviders.anthropic",
+            ),
+            "claude-opus-5-6",
+            Messages,
+            "anthropic",
+        ),
         (claiming, "claude-opus-5-6", Messages, "a"),
         (claiming, "claude-haiku-5-5", Messages, "b"),
         (claiming, "gpt-5-mini", Chat, "a"),
@@ -56,13 +65,10 @@ fn azure_is_known_by_each_of_its_hosts_and_takes_deployments() {
         ));
         assert_eq!(settings.unwrap().provider_for_deployment("gpt-4o", Chat).unwrap().name, "work");
     }
-    assert!(
-        load("")
-            .unwrap()
-            .provider_for_deployment("gpt-4o", Chat)
-            .unwrap_err()
-            .contains("[providers.azure]")
-    );
+    for text in ["", "providers.openai = {}"] {
+        let refusal = load(text).unwrap().provider_for_deployment("gpt-4o", Chat).unwrap_err();
+        assert!(refusal.contains("[providers.azure]"), "{refusal}");
+    }
 }
 
 #[test]

@@ -14,6 +14,9 @@ const MICROS_PER_DAY: i64 = 86_400_000_000;
 pub struct BudgetUse {
     #[serde(rename = "spend_usd")]
     pub spent: Usd,
+    /// The estimates for calls of unknown cost, which only an enforced budget counts.
+    #[serde(default, rename = "estimate_usd", skip_serializing_if = "is_zero")]
+    pub estimate: Usd,
     /// Calls and charges.
     pub calls: u64,
     #[serde(rename = "unpriced_calls")]
@@ -21,6 +24,10 @@ pub struct BudgetUse {
     /// How long the agent has been under contract.
     #[serde(rename = "contract_age_microseconds")]
     pub contract_age: i64,
+}
+
+fn is_zero(amount: &Usd) -> bool {
+    *amount == Usd::ZERO
 }
 
 impl Budget {
@@ -31,8 +38,11 @@ impl Budget {
         let is_silent = used.calls == 0 && !has_jobs;
         let (grade, reason) = if used.spent > self.usd {
             (Grade::Misses, format!("{standing} in the last {}", self.period))
-        } else if self.enforce && used.spent == self.usd {
-            (Grade::Misses, format!("{standing} in the last {}, so calls are refused", self.period))
+        } else if self.enforce && used.spent + used.estimate >= self.usd {
+            let (period, estimate) = (self.period, Figure::describe(Some(used.estimate.into())));
+            let more = (!is_zero(&used.estimate)).then(|| format!(" and {estimate} in estimates"));
+            let more = more.unwrap_or_default();
+            (Grade::Misses, format!("{standing} in the last {period}{more}, so calls are refused"))
         } else if is_silent {
             (Grade::NotGraded, "no calls in the window".into())
         } else if used.contract_age < self.period.micros() {

@@ -31,7 +31,12 @@ pub(crate) async fn handle(worker: &Arc<Worker>, request: Request<Incoming>) -> 
     };
     let mut reply = answered.unwrap_or_else(|refusal| {
         worker.gateway.metrics.count_refusal(refusal.status_and_code().1);
-        let mut reply = refusal.response(ErrorShape::of(head.uri.path(), &head.headers));
+        let mut reply = match head.uri.path().ends_with("/traces") {
+            true => intake::otlp::as_status(&refusal, &head),
+            false => refusal
+                .response(ErrorShape::of(head.uri.path(), &head.headers))
+                .map(String::into_bytes),
+        };
         // Unread bytes end the connection, and a client that is not told would use it again.
         if head.version < Version::HTTP_2 && !is_body_read.load(Ordering::Relaxed) {
             reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));

@@ -1,37 +1,64 @@
 //! Holds the latest translated replies to clients of Responses, which may continue them by their ids.
 //! They are held in memory only, as they contain prompts.
 
+use std::sync::{Mutex, PoisonError};
+
+use hashlink::LinkedHashMap;
 use holdgate_protocol::translate::KeptReply;
-use quick_cache::sync::{Cache, DefaultLifecycle};
-use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 
-const MOST_BYTES: u64 = 64 << 20;
+const MOST_BYTES: usize = 64 << 20;
 /// A reply takes about this much memory beside its text.
-const OVERHEAD: u64 = 256;
+const OVERHEAD: usize = 256;
 
-#[derive(Clone)]
-pub(crate) struct BySize;
+/// The oldest go first. A cache that favours what was often used would push out a new reply, which
+/// is the likeliest to be continued.
+#[derive(Default)]
+pub(crate) struct KeptReplies(Mutex<Kept>);
 
-impl Weighter<String, KeptReply> for BySize {
-    fn weight(&self, _: &String, reply: &KeptReply) -> u64 {
-        OVERHEAD + reply.held_bytes() as u64
+#[derive(Default)]
+struct Kept {
+    replies: LinkedHashMap<String, KeptReply>,
+    bytes: usize,
+}
+
+fn weight(reply: &KeptReply) -> usize {
+    OVERHEAD + reply.held_bytes()
+}
+
+impl KeptReplies {
+    pub(crate) fn insert(&self, id: String, reply: KeptReply) {
+        if weight(&reply) > MOST_BYTES {
+            return;
+        }
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.bytes += weight(&reply);
+        let replaced = kept.replies.insert(id, reply);
+        kept.bytes -= replaced.as_ref().map_or(0, weight);
+        while kept.bytes > MOST_BYTES
+            && let Some((_, oldest)) = kept.replies.pop_front()
+        {
+            kept.bytes -= weight(&oldest);
+        }
+    }
+
+    pub(crate) fn get(&self, id: &str) -> Option<KeptReply> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).replies.get(id).cloned()
     }
 }
 
-pub(crate) type KeptReplies = Cache<String, KeptReply, BySize>;
+#[cfg(test)]
+mod tests {
+    use bytes::Bytes;
 
-pub(crate) fn new() -> KeptReplies {
-    const LIKELY_REPLIES: usize = 4096;
-    // A reply must fit within one shard, and a conversation with images is large.
-    let mut options = OptionsBuilder::new();
-    options.shards(1).estimated_items_capacity(LIKELY_REPLIES).weight_capacity(MOST_BYTES);
-    match options.build() {
-        Ok(it) => Cache::with_options(
-            it,
-            BySize,
-            DefaultHashBuilder::default(),
-            DefaultLifecycle::default(),
-        ),
-        Err(_) => Cache::with_weighter(LIKELY_REPLIES, MOST_BYTES, BySize),
+    use super::*;
+
+    #[test]
+    fn a_full_store_keeps_the_latest_replies() {
+        let (kept, input) = (KeptReplies::default(), Bytes::from(vec![b' '; 1 << 20]));
+        for number in 0..200 {
+            kept.insert(number.to_string(), KeptReply::new(input.clone(), Default::default()));
+        }
+        let found = (0..200).filter(|number| kept.get(&number.to_string()).is_some());
+        assert_eq!(found.collect::<Vec<_>>(), Vec::from_iter(137..200));
     }
 }

@@ -172,6 +172,8 @@ impl Meter {
             .api
             .and_then(|_| self.settings.price(target, model.map(|it| it.as_str()), started));
         let Settlement { ending, cost, usage } = settle(measured, &self.reader, transfer, price);
+        // A reply that cannot be translated fails its client, and still costs what its usage says.
+        let ending = if transfer == Ending::Failed { transfer } else { ending };
         let mut call = Call {
             target: target.as_str().into(),
             first_byte: measured.first_byte,

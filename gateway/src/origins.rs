@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use compact_str::CompactString;
 use holdgate_config::Settings;
 use holdgate_protocol::sealed::Seal;
+use quick_cache::OptionsBuilder;
 use quick_cache::sync::Cache;
 
 const REMEMBERED_VALUES: usize = 200_000;
@@ -30,8 +31,21 @@ pub(crate) struct Origins {
 
 impl Origins {
     pub(crate) fn new() -> Self {
+        // By default the cache keeps nearly all of its room for old values, and new ones matter most.
+        let mut options = OptionsBuilder::new();
+        options
+            .estimated_items_capacity(REMEMBERED_VALUES)
+            .weight_capacity(REMEMBERED_VALUES as u64);
         Self {
-            makers: Cache::new(REMEMBERED_VALUES),
+            makers: match options.hot_allocation(0.1).build() {
+                Ok(it) => Cache::with_options(
+                    it,
+                    quick_cache::UnitWeighter,
+                    Default::default(),
+                    Default::default(),
+                ),
+                Err(_) => Cache::new(REMEMBERED_VALUES),
+            },
             hasher: Default::default(),
             has_seen_a_foreign_value: AtomicBool::new(false),
         }

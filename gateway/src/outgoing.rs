@@ -9,7 +9,7 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use holdgate_config::{Provider, Upstream};
 use holdgate_protocol::path::{Routed, asks_for_a_stream};
-use holdgate_protocol::{Api, RequestBody};
+use holdgate_protocol::{Api, RequestBody, Vendor};
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use http::{HeaderMap, Request, Response};
 use http_body_util::Either;
@@ -113,7 +113,12 @@ pub(crate) fn prepare(
         }
         Payload::Spent => Place::Unread,
     };
-    upstream.target.remove_headers.iter().for_each(|name| _ = headers.remove(name));
+    for name in &upstream.target.remove_headers {
+        // The provider's own key has already replaced the client's header of that name.
+        if provider.credential.as_ref().is_none_or(|(own, _)| own != name.as_str()) {
+            headers.remove(name);
+        }
+    }
     let (uri, is_for_gemini) = url::at_provider(upstream, head, place, trust)?;
     if is_for_gemini {
         translated_headers::move_key_for_gemini(&mut headers, provider);
@@ -134,6 +139,9 @@ fn add_model_call(
     let (upstream, spoken) = (&leg.upstream, asked.routed.spoken());
     let fitted = fitting::fit(context, leg, asked)?;
     let (api, body) = (fitted.api, fitted.body.as_ref().unwrap_or(&asked.body));
+    if fitted.translation.is_some() || upstream.provider.vendor == Vendor::Google {
+        translated_headers::check_key(headers, &upstream.provider)?;
+    }
     let place = match &fitted.translation {
         None if api.names_model_in_path() => Place::Gemini,
         None => Place::AsAsked,

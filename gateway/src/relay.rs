@@ -5,6 +5,7 @@
 
 mod delivery;
 mod format;
+mod overflow;
 mod transfer;
 
 use std::future::poll_fn;
@@ -75,7 +76,7 @@ pub(crate) async fn start(
         [CONTENT_LENGTH, TRANSFER_ENCODING].iter().any(|it| reply.headers().contains_key(it));
     let is_framed = has_length || reply.version() == Version::HTTP_2;
     let is_empty = reply.body().size_hint().exact() == Some(0);
-    let (mut head, source) = match reply.headers().contains_key(CONTENT_ENCODING) {
+    let (mut head, mut source) = match reply.headers().contains_key(CONTENT_ENCODING) {
         true => Box::pin(decompressed(reply)).await.into_parts(),
         false => reply.map(|body| body.boxed_unsync()).into_parts(),
     };
@@ -85,8 +86,13 @@ pub(crate) async fn start(
         .headers
         .get(CONTENT_TYPE)
         .and_then(|it| it.as_bytes().split(|byte| *byte == b';').next());
-    let is_stream =
+    let mut is_stream =
         media_type.is_some_and(|it| it.trim_ascii().eq_ignore_ascii_case(b"text/event-stream"));
+    if delivery.looks_for_an_overflow && is_stream && head.status.is_success() {
+        source = Box::pin(overflow::as_a_refusal(&mut head, source)).await;
+        is_stream = head.status.is_success();
+        meter.measured.status = Some(head.status.as_u16());
+    }
     let is_readable =
         head.headers.get(CONTENT_ENCODING).is_none_or(|encoding| encoding == "identity");
     let is_error = head.status.as_u16() >= 300;

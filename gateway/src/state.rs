@@ -13,7 +13,7 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::affinity::ResponseAffinity;
-use crate::kept_replies::{self, KeptReplies};
+use crate::kept_replies::KeptReplies;
 use crate::memory::MemoryBudget;
 use crate::metrics::Metrics;
 use crate::origins::Origins;
@@ -71,7 +71,7 @@ impl Gateway {
             routing,
             affinity: ResponseAffinity::new(ledger.clone()),
             origins: Origins::new(),
-            kept_replies: kept_replies::new(),
+            kept_replies: KeptReplies::default(),
             ledger,
             rate_limiters: RateLimiters::default(),
             reservations: Arc::default(),

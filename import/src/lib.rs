@@ -14,6 +14,7 @@ pub mod otlp;
 mod reply;
 pub mod requests;
 mod rows;
+pub mod sheet;
 pub mod spreadsheet;
 mod table;
 pub mod text;

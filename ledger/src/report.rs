@@ -207,7 +207,9 @@ impl CallReport {
             cache_write_1h: self.cache_write_1h_tokens.unwrap_or(0),
             output: self.output_tokens.unwrap_or(0),
             reasoning: self.reasoning_tokens.unwrap_or(0),
-            web_searches: self.web_searches.unwrap_or(0),
+            web_searches: self
+                .web_searches
+                .unwrap_or_else(|| self.model.as_deref().map_or(0, Usage::searches_implied_by)),
             tier: Tier::new(
                 &self.service_tier.as_deref().unwrap_or_default().trim().to_lowercase(),
             ),

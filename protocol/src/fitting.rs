@@ -116,14 +116,24 @@ impl<'a> Fitting<'a> {
     fn edits_around_translation(&self, from: Api, to: Api) -> (OwnedEdits, OwnedEdits) {
         let is_before =
             |name: &str| has_field(from, top_level(name)) && !has_field(to, top_level(name));
-        let [before, after] = [true, false].map(|side| {
+        // Chat has two names for the token limit, and the translation picks the one that a model takes.
+        let is_set_before =
+            |name: &str| is_before(name) || (from == Api::Messages && name == "max_tokens");
+        let [before, mut after] = [true, false].map(|side| {
             let (rename, set) = (self.edits.rename.clone(), self.edits.set.clone());
             OwnedEdits {
                 remove: self.edits.remove.to_vec(),
                 rename: rename.into_iter().filter(|it| is_before(&it.1) == side).collect(),
-                set: set.into_iter().filter(|it| is_before(&it.0) == side).collect(),
+                set: set.into_iter().filter(|it| is_set_before(&it.0) == side).collect(),
             }
         });
+        for (set, other) in
+            [("max_tokens", "max_completion_tokens"), ("max_completion_tokens", "max_tokens")]
+        {
+            if to == Api::Chat && after.set.contains_key(set) && !after.set.contains_key(other) {
+                after.remove.push(other.into());
+            }
+        }
         (before, after)
     }
 

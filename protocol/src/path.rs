@@ -83,6 +83,10 @@ fn routed_in(api: Api, is: impl Fn(&&str) -> bool) -> Option<Routed> {
 pub fn gemini_call<'a>(segments: &[&'a str]) -> Option<(String, &'a str)> {
     let (last, above) = segments.split_last()?;
     let (model, action) = last.rsplit_once(':')?;
+    // Vertex AI's models and tuned ones have resource names of their own, and pass through unread.
+    if matches!(above, ["projects" | "publishers" | "tunedModels", ..]) {
+        return None;
+    }
     let above = above.strip_prefix(&["models"]).unwrap_or(above);
     Some(([above, &[model]].concat().join("/"), action))
 }

@@ -128,7 +128,7 @@ impl Quirks {
     }
 
     fn reasoning_gpt(version: Version, model: &str) -> Self {
-        let lacks_chat = model.contains("-pro") || model.contains("-codex");
+        let lacks_chat = model.split(['-', ':']).any(|word| matches!(word, "pro" | "codex"));
         let always_reasons =
             model.contains("-astra") || (version >= (6, 1) && model.contains("-sol"));
         let least = match version {

@@ -14,22 +14,7 @@ mod reconciler;
 mod report;
 mod request;
 
-// Begin: the table reader of `holdgate-import`.
-#[path = "../../import/src/cell.rs"]
-#[allow(dead_code, reason = "bills use only part of it")]
-mod cell;
-#[path = "../../import/src/dates.rs"]
-mod dates;
-#[path = "../../import/src/number.rs"]
-mod number;
-#[path = "../../import/src/sheet.rs"]
-#[allow(unreachable_pub, reason = "it is public in its own crate")]
-mod sheet;
-#[path = "../../import/src/table.rs"]
-#[allow(unreachable_pub, reason = "it is public in its own crate")]
-mod table;
-use table::TableError;
-// End.
+use holdgate_import::{TableError, sheet};
 
 pub use bill::BillError;
 pub use reconciler::Reconciler;

@@ -98,6 +98,7 @@ fn budget_use(
     let spent = snapshot.spend_where(period, None, |it| it.agent.as_deref() == Some(agent))?.totals;
     Ok(BudgetUse {
         spent: spent.cost_usd,
+        estimate: spent.estimate_usd,
         calls: spent.calls + spent.charges + unrecorded,
         unpriced: spent.unpriced_calls + unrecorded,
         contract_age: 0,

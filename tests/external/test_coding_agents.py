@@ -5,6 +5,7 @@ import os
 import subprocess
 from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -47,7 +48,7 @@ def run(agent: str, home: Path, env: dict[str, str]) -> str:
     (home / "note.txt").write_text(NOTE)
     env = {"PATH": os.environ["PATH"], "HOME": str(home), "SUPPORT_APP_KEY": CLIENT_KEY, **env}
     done = subprocess.run(
-        ["sh", "-ec", agent],  # noqa: S607
+        ["sh", "-ec", agent],
         cwd=home,
         env=env,
         stdin=subprocess.DEVNULL,
@@ -77,7 +78,7 @@ def test_claude_code_on_openai(api: str, tmp_path_factory: pytest.TempPathFactor
     folder, home = (tmp_path_factory.mktemp(name) for name in ("gateway", "home"))
     target = "openai/gpt-6-luna"
     route = {"model": {"model": target, "api": api} if api == "chat" else target}
-    more = {"routes": {"claude-opus-5-6": route}, "prices": {target: PRICES}}
+    more: dict[str, Any] = {"routes": {"claude-opus-5-6": route}, "prices": {target: PRICES}}
     with (
         start_vendor(read_the_note, api) as vendor,
         documented_gateway(folder, vendor.base_url, **more) as gateway,

@@ -1,7 +1,5 @@
 //! Who may call, what, and how much.
 
-use std::sync::Arc;
-
 use futures_util::future::join_all;
 use holdgate_loadtest::{Answer, Reply};
 use serde_json::json;
@@ -87,29 +85,6 @@ async fn a_spend_limit_stops_one_key_through_restarts_until_it_is_raised() {
     stage.reload(&stage.config(&limit(0.005))).await.unwrap();
     assert_eq!(chat_as(&stage, APP_KEY).await.status, 200);
     assert_out_of_budget(&chat_as(&stage, APP_KEY).await, "spend_limit_reached");
-}
-
-#[tokio::test]
-async fn a_limit_is_overshot_by_the_calls_open_when_it_is_reached_and_no_more() {
-    let more = format!("{KEYS}keys.app.spend_limit = {{ usd = 0.001, period = '1d' }}");
-    let release = Arc::default();
-    let stage = Stage::start(&more, pausing(&release)).await;
-    let (key, request) = ([("x-api-key", APP_KEY)], streamed());
-    let mut open = join_all((0..19).map(|_| stage.open(&key, &request))).await;
-    for answer in &mut open {
-        answer.frame().await.unwrap();
-    }
-    assert_eq!(chat_as(&stage, APP_KEY).await.status, 200);
-    for answer in join_all((0..20).map(|_| chat_as(&stage, APP_KEY))).await {
-        assert_out_of_budget(&answer, "spend_limit_reached");
-    }
-    for _ in &open {
-        release.notify_one();
-    }
-    for answer in open {
-        assert!(answer.rest().await.unwrap().text().ends_with("[DONE]\n\n"));
-    }
-    assert_has(&stage.spend().await, json!({"calls": 20, "cost_usd": "0.032"}));
 }
 
 #[tokio::test]

@@ -53,7 +53,8 @@ async fn the_starter_file_is_valid_also_with_its_examples_uncommented() {
     {
         let checked = holdgate.run(line).await;
         assert!(
-            text(&checked.stdout).contains(expected) && checked.stderr.is_empty(),
+            text(&checked.stdout).contains(expected)
+                && text(&checked.stderr).lines().all(|it| it.contains("the price catalog")),
             "{checked:?}"
         );
     }

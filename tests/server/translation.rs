@@ -1,6 +1,7 @@
 //! Translation in routes, fallbacks, tests and judges. `other` speaks only Messages here.
 
 mod conversations;
+mod safeguards;
 
 use holdgate_loadtest::{Received, Reply};
 use serde_json::{Value, json};
@@ -187,7 +188,7 @@ async fn a_target_is_checked_against_the_apis_of_recent_calls() {
         "had `embeddings` calls in the last week, which `other/small` would fail",
     );
     assert_says(
-        stage.get("/api/plan?route=support&candidate=other/small&margin=0.1").await,
+        stage.get("/api/plan?route=support&candidate=other/small&margin=0.1&rate=0.9").await,
         "`embeddings` calls",
     );
 

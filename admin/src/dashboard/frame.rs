@@ -18,12 +18,13 @@ use crate::guard::Visitor;
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; \
                       connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors \
                       'none'";
-const SECTIONS: [(&str, &str); 6] = [
+const SECTIONS: [(&str, &str); 7] = [
     ("/", "Overview"),
     ("/experiments", "Experiments"),
     ("/routes", "Routes"),
     ("/agents", "Agents"),
     ("/jobs", "Jobs"),
+    ("/reconcile", "Reconcile"),
     ("/audit", "Audit"),
 ];
 

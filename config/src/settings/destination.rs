@@ -81,10 +81,10 @@ impl Settings {
         let default = self.default_provider.as_ref();
         // A default that serves many vendors was chosen for all models.
         let catch_all = default.filter(|it| !it.is_one_vendor() && api.is_served_by(&it.apis));
-        if let Some(provider) = self.claiming(model).or(catch_all) {
-            return Ok(provider);
-        }
-        if let Some(provider) = self.one_provider(|it| it.preset_claims(model)) {
+        // It yields to a model's own vendor where the call would have to be translated for it.
+        let first_choice = self.claiming(model).or(catch_all.filter(|it| api.is_among(&it.apis)));
+        let vendor = || self.one_provider(|it| it.preset_claims(model));
+        if let Some(provider) = first_choice.or_else(vendor).or(catch_all) {
             return Ok(provider);
         }
         let maker = PRESETS.iter().find(|it| it.models.iter().any(|pattern| fits(pattern, model)));
@@ -111,14 +111,11 @@ impl Settings {
 
     /// Like [`Self::provider_for_model`], for a client that was written for Azure.
     pub fn provider_for_deployment(&self, name: &str, api: Api) -> Result<&Arc<Provider>, String> {
-        match self.claiming(name).or_else(|| self.one_provider(Provider::is_azure)) {
-            Some(provider) => Ok(provider),
-            None if self.names_no_provider => {
-                Err("is one of Azure's deployments; add `[providers.azure]` with its `base_url`"
-                    .into())
-            }
-            None => self.provider_for_model(name, api),
-        }
+        let proxy = || self.provider_for_model(name, api).ok().filter(|it| !it.is_one_vendor());
+        let azure = || self.one_provider(Provider::is_azure);
+        self.claiming(name).or_else(azure).or_else(proxy).ok_or_else(|| {
+            "is one of Azure's deployments; add `[providers.azure]` with its `base_url`".into()
+        })
     }
 
     /// Where a request goes that is not read, such as an upload, from a client of `api`.

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use holdgate_config::{FallbackCause, Upstream};
 use holdgate_ledger::{AnsweredBy, Call, Ending, Event, Refused};
-use http::HeaderMap;
+use holdgate_protocol::Api;
+use http::{HeaderMap, StatusCode};
 use tower::service_fn;
 
 use self::backoff::{backoff, is_transient};
@@ -111,25 +112,35 @@ impl<'a> Attempts<'a> {
         &mut self,
         next: impl Stage<Attempt<'a>, Attempted, Unsent>,
     ) -> Result<Step, Refusal> {
-        let Attempted { sent, mut meter, delivery } = match pass_on(next, self.next_attempt()).await
-        {
-            Ok(attempted) => attempted,
-            Err(Unsent::Answered(reply)) => return Ok(Step::Answer(Ok(whole_reply(*reply)))),
-            Err(Unsent::Refused(it @ Refusal::Untranslatable { .. })) => {
-                return self.after_no_translation(it);
-            }
-            Err(Unsent::Refused(refusal)) => return Err(refusal),
-        };
+        let Attempted { sent, mut meter, mut delivery } =
+            match pass_on(next, self.next_attempt()).await {
+                Ok(attempted) => attempted,
+                Err(Unsent::Answered(reply)) => return Ok(Step::Answer(Ok(whole_reply(*reply)))),
+                Err(Unsent::Refused(it @ Refusal::Untranslatable { .. })) => {
+                    return self.after_no_translation(it);
+                }
+                Err(Unsent::Refused(refusal)) => return Err(refusal),
+            };
         let can_be_resent = matches!(self.plan.payload, Payload::Json(_));
         if let Some(step) = self.after_a_failure(&sent).filter(|_| can_be_resent) {
             meter.record(Ending::Failed);
             return Ok(step);
         }
         let is_refusal = meter.measured.status.is_some_and(|it| Call::REFUSALS.contains(&it));
-        if !is_refusal {
+        let itinerary = &self.plan.itinerary;
+        let has_a_rescue =
+            (itinerary.is_on_trial && itinerary.control.is_some() && self.place == 0)
+                || (!itinerary.fallback_on.is_empty() && self.has_another_upstream());
+        let may_overflow = can_be_resent
+            && has_a_rescue
+            && meter.reader.api() == Some(Api::Responses)
+            && meter.measured.status == Some(200);
+        delivery.looks_for_an_overflow = may_overflow;
+        if !is_refusal && !may_overflow {
             self.plan.payload = Payload::Spent;
         }
         let reply = relay::start(sent, meter, delivery).await?;
+        let is_refusal = is_refusal || (may_overflow && reply.status() == StatusCode::BAD_REQUEST);
         Ok(if is_refusal { self.after_a_refusal(reply) } else { Step::Answer(Ok(reply)) })
     }
 

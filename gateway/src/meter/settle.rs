@@ -43,7 +43,7 @@ pub(crate) fn settle(
         Progress::Open if transfer == Ending::Complete => Ending::Interrupted,
         _ => transfer,
     };
-    let is_refused = matches!(measured.status, Some(300..=407 | 409..=498 | 503 | 529));
+    let is_refused = measured.status.is_some_and(Cost::is_free_status);
     let unknown = |why| Cost::Unknown { why, estimate: None };
     let cost = match (ending, &counted) {
         _ if !is_metered => Cost::Unmetered,

@@ -6,10 +6,37 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
 
 use crate::headers::{CREDENTIALS, GOOGLE_KEY};
+use crate::refusal::Refusal;
 
 /// Headers that begin with these are about the client's API, and could change what the provider does.
 const OF_THE_CLIENT_S_API: [&str; 5] =
     ["anthropic-", "openai-beta", "x-openai-", "x-codex-", "x-claude-"];
+
+/// How the keys of each vendor begin.
+const KEY_PREFIXES: [(&str, Vendor); 4] = [
+    ("sk-ant-", Vendor::Anthropic),
+    ("sk-proj-", Vendor::OpenAi),
+    ("sk-svcacct-", Vendor::OpenAi),
+    ("AIza", Vendor::Google),
+];
+
+/// Refuses to hand one vendor a client's key that is plainly for another. A proxy may want any key.
+pub(super) fn check_key(headers: &HeaderMap, provider: &Provider) -> Result<(), Refusal> {
+    let values = || CREDENTIALS.into_iter().filter_map(|name| headers.get(name)?.to_str().ok());
+    let is_sent =
+        |prefix| values().flat_map(str::split_whitespace).any(|it| it.starts_with(prefix));
+    let is_checked =
+        provider.credential.is_none() && !matches!(provider.vendor, Vendor::Other | Vendor::Local);
+    match is_checked
+        && KEY_PREFIXES.iter().any(|&(prefix, owner)| owner != provider.vendor && is_sent(prefix))
+    {
+        true => Err(Refusal::Invalid(format!(
+            "this call goes to `{0}`, but its key is another vendor's, so it was not sent; set `providers.{0}.api_key_env`",
+            provider.name
+        ))),
+        false => Ok(()),
+    }
+}
 
 /// Removes every credential, and returns the key in the first.
 fn take_key(headers: &mut HeaderMap) -> Option<String> {

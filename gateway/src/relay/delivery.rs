@@ -26,6 +26,8 @@ const NOT_IN_A_NAME: &AsciiSet = &CONTROLS.add(b',').add(b' ').add(b'%');
 pub(crate) struct Delivery {
     /// Whether holdgate asked for usage on its own account, so the client must not see that event.
     pub(crate) hides_usage: bool,
+    /// Whether another target could take the call if its stream opens by refusing the prompt's length.
+    pub(crate) looks_for_an_overflow: bool,
     pub(crate) rewrite: Option<Rewrite>,
     /// The memory of the request's rewritten copy, which is held until the reply begins.
     pub(crate) reservation: Option<Reservation>,

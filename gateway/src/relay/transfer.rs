@@ -196,7 +196,13 @@ impl Transfer {
                 meter.reader.complete();
             }
         }
+        let is_untranslatable = self.rewrite.as_ref().and_then(|it| it.failure_status()).is_some();
         meter.record(match self.outcome {
+            None | Some(Ok(()))
+                if is_untranslatable && meter.reader.progress() == Progress::Complete =>
+            {
+                Ending::Failed
+            }
             None | Some(Ok(())) => Ending::Complete,
             Some(Err(Break::Idle)) => Ending::Timeout,
             Some(Err(_)) => Ending::Interrupted,

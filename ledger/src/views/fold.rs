@@ -240,15 +240,19 @@ impl Views {
         let (was, is) = (repriced.was.for_limits(), call.cost.for_limits());
         self.tally.change_job_spend(key, None, |spent| (spent + is).saturating_sub(was));
         self.update_job(key, event, position, repriced.at)?;
+        // A background call gains its usage too, so the reversal takes the earlier record's.
+        let (before, series) = (self.records.call(call.id)?, self.state.series.id(call));
         self.records.add_id(call.id, position);
-        let posting = Posting::new(call, self.state.series.id(call), 0);
-        self.postings.push(posting.reversed(repriced.was));
-        self.postings.push(posting);
+        let reversal = Posting::new(before.as_ref().unwrap_or(call), series, 0);
+        self.postings.push(reversal.reversed(repriced.was));
+        self.postings.push(Posting::new(call, series, 0));
         if let Some(name) = &call.key {
             self.state.keys.entry(name.clone()).or_default().change(call.ended(), was, is);
             self.tally.keys.entry(name.clone()).or_default().change(call.ended(), was, is);
         }
         self.state.note_unsettled(call, repriced.was, position, -1);
+        // The call's first record may lie anywhere before this one.
+        self.state.note_unsettled(call, call.cost, 0, 1);
         self.calibrate(call);
         Ok(())
     }

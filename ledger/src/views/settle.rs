@@ -23,7 +23,7 @@ pub struct Unsettled {
 impl Unsettled {
     /// Changes the count for a call of this `cost`, and returns whether any calls are left.
     pub(super) fn count(&mut self, cost: Cost, position: u64, change: i64) -> bool {
-        if self.lacking_a_price + self.lacking_an_estimate == 0 {
+        if self.lacking_a_price + self.lacking_an_estimate == 0 || position < self.from {
             self.from = position;
         }
         let count = match cost.lacks_only_a_price() {
@@ -55,6 +55,7 @@ impl CallScan {
         mut visit: impl FnMut(Call) -> Result<()>,
     ) -> Result<()> {
         let mut latest = HashMap::<CallId, Option<Cost>>::default();
+        let mut late_usage = HashMap::default();
         self.log.scan(self.positions.clone(), |_, event| {
             let Some(CallChange { call, was: Some(was), is }) = event.call_change() else {
                 return Ok(());
@@ -62,11 +63,17 @@ impl CallScan {
             // Of two changes to one cost only the first counts, as in the fold.
             if is_wanted(&call.target) && latest.get(&call.id).is_none_or(|it| *it == Some(was)) {
                 latest.insert(call.id, is);
+                if was.unpriced().is_some_and(|why| !why.lacks_only_a_price()) {
+                    late_usage.insert(call.id, (call.usage.clone(), call.reply_model.clone()));
+                }
             }
             Ok(())
         })?;
         self.log.scan(self.positions, |_, event| {
-            let Event::Call(call) = event else { return Ok(()) };
+            let Event::Call(mut call) = event else { return Ok(()) };
+            if let Some(late) = late_usage.remove(&call.id) {
+                (call.usage, call.reply_model) = late;
+            }
             let cost = latest.get(&call.id).copied().unwrap_or(Some(call.cost));
             let cost = cost.filter(|_| is_wanted(&call.target));
             cost.map_or(Ok(()), |cost| visit(Call { cost, ..call }))

@@ -171,6 +171,14 @@ impl<'a> Adapter<'a> {
                 }
                 true
             }
+            Some("enabled") => {
+                // The token limit is lowered to the model's own, and the budget must stay below it.
+                let budget = self.get("thinking.budget_tokens").as_u64().unwrap_or_default();
+                if let Some(longest) = self.quirks.longest_reply.filter(|it| budget >= *it) {
+                    self.set("thinking.budget_tokens", longest / 4 * 3);
+                }
+                true
+            }
             Some("disabled") if self.quirks.nearest_effort(Effort::None) == Some(Effort::Low) => {
                 self.remove("thinking");
                 if wanted.is_none() {

@@ -6,10 +6,13 @@ use super::{MARK, SEAL_LENGTH, Seal, markers, sealed_value, within};
 use crate::api::Api;
 use crate::json::patch::Patch;
 use crate::json::{Json, Object};
-use crate::request::RequestBody;
+use crate::request::{RequestBody, is_a_reference};
 
 /// Says who made a value that has no seal. Such a value is usually from the client's own provider.
 pub type Origin<'a> = &'a dyn Fn(&[u8]) -> Seal;
+
+/// How a text block begins that may hold only white space, as open models write before a tool call.
+const BLANK_TEXT: [&str; 4] = [r#""text":"\n"#, r#""text": "\n"#, r#""text":" "#, r#""text": " "#];
 
 /// Whether the request is worth reading for sealed state. With `only_with_seals`, values without a
 /// seal are known to be the provider's own.
@@ -17,6 +20,7 @@ pub(crate) fn may_hold_any(body: &RequestBody, api: Api, only_with_seals: bool) 
     let holds = |marker: &&str| memmem::find(body.bytes(), marker.as_bytes()).is_some();
     match only_with_seals {
         true => !markers(api).is_empty() && holds(&MARK),
+        false if api == Api::Messages => markers(api).iter().chain(&BLANK_TEXT).any(holds),
         false => markers(api).iter().any(holds) || (api == Api::Responses && holds(&MARK)),
     }
 }
@@ -25,12 +29,12 @@ pub(crate) fn may_hold_any(body: &RequestBody, api: Api, only_with_seals: bool) 
 /// summary that the conversation was compacted into, which unlike reasoning cannot be left out. It
 /// is given as that provider made it, with its seal if it has one.
 pub fn needed_item(body: &RequestBody) -> Option<(&[u8], Option<Seal>)> {
-    let markers = [r#""item_reference""#, r#""compaction""#];
+    let markers = [r#""id""#, r#""compaction""#];
     markers.iter().find(|it| memmem::find(body.bytes(), it.as_bytes()).is_some())?;
     let needed =
         body.get("input").items().map(Json::object).filter_map(|item| match &*item.word("type") {
             "compaction" => within(item.get("encrypted_content")),
-            "item_reference" => within(item.get("id")),
+            _ if is_a_reference(&item) => within(item.get("id")),
             _ => None,
         });
     let value = needed.last()?;
@@ -105,12 +109,18 @@ impl Sorter<'_> {
     }
 
     fn blocks(&mut self, message: Json<'_>) {
-        let (mut count, mut removed) = (0, 0);
+        let (mut count, mut removed, is_a_reply) = (0, 0, message.get("role").is("assistant"));
         for block in message.get("content").items() {
             let object = block.object();
             // Anthropic refuses a thinking block that has no signature.
             let is_unsigned = object.get("type").is("thinking") && object.get("signature").is("");
-            if self.holds_foreign(&object) || (is_unsigned && (self.origin)(b"") != self.seal) {
+            // It also refuses a blank text block, which another provider's reply may have had.
+            let is_blank =
+                is_a_reply && object.get("text").as_str().is_some_and(|it| it.trim().is_empty());
+            if self.holds_foreign(&object)
+                || is_blank
+                || (is_unsigned && (self.origin)(b"") != self.seal)
+            {
                 self.patch.remove_item(block);
                 removed += 1;
             }

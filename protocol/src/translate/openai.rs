@@ -119,7 +119,12 @@ impl Markers {
             quirks if quirks.vendor == Vendor::OpenRouter => Self::Controls,
             _ => Self::Dropped,
         };
-        if let Some(name) = request.marker_name().filter(|_| markers == Self::Dropped) {
+        // A tool's result is written as one text, which has no place for a marker.
+        let mut results = request.turns.iter().flat_map(|turn| &turn.results);
+        let is_lost = markers == Self::Dropped
+            || results
+                .any(|it| it.marker.is_some() || it.parts.iter().any(|part| part.marker.is_some()));
+        if let Some(name) = request.marker_name().filter(|_| is_lost) {
             request.note_dropped(name);
         }
         if request.automatic_caching.is_some() {

@@ -133,7 +133,9 @@ fn an_error_or_a_break_after_status_200_ends_the_stream_in_an_error() {
             events_in(&stream)
                 .iter()
                 .for_each(|event| _ = reader.event(event.to_string().as_bytes()));
-            assert_eq!(reader.progress(), Progress::Failed, "{provider} to {client}");
+            let has_failed =
+                matches!(reader.progress(), Progress::Failed | Progress::FailedWithUsage);
+            assert!(has_failed, "{provider} to {client}");
             assert!(String::from_utf8(stream).unwrap().contains(wanted));
         }
     }

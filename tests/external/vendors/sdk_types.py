@@ -14,7 +14,7 @@ def fields_of(kind: type) -> dict[str, Any]:
     return get_type_hints(kind, vars(sys.modules[kind.__module__]), include_extras=True)
 
 
-def problem_with(value: object, kind: Any, place: str = "") -> str | None:  # noqa: ANN401
+def problem_with(value: object, kind: Any, place: str = "") -> str | None:
     """Says where `value` is not a `kind`, or returns None if it is one."""
     origin, arguments = get_origin(kind), get_args(kind)
     if origin in (Required, Annotated):
@@ -32,7 +32,7 @@ def problem_with(value: object, kind: Any, place: str = "") -> str | None:  # no
     return None if is_plainly(value, kind) else f"{place}: {str(value)[:80]!r} is not allowed"
 
 
-def is_plainly(value: object, kind: Any) -> bool:  # noqa: ANN401
+def is_plainly(value: object, kind: Any) -> bool:
     if get_origin(kind) is Literal:
         return value in get_args(kind)
     plain = get_origin(kind) or kind

@@ -67,7 +67,7 @@ def answer(vendor: Vendor, request: Request) -> tuple[int, str, str]:
 @contextmanager
 def start_vendor(script: Script, *strict_in: str) -> Iterator[Vendor]:
     """On leaving, it must have refused nothing."""
-    vendor, random = Vendor(script, set(strict_in)), Random(1)  # noqa: S311
+    vendor, random = Vendor(script, set(strict_in)), Random(1)
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"

@@ -84,4 +84,5 @@ async fn an_agent_whose_estimates_use_up_its_budget_is_shown_as_refused() {
     assert_says(&page, "Its calls are being refused");
     assert_says(&page, "$0.00320 of $0.00300");
     assert!(!page.contains("Tracking"), "{page}");
+    assert_eq!(stage.get("/api/agents/helper/scorecard").await["terms"][0]["grade"], "misses");
 }

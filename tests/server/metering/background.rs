@@ -59,6 +59,7 @@ async fn the_first_poll_that_shows_the_end_settles_the_call_once_and_for_its_lim
         let spend =
             json!({"calls": 1, "cost_usd": "2.8", "unpriced_calls": 0, "estimate_usd": "0"});
         assert_has(&stage.spend().await, spend);
+        assert_eq!(stage.spend().await["input_tokens"], 1_000_000);
         assert_says_used(&stage, "98%").await;
         stage.restart().await;
     }
@@ -103,4 +104,6 @@ async fn a_poll_prices_nothing_that_has_no_rate_or_that_holdgate_did_not_begin()
     let unknown =
         json!({"cost_usd": null, "unpriced_reason": "no_price", "output_tokens": 100_000});
     assert_has(&stage.record_of(&begun).await, unknown);
+    stage.reload(&stage.config("prices.unlisted = { input = 1, output = 4 }")).await.unwrap();
+    assert_has(&stage.spend().await, json!({"cost_usd": "1.4", "output_tokens": 100_000}));
 }
