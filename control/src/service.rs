@@ -166,8 +166,9 @@ impl Control {
         request: impl Into<PromoteRequest>,
     ) -> Result<ExperimentView> {
         let request = &request.into();
-        readiness::check_promotion(&self.reports(), self.registry().experiment(name)?, request)
-            .await?;
+        // Another replica may have only just started the test.
+        let registry = self.writer.latest_registry().await;
+        readiness::check_promotion(&self.reports(), registry.experiment(name)?, request).await?;
         let promoted =
             self.reviewer.write_after_a_look(name, Duration::MAX, |change, look, behind| {
                 let is_decided = change.registry.experiment(name)?.conclusion.is_some();
