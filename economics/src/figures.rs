@@ -71,9 +71,8 @@ impl<'a> Case<'a> {
         let inferred = (inferred_rate.filter(|_| trials > 0))
             .map(|rate| (rate * (self.inferred_jobs() * whole()) as f64).round() as u64);
         let successes = inferred.map(|inferred| sums.score + inferred);
-        // Free tool calls say nothing of what the unpriced model calls beside them cost.
-        let is_known =
-            sums.spend > Usd::ZERO || (sums.jobs > 0 && sums.unpriced < sums.calls.max(1));
+        // Free tools and refused calls say nothing of what the unpriced calls beside them cost.
+        let is_known = sums.spend > Usd::ZERO || (sums.jobs > 0 && sums.unpriced == 0);
         let spend = is_known.then_some(sums.spend);
         let time = cost_of_time(sums.microminutes, contract.human_hourly_cost.unwrap_or_default());
         let effective = spend.map(|spend| spend + time + sums.losses);

@@ -171,6 +171,7 @@ async fn crash_repeatedly(durability: &str) -> Totals {
         assert_eq!([&spend["calls"], &spend["jobs"]], [totals.stored_calls; 2], "round {round}");
         let gaps = spend["gaps"].as_array().unwrap();
         assert!(spend["incomplete"] == true && gaps.len() as u64 == round + 1, "{spend}");
+        assert!(scene.ask("/", None).await.text().contains("≥\u{a0}$"), "round {round}");
         let [since, until] = ["since", "until"].map(|end| {
             serde_json::from_value::<Option<Timestamp>>(gaps[round as usize][end].clone()).unwrap()
         });

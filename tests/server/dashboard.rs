@@ -5,6 +5,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
 
 use crate::scene::{PLAN, Scene};
+use crate::stage::assert_has;
 
 const PAGES: [&str; 12] = [
     "/",
@@ -92,6 +93,17 @@ async fn an_unknown_cost_never_reads_as_zero() {
     }
     scene.chat("support", "one").await;
     assert!(page(&scene, "/jobs?task=one").await.contains("≥\u{a0}$"));
+}
+
+#[tokio::test]
+async fn a_refused_call_among_unpriced_ones_does_not_make_the_spend_known() {
+    let scene = Scene::start("").await;
+    scene.chat("mock/unpriced", "one").await;
+    let refused = json!({"id": "a", "task": "two", "model": "mock/unpriced", "status": 429});
+    scene.post("/api/import", json!({"calls": [refused]})).await;
+    assert_has(&scene.get("/api/spend").await, json!({"calls": 2, "unpriced_calls": 1}));
+    let html = page(&scene, "/").await;
+    assert!(html.contains("class=\"absent\">unknown") && !html.contains("$0.00"), "{html}");
 }
 
 #[tokio::test]

@@ -117,9 +117,11 @@ pub(super) async fn show(
     }
     let savings = reports.total_savings(query.step.latest(query.steps)).await?;
     let all = reports.experiments().await?;
+    let times = query.step.latest(query.steps);
+    let gaps = control.ledger().query(move |it| Ok(it.gaps(&times).len() as u64)).await?;
     let spend = Tile {
         title: "Spend",
-        value: Inline::cost(series.all.cost_usd, series.all.unpriced_calls),
+        value: Inline::cost(series.all.cost_usd, series.all.unpriced_calls + gaps),
         label: Some(Inline::Label(series.label)),
         detail: format!(
             "{} in {}",
@@ -189,7 +191,7 @@ fn concern(Concern { kind, subject, summary, .. }: Concern) -> [Inline; 3] {
         }
         ConcernKind::MissedTerms => (Tone::Bad, "Missed terms", Some("agents")),
         ConcernKind::AuditsWaiting => (Tone::Open, "Labels wanted", None),
-        ConcernKind::UnpricedModel => (Tone::Warning, "Unpriced model", None),
+        ConcernKind::UnpricedModel => (Tone::Warning, "Unknown cost", None),
         ConcernKind::SlowExperiment => (Tone::Warning, "Slow test", Some("experiments")),
         ConcernKind::UnknownField => (Tone::Warning, "Fields left out", None),
         ConcernKind::UnmatchedOutcomes => (Tone::Warning, "Unmatched outcomes", None),

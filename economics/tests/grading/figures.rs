@@ -72,6 +72,13 @@ fn a_call_of_unknown_cost_makes_costs_and_profit_read_as_bounds() {
 }
 
 #[test]
+fn a_free_call_among_unpriced_ones_does_not_make_the_spend_known() {
+    let mut work = [job("0", Some(true))];
+    (work[0].calls, work[0].unpriced) = (51, 50);
+    assert_eq!(figures(&grade(json!({}), &work))["spend_usd"], Value::Null);
+}
+
+#[test]
 fn an_absent_signal_is_never_a_zero() {
     let silent = grade(json!({}), &[]);
     assert_eq!(graded(&silent, Grade::NotGraded).len(), 10);

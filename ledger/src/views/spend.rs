@@ -47,7 +47,8 @@ pub struct Totals {
 impl Totals {
     /// Returns the known cost, or `None` if there is something to pay and none of it is known.
     pub fn known_cost(&self) -> Option<Usd> {
-        let is_known = self.cost_usd > Usd::ZERO || self.unpriced_calls < self.calls.max(1);
+        // A call that was refused for free says nothing of what the unpriced ones beside it cost.
+        let is_known = self.cost_usd > Usd::ZERO || self.unpriced_calls == 0;
         is_known.then_some(self.cost_usd)
     }
 }
