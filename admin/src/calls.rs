@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use holdgate_control::Control;
 use holdgate_ledger::{
-    Call, Cost, Ending, Endpoint, Grading, GradingResult, Outcome, Source, timestamp,
+    Call, Cost, Ending, Endpoint, Grading, GradingResult, Outcome, Source, Tags, timestamp,
 };
 use holdgate_pricing::{Unpriced, Usd};
 use holdgate_reports::Enrolment;
@@ -24,6 +24,8 @@ pub(crate) struct CallView {
     pub(crate) agent: Option<String>,
     user: Option<String>,
     stratum: Option<String>,
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub(crate) tags: Tags,
     /// The client key's name.
     key: Option<String>,
     route: Option<String>,
@@ -172,6 +174,7 @@ impl CallView {
             agent: call.agent.map(Into::into),
             user: call.user.map(Into::into),
             stratum: call.stratum.map(Into::into),
+            tags: call.tags,
             key: call.key.map(Into::into),
             route: call.route.map(Into::into),
             experiment: enrolment.as_ref().map(|it| it.experiment.clone()),

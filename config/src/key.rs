@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 
+use holdgate_economics::Tags;
 use holdgate_holdout::Span;
 use holdgate_holdout::plan::{NAME_RULE, is_name};
 use holdgate_pricing::Usd;
@@ -67,6 +68,8 @@ pub(crate) struct RawKey {
     pub(crate) routes: Option<Vec<String>>,
     rate_limit: Option<RateLimit>,
     spend_limit: Option<SpendLimit>,
+    #[serde(default)]
+    tags: Tags,
 }
 
 #[derive(Debug)]
@@ -77,6 +80,8 @@ pub struct ClientKey {
     pub routes: Option<Vec<String>>,
     pub rate_limit: Option<RateLimit>,
     pub spend_limit: Option<SpendLimit>,
+    /// They outrank the tags that a client sends.
+    pub tags: Tags,
 }
 
 impl RawKey {
@@ -117,6 +122,7 @@ impl RawKey {
             routes: self.routes.clone(),
             rate_limit: self.rate_limit,
             spend_limit: self.spend_limit,
+            tags: self.tags.clone(),
         };
         Ok((KeyDigest::of(secret.expose_secret()), key))
     }

@@ -15,6 +15,7 @@ pub mod record;
 mod scorecard;
 mod sensitivity;
 mod sums;
+mod tags;
 mod terms;
 
 pub use audit::{Audit, Estimate, JudgeError, Leaning};
@@ -27,6 +28,7 @@ pub use label::Label;
 pub use scorecard::{JudgeFigures, Scope, Scorecard};
 pub use sensitivity::{Assumption, Flip, Sensitivity, Sweep};
 pub use sums::Sums;
+pub use tags::Tags;
 pub use terms::{Grade, Graded, Term};
 
 /// Displays each of these enums as JSON spells it.

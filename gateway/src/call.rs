@@ -54,6 +54,7 @@ impl PendingCall {
             agent: self.labels.agent,
             user: self.labels.user,
             stratum: self.labels.stratum,
+            tags: self.labels.tags,
             key: self.labels.key,
             route: self.route,
             assignment: self.assignment,

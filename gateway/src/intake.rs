@@ -5,7 +5,7 @@ mod reports;
 
 use bytes::Bytes;
 use compact_str::CompactString;
-use holdgate_ledger::{CallReport, Enrolled, Event, MAX_ID_BYTES, OutcomeReport, now};
+use holdgate_ledger::{CallReport, Enrolled, Event, MAX_ID_BYTES, OutcomeReport, Tags, now};
 use holdgate_pricing::Usd;
 use hyper::body::Incoming;
 use jiff::Timestamp;
@@ -32,6 +32,9 @@ struct Charge {
     cost_usd: Usd,
     agent: Option<CompactString>,
     at: Option<Timestamp>,
+    user: Option<CompactString>,
+    #[serde(default)]
+    tags: Tags,
 }
 
 #[derive(Deserialize)]
@@ -84,6 +87,11 @@ fn agent_of_key(context: &RequestContext<'_>) -> Option<CompactString> {
     context.key?.agent.as_deref().map(Into::into)
 }
 
+/// The tags of the client's key, which win in the same way.
+fn tags_of_key(context: &RequestContext<'_>) -> Tags {
+    context.key.map(|key| key.tags.clone()).unwrap_or_default()
+}
+
 async fn take_outcomes(
     context: &RequestContext<'_>,
     body: &[u8],
@@ -101,11 +109,19 @@ async fn take_costs(
     body: &[u8],
     reservation: &mut Reservation,
 ) -> Result<Reply, Refusal> {
-    let (labelled, now) = (context.new_call(None)?.labels.agent, now());
-    let check = |Charge { id, task, name, cost_usd, agent, at }| {
-        let (task, name, cost_usd) = (Some(task), Some(name), Some(cost_usd));
-        let agent = agent_of_key(context).or(agent).or_else(|| labelled.clone());
-        let report = CallReport { id, task, name, cost_usd, agent, at, ..CallReport::default() };
+    let (labels, fixed_tags, now) = (context.new_call(None)?.labels, tags_of_key(context), now());
+    let check = |Charge { id, task, name, cost_usd, agent, at, user, tags }| {
+        let report = CallReport {
+            id,
+            task: Some(task),
+            name: Some(name),
+            cost_usd: Some(cost_usd),
+            agent: agent_of_key(context).or(agent).or_else(|| labels.agent.clone()),
+            user: user.or_else(|| labels.user.clone()),
+            tags: fixed_tags.over(&tags)?.over(&labels.tags)?,
+            at,
+            ..CallReport::default()
+        };
         report.into_call(&context.settings().prices, now).map(Event::Call)
     };
     let events = read_all(body, "charge", reservation, check)?;

@@ -1,11 +1,12 @@
-//! What a client says about a call: its job, agent, user and stratum.
+//! What a client says about a call: its job, agent, user, stratum and tags.
 
 use compact_str::CompactString;
 use holdgate_config::{ClientKey, TaskFrom};
-use holdgate_ledger::MAX_ID_BYTES;
+use holdgate_ledger::{MAX_ID_BYTES, Tags};
 use holdgate_protocol::RequestBody;
 use holdgate_tap::Labels;
 use http::HeaderMap;
+use percent_encoding::percent_decode;
 use serde_json::Value;
 
 use crate::headers::OWN;
@@ -15,7 +16,26 @@ fn id(bytes: &[u8]) -> Option<CompactString> {
     str::from_utf8(bytes).ok().filter(|id| (1..=MAX_ID_BYTES).contains(&id.len())).map(Into::into)
 }
 
-/// Reads a call's labels. A key's agent wins, as a client could claim any.
+/// Reads `team=search,customer=acme`. As in W3C baggage, a value may be percent-encoded, which lets
+/// it hold a comma, and lets clients that send only ASCII write any letter.
+fn tags(header: &[u8]) -> Result<Tags, String> {
+    let written = header.split(|byte| *byte == b',').filter(|it| !it.trim_ascii().is_empty());
+    let pairs = written.map(|tag| {
+        let equals = memchr::memchr(b'=', tag)
+            .ok_or("write `team=search,customer=acme`, and a comma within a value as %2C")?;
+        let text = |bytes| {
+            percent_decode(bytes).decode_utf8().or(Err("it must be UTF-8; write ü as %C3%BC"))
+        };
+        Ok((text(&tag[..equals])?, text(&tag[equals + 1..])?))
+    });
+    Tags::new(pairs.collect::<Result<Vec<_>, &str>>()?)
+}
+
+fn bad_tags(problem: String) -> Refusal {
+    Refusal::Invalid(format!("in `{OWN}tags`, {problem}"))
+}
+
+/// Reads a call's labels. A key's agent and tags win, as a client could claim any.
 pub(crate) fn read(headers: &HeaderMap, key: Option<&ClientKey>) -> Result<Labels, Refusal> {
     let mut labels = Labels::default();
     for (name, value) in headers.iter().filter(|(_, value)| !value.is_empty()) {
@@ -24,6 +44,11 @@ pub(crate) fn read(headers: &HeaderMap, key: Option<&ClientKey>) -> Result<Label
             Some("agent") => &mut labels.agent,
             Some("user") => &mut labels.user,
             Some("stratum") => &mut labels.stratum,
+            Some("tags") => {
+                let more = tags(value.as_bytes()).and_then(|more| labels.tags.over(&more));
+                labels.tags = more.map_err(bad_tags)?;
+                continue;
+            }
             _ => continue,
         };
         if label.is_none() {
@@ -35,6 +60,7 @@ pub(crate) fn read(headers: &HeaderMap, key: Option<&ClientKey>) -> Result<Label
     if let Some(key) = key {
         labels.key = Some(key.name.as_str().into());
         labels.agent = key.agent.as_deref().map(Into::into).or(labels.agent.take());
+        labels.tags = key.tags.over(&labels.tags).map_err(bad_tags)?;
     }
     Ok(labels)
 }

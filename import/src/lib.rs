@@ -17,6 +17,7 @@ mod rows;
 pub mod sheet;
 pub mod spreadsheet;
 mod table;
+mod tags;
 pub mod text;
 
 pub use files::{Importer, Kind, Report, expand};

@@ -179,7 +179,7 @@ fn bytes_held_by(call: &CallReport) -> usize {
     // them.
     let inherited: usize = labels.into_iter().flatten().map(|label| label.len()).sum();
     // The call moves from its span to a growing list, which has spare room.
-    3 * size_of::<CallReport>() + inherited
+    3 * size_of::<CallReport>() + inherited + call.tags.bytes()
 }
 
 fn gunzip(

@@ -6,13 +6,14 @@ mod reader;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use holdgate_ledger::Micros;
+use holdgate_ledger::{Micros, Tags};
 use serde_json::value::RawValue;
 
 use self::fields::{Field, NAMES, OPENROUTER_MARKS, openrouter_names};
 use self::reader::{Cells, NOT_A_ROW, RowReader};
 use crate::files::Sink;
 use crate::table::{Column, Table, names};
+use crate::tags::tag_named_by;
 use crate::{Kind, Report, TableError, cell, json};
 
 pub(crate) fn read_csv(
@@ -44,6 +45,7 @@ pub(crate) fn read_csv(
             reader.dates.learn(ahead.cell(times));
         }
     }
+    let tag_columns = table.tag_columns();
     while table.advance()? {
         let cells: Cells = std::array::from_fn(|field| Some(table.cell(columns[field]?).into()));
         let report = reader.read(&cells, table.row).map_err(|(field, problem)| {
@@ -55,6 +57,9 @@ pub(crate) fn read_csv(
         if matches!(report, Some(Report::Call(_))) && table.is_one_cell() {
             return Err(TableError::Row { row: table.row, problem: NOT_A_ROW.into() });
         }
+        let tags = tag_columns.iter().map(|(name, column)| (&**name, table.cell(*column).into()));
+        let report = report.map(|it| with_tags(it, tags)).transpose();
+        let report = report.map_err(|problem| TableError::Row { row: table.row, problem })?;
         report.into_iter().for_each(&mut *sink);
     }
     let mut read =
@@ -82,9 +87,34 @@ pub(crate) fn read_json(
                 None => problem,
             }
         });
-        report?.into_iter().for_each(&mut *sink);
+        // `GET /api/calls` gives a call's tags as an object, and other tools keep a list there.
+        let within = object.get("tags").and_then(|it| serde_json::from_str(it.get()).ok());
+        let within: BTreeMap<String, &RawValue> = within.unwrap_or_default();
+        let named = object.iter().filter_map(|(key, value)| Some((tag_named_by(key)?, value)));
+        let is_a_tag = |(name, value): &(&String, &&RawValue)| {
+            Tags::new([(name, String::from_utf8_lossy(&as_cell(value)))]).is_ok()
+        };
+        let tags = named.chain(within.iter().filter(is_a_tag).map(|(name, it)| (&**name, it)));
+        let tags = tags.map(|(name, value)| (name, as_cell(value)));
+        report?.map(|it| with_tags(it, tags)).transpose()?.into_iter().for_each(&mut *sink);
         Ok(())
     })
+}
+
+/// Gives a call the tags in its row's cells. An outcome has none.
+fn with_tags<'a>(
+    mut report: Report,
+    cells: impl Iterator<Item = (&'a str, Cow<'a, [u8]>)>,
+) -> Result<Report, String> {
+    if let Report::Call(call) = &mut report {
+        // Only an empty cell is no tag, since `NA` may well be a region.
+        let text = |(name, cell): (&'a str, Cow<'_, [u8]>)| match String::from_utf8(cell.into()) {
+            Ok(value) => Ok((name, value)),
+            Err(_) => Err(format!("the tag `{name}` is not UTF-8; save the file as CSV UTF-8")),
+        };
+        call.tags = Tags::new(cells.map(text).collect::<Result<Vec<_>, _>>()?)?;
+    }
+    Ok(report)
 }
 
 /// A value as a CSV would hold it, which is without the spaces around it.

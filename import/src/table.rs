@@ -4,6 +4,7 @@
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
 use crate::cell::{excerpt, trim};
+use crate::tags::tag_named_by;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const HEADER_WITHIN_ROWS: u64 = 50;
@@ -95,6 +96,15 @@ impl<'a> Table<'a> {
             (first, None) => Ok(first.map(|(index, _)| Column { name, index })),
             _ => Err(TableError::RepeatedColumn { row: self.row, column: name }),
         }
+    }
+
+    /// The columns `holdgate.tag.NAME`, each with its tag's name as the header has it.
+    pub(crate) fn tag_columns(&self) -> Vec<(String, Column)> {
+        let column = |(index, cell)| {
+            let tag = tag_named_by(&String::from_utf8_lossy(trim(cell)))?.to_owned();
+            Some((tag, Column { name: "holdgate.tag.NAME", index }))
+        };
+        self.header.iter().enumerate().filter_map(column).collect()
     }
 
     pub(crate) fn required(&self, name: &'static str) -> Result<Column, TableError> {

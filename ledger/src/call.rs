@@ -8,7 +8,7 @@ use holdgate_pricing::{Price, Unpriced, Usage, Usd};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
-use crate::{JobKey, Micros};
+use crate::{JobKey, Micros, Tags};
 
 const SHADOW_TESTS: &str = "shadow/";
 
@@ -25,6 +25,8 @@ pub struct Call {
     pub agent: Option<CompactString>,
     pub user: Option<CompactString>,
     pub stratum: Option<CompactString>,
+    #[serde(default, skip_serializing_if = "Tags::is_empty")]
+    pub tags: Tags,
     /// The client key's name.
     pub key: Option<CompactString>,
     pub route: Option<CompactString>,

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     Assignment, Call, Cost, ErrorCode, Gap, Grading, Labelling, Micros, Mirrored, Outcome, Refused,
-    RollUp, Subject,
+    RollUp, SpendRollUp, Subject,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,6 +80,11 @@ impl Event {
             return None;
         };
         Some(call)
+    }
+
+    pub(crate) fn spend_roll_up(&self) -> Option<&SpendRollUp> {
+        let Self::RolledUp(RollUp::Spend(spend)) = self else { return None };
+        Some(spend)
     }
 
     fn job(&self) -> Option<(JobName<'_>, Micros)> {

@@ -51,6 +51,7 @@ pub use folder::{accept_lost_log, read_decisions};
 pub use gap::Gap;
 pub use grading::{Grading, GradingCounts, GradingResult};
 pub use handle::{Ledger, Options, Recorder};
+pub use holdgate_economics::Tags;
 pub use holdgate_store::database::{Replica, ReplicaState};
 pub use holdgate_store::texts::Texts;
 pub use ingest::Ingested;
@@ -61,7 +62,7 @@ pub use refusal::{AnsweredBy, ErrorCode, Refused};
 pub use replica::Replicas;
 pub use report::{CallReport, MAX_ID_BYTES, OutcomeReport, Reports};
 pub use retention::{Dropped, VerdictPositions};
-pub use roll_up::{RollUp, Series, SpendRollUp, TrialRollUp};
+pub use roll_up::{CacheWrites, RollUp, Series, SpendRollUp, TrialRollUp};
 pub use tally::{JobSpend, Tally};
 pub use views::{
     AgentJob, AgentJobs, ArmHealth, CallScan, CostSums, CostlyJob, DAY, Evidence, Failing, GroupBy,

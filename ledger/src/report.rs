@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::format::v1;
 use crate::{
-    Call, CallId, Cost, Ending, Endpoint, Event, Micros, Outcome, Source, Subject, timestamp,
+    Call, CallId, Cost, Ending, Endpoint, Event, Micros, Outcome, Source, Subject, Tags, timestamp,
 };
 
 pub const MAX_ID_BYTES: usize = 256;
@@ -145,6 +145,8 @@ pub struct CallReport {
     pub input_audio_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_audio_tokens: Option<u64>,
+    #[serde(default, skip_serializing_if = "Tags::is_empty")]
+    pub tags: Tags,
     /// Whether the reply shows a charge that no price table describes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unrated_charge: bool,
@@ -194,7 +196,8 @@ impl CallReport {
         Err(problem.into())
     }
 
-    /// Returns an id that is a hash of the report's content.
+    /// Returns an id that is a hash of the report's content. Tags are left out, so that a file which
+    /// is imported again with a column of tags does not count twice.
     pub fn content_id(&self) -> CallId {
         CallId::derived(&[&v1::report_bytes(self)])
     }
@@ -256,6 +259,7 @@ impl CallReport {
             agent: self.agent,
             user: self.user,
             stratum: self.stratum,
+            tags: self.tags,
             reply_model: reply_model.map(Into::into),
             response_id: self.response_id,
             target,

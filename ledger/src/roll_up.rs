@@ -5,10 +5,11 @@ use holdgate_holdout::Monitor;
 use holdgate_pricing::Usd;
 use serde::{Deserialize, Serialize};
 
-use crate::{Micros, Period};
+use crate::{Micros, Period, Tags};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "a box would change a released type")]
 pub enum RollUp {
     Spend(SpendRollUp),
     Trial { id: u32, part: TrialRollUp },
@@ -23,7 +24,7 @@ pub struct Series {
     pub key: Option<CompactString>,
 }
 
-/// The calls of one series that ended in one quarter of an hour.
+/// The calls of one series, with one set of tags, that ended in one quarter of an hour.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SpendRollUp {
     /// When the quarter begins.
@@ -41,6 +42,20 @@ pub struct SpendRollUp {
     pub output_tokens: u64,
     /// The jobs that count here by day, agent, model, provider, route and key.
     pub jobs: [i64; 6],
+    #[serde(default, skip_serializing_if = "Tags::is_empty")]
+    pub tags: Tags,
+    /// `None` in a roll-up of format 1, which did not count them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_writes: Option<CacheWrites>,
+}
+
+/// The input tokens that were written to a provider's cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CacheWrites {
+    pub tokens: u64,
+    /// Those of them that were written for an hour, at a higher rate.
+    pub one_hour_tokens: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

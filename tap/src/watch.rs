@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 use holdgate_config::{Judge, Mirror, Provider};
-use holdgate_ledger::{Assignment, Call, CallId, Micros};
+use holdgate_ledger::{Assignment, Call, CallId, Micros, Tags};
 use holdgate_protocol::Api;
 use http::request::Parts;
 
@@ -33,6 +33,7 @@ pub struct Labels {
     pub agent: Option<CompactString>,
     pub user: Option<CompactString>,
     pub stratum: Option<CompactString>,
+    pub tags: Tags,
     /// The name of the client's key, never its value.
     pub key: Option<CompactString>,
 }

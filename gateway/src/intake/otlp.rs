@@ -73,7 +73,8 @@ async fn store(
         Some(b"gzip") => true,
         Some(_) => return Err(Refusal::Invalid("send traces plain, or with gzip".into())),
     };
-    let (agent, is_json) = (context.new_call(None)?.labels.agent, is_json(context.head));
+    let (labels, is_json) = (context.new_call(None)?.labels, is_json(context.head));
+    let fixed_tags = super::tags_of_key(context);
     let (gateway, settings) = (&context.worker.gateway, Arc::clone(&context.routing.settings));
     let read_traces = Arc::clone(&gateway.read_traces);
     let permit = Arc::clone(&gateway.export_permits).acquire_owned().await;
@@ -82,16 +83,21 @@ async fn store(
     // which carries on even if the client hangs up.
     let reading = tokio::task::spawn_blocking(move || {
         let _permit = permit;
-        let traces = Traces { body: &body, is_json, is_gzip, agent: agent.as_deref() };
+        let traces = Traces { body: &body, is_json, is_gzip, agent: labels.agent.as_deref() };
         let mut no_room = None;
         let reserve = &mut |bytes| reservation.grow(bytes).map_err(|it| no_room = Some(it)).is_ok();
         let read = read_traces(traces, reserve);
         let (mut calls, answer) = read.map_err(|it| no_room.unwrap_or(Refusal::Invalid(it)))?;
         // The reader has freed what it unpacked and parsed, so only its calls wait for the disk.
-        let still_held = body.len() + calls.iter().map(bytes_until_stored).sum::<usize>();
+        let held_by = |call| bytes_until_stored(call) + 2 * labels.tags.bytes();
+        let still_held = body.len() + calls.iter().map(held_by).sum::<usize>();
         drop(reservation.split_off(still_held));
         reservation.grow_to(still_held)?;
-        calls.iter_mut().for_each(|call| call.agent = fixed_agent.clone().or(call.agent.take()));
+        for call in &mut calls {
+            call.agent = fixed_agent.clone().or(call.agent.take());
+            let tags = fixed_tags.over(&call.tags).and_then(|it| it.over(&labels.tags));
+            call.tags = tags.map_err(Refusal::Invalid)?;
+        }
         let events = Reports { calls, outcomes: Vec::new() }.into_events(&settings.prices, now());
         Ok::<_, Refusal>((events.map_err(Refusal::Invalid)?, answer, reservation))
     });

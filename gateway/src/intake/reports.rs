@@ -18,7 +18,7 @@ pub(super) fn bytes_until_stored(call: &CallReport) -> usize {
     let names = [&call.name, &call.provider, &call.model, &call.reply_model, &call.response_id];
     let text: usize = labels.into_iter().chain(names).flatten().map(|it| it.len()).sum();
     // The text is held once in the event and once in its encoding.
-    BYTES_PER_EVENT + 2 * text
+    BYTES_PER_EVENT + 2 * (text + call.tags.bytes())
 }
 
 /// Checks that the body is JSON, and returns it without the space around it.

@@ -1,8 +1,10 @@
 //! Looks up a span's attributes, each of which has several names across conventions and versions.
 
 use compact_str::CompactString;
+use holdgate_ledger::Tags;
 
 use super::wire::{Attribute, Scalar};
+use crate::tags::tag_named_by;
 
 #[derive(Clone, Copy)]
 pub(super) struct Attributes<'a>(pub(super) &'a [Attribute]);
@@ -20,6 +22,15 @@ impl<'a> Attributes<'a> {
     /// The first of `names` that has a value, as text.
     pub(super) fn text(self, names: &[&str]) -> Option<CompactString> {
         names.iter().find_map(|name| self.value(name)?.as_text()).map(Into::into)
+    }
+
+    /// The tags that the attributes `holdgate.tag.NAME` give.
+    pub(super) fn tags(self) -> Result<Tags, String> {
+        Tags::new(
+            self.0
+                .iter()
+                .filter_map(|it| Some((tag_named_by(&it.key)?, it.value.as_ref()?.as_text()?))),
+        )
     }
 
     pub(super) fn count(self, names: &[&str]) -> Result<Option<u64>, String> {

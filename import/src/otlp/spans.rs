@@ -1,10 +1,10 @@
-//! Tells which spans are calls and tool calls, and finds the job, agent and user of each.
+//! Tells which spans are calls and tool calls, and finds the job, agent, user and tags of each.
 
 use std::iter::successors;
 
 use compact_str::CompactString;
 use foldhash::HashMap;
-use holdgate_ledger::{CallId, CallReport, MAX_ID_BYTES, Micros};
+use holdgate_ledger::{CallId, CallReport, MAX_ID_BYTES, Micros, Tags};
 use holdgate_pricing::Usd;
 use jiff::Timestamp;
 
@@ -29,7 +29,23 @@ const INHERITED: [(&str, Option<&str>); 7] = [
     ("holdgate.stratum", None),
 ];
 
-type Labels = [Option<CompactString>; INHERITED.len()];
+struct Labels {
+    named: [Option<CompactString>; INHERITED.len()],
+    /// A fault in them matters only if a call inherits them.
+    tags: Result<Tags, String>,
+}
+
+impl Labels {
+    /// What a span has or inherits, from its own labels and its ancestors', nearest first.
+    fn inherited(line: &[&Self]) -> Self {
+        let own_first =
+            |tags: Tags, it: &&Self| tags.over(it.tags.as_ref().map_err(String::clone)?);
+        Self {
+            named: std::array::from_fn(|at| line.iter().find_map(|it| it.named[at].clone())),
+            tags: line.iter().try_fold(Tags::default(), own_first),
+        }
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -64,11 +80,12 @@ fn kind(attributes: Attributes<'_>) -> Kind {
 
 fn labels(attributes: Attributes<'_>) -> Labels {
     let is_openinference = attributes.borrowed(OPENINFERENCE_KIND).is_some();
-    INHERITED.map(|(name, theirs)| {
+    let named = INHERITED.map(|(name, theirs)| {
         let theirs = || attributes.text(&[theirs.filter(|_| is_openinference)?]);
         let label = attributes.text(&[name]).or_else(theirs)?;
         Some(label[..label.ceil_char_boundary(LONGEST_LABEL)].into())
-    })
+    });
+    Labels { named, tags: attributes.tags() }
 }
 
 fn all_spans(exports: &[Export]) -> impl Iterator<Item = &Span> {
@@ -103,7 +120,7 @@ pub(super) fn for_each(
                 });
                 let line: Vec<_> =
                     line.take(MOST_ANCESTORS).map(|it| &*it.1).chain([&shared]).collect();
-                std::array::from_fn(|at| line.iter().find_map(|it| it[at].clone()))
+                Labels::inherited(&line)
             };
             if let Some(read) = read(span, inherited, agent).transpose() {
                 let checked = read.and_then(|read| {
@@ -130,7 +147,8 @@ fn read(
         (_, None) => return Err("it needs a trace id of 16 bytes and a span id of 8".into()),
         (_, link) => link,
     };
-    let [task, conversation, stated_agent, agent_name, service, user, stratum] = labels();
+    let Labels { named, tags } = labels();
+    let [task, conversation, stated_agent, agent_name, service, user, stratum] = named;
     let service = service.filter(|name| !name.starts_with("unknown_service"));
     let cost = attributes.text(&["holdgate.cost_usd", "gen_ai.usage.cost", "llm.cost.total"]);
     let cost = cost.map(|it| it.parse::<Usd>());
@@ -141,6 +159,7 @@ fn read(
         agent: stated_agent.or(agent.map(Into::into)).or(agent_name).or(service),
         user,
         stratum,
+        tags: tags?,
         at: Timestamp::from_nanosecond(start.into()).ok().filter(|_| start > 0),
         duration_ms: (start > 0).then(|| end.saturating_sub(start) as f64 / 1e6),
         cost_usd: cost.transpose().map_err(|_| "its cost is not an amount of 0 or more")?,

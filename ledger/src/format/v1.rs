@@ -38,11 +38,12 @@ enum Record<'a> {
 
 /// Appends the payload. Returns false, and appends nothing, for an event that format 1 cannot hold.
 pub(super) fn write(event: &Event, buffer: &mut Vec<u8>) -> bool {
-    event.call().is_none_or(|call| call.endpoint != crate::Endpoint::Gemini)
+    event.call().is_none_or(|it| it.endpoint != crate::Endpoint::Gemini && it.tags.is_empty())
+        && event.spend_roll_up().is_none_or(|it| it.tags.is_empty() && it.cache_writes.is_none())
         && write_what_fits(event, buffer)
 }
 
-/// Like [`write`], but leaves out the parts of a call that format 1 has no place for.
+/// Like [`write`], but leaves out the parts of an event that format 1 has no place for.
 pub(super) fn write_what_fits(event: &Event, buffer: &mut Vec<u8>) -> bool {
     let record = match event {
         Event::Call(it) => Record::Call(Stored::store(it)),
@@ -139,7 +140,7 @@ stored_struct! { Call<'a> for crate::Call {
     reply_bytes: u64,
     usage: Usage<'a>,
     cost: Cost,
-}}
+} without tags }
 stored_struct! { Assignment for crate::Assignment { trial: u32, arm: Option<u8> } }
 
 #[derive(Serialize, Deserialize)]
@@ -260,7 +261,7 @@ stored_struct! { SpendRollUp<'a> for crate::SpendRollUp {
     cache_read_tokens: u64,
     output_tokens: u64,
     jobs: [i64; 6],
-}}
+} without tags, cache_writes }
 stored_struct! { Series<'a> for crate::Series {
     agent: Text<'a>, target: &'a str, route: Text<'a>, key: Text<'a>,
 }}

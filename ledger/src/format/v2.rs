@@ -10,7 +10,9 @@ mod mirrored;
 use prost::{Message, Oneof};
 
 use super::v1;
-use crate::{AnsweredBy, Assignment, CallId, Endpoint, Event, GradingResult, LabelChange};
+use crate::{
+    AnsweredBy, Assignment, CallId, Endpoint, Event, GradingResult, LabelChange, RollUp, Tags,
+};
 
 pub(super) const VERSION: u8 = 2;
 
@@ -42,6 +44,19 @@ struct Record {
     /// Whether the call in [`Kind::Format1`], which says Chat there, was in Gemini's own API.
     #[prost(bool, tag = "13")]
     is_gemini: bool,
+    /// The tags of the call or the roll-up in [`Kind::Format1`]: each name, and then its value.
+    #[prost(string, repeated, tag = "12")]
+    tags: Vec<String>,
+    #[prost(message, optional, tag = "11")]
+    cache_writes: Option<CacheWrites>,
+}
+
+#[derive(Message)]
+struct CacheWrites {
+    #[prost(uint64, tag = "1")]
+    tokens: u64,
+    #[prost(uint64, tag = "2")]
+    one_hour_tokens: u64,
 }
 
 #[derive(Oneof)]
@@ -166,11 +181,17 @@ impl Record {
                 });
             }
             Event::Call(_) | Event::Repriced(_) | Event::Withdrawn(_) => {
-                let mut payload = Vec::new();
-                v1::write_what_fits(event, &mut payload).then_some(())?;
-                let kind = Some(Kind::Format1(payload.get(1..)?.into()));
-                let is_gemini = event.call()?.endpoint == Endpoint::Gemini;
-                return Some(Self { kind, is_gemini, ..Self::default() });
+                let call = event.call()?;
+                let is_gemini = call.endpoint == Endpoint::Gemini;
+                return Some(Self { is_gemini, ..Self::around_format_1(event, &call.tags)? });
+            }
+            Event::RolledUp(_) => {
+                let spend = event.spend_roll_up()?;
+                let cache_writes = spend.cache_writes.map(|it| CacheWrites {
+                    tokens: it.tokens,
+                    one_hour_tokens: it.one_hour_tokens,
+                });
+                return Some(Self { cache_writes, ..Self::around_format_1(event, &spend.tags)? });
             }
             // Format 1 holds all of these whole.
             Event::Outcome(_)
@@ -182,10 +203,16 @@ impl Record {
             | Event::Enrolled(_)
             | Event::Gap(_)
             | Event::Shortened(_)
-            | Event::Moved(_)
-            | Event::RolledUp(_) => return None,
+            | Event::Moved(_) => return None,
         };
         Some(Self { kind: Some(kind), task: task.to_string(), at, ..Self::default() })
+    }
+
+    fn around_format_1(event: &Event, tags: &Tags) -> Option<Self> {
+        let mut payload = Vec::with_capacity(256);
+        v1::write_what_fits(event, &mut payload).then(|| payload.remove(0))?;
+        let tags = tags.iter().flat_map(|(name, value)| [name.into(), value.into()]).collect();
+        Some(Self { kind: Some(Kind::Format1(payload)), tags, ..Self::default() })
     }
 
     fn load(self) -> Option<Event> {
@@ -193,8 +220,20 @@ impl Record {
         Some(match self.kind? {
             Kind::Format1(body) => {
                 let mut event = v1::read(&body)?;
-                if self.is_gemini {
-                    event.call_mut()?.endpoint = Endpoint::Gemini;
+                let (pairs, _) = self.tags.as_chunks();
+                let tags =
+                    Tags::from_ordered(pairs.iter().map(|[name, value]| (&**name, &**value)));
+                if let Some(call) = event.call_mut() {
+                    call.tags = tags;
+                    if self.is_gemini {
+                        call.endpoint = Endpoint::Gemini;
+                    }
+                } else if let Event::RolledUp(RollUp::Spend(spend)) = &mut event {
+                    spend.tags = tags;
+                    spend.cache_writes = self.cache_writes.map(|it| crate::CacheWrites {
+                        tokens: it.tokens,
+                        one_hour_tokens: it.one_hour_tokens,
+                    });
                 }
                 event
             }

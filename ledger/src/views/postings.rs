@@ -129,6 +129,8 @@ impl Sums {
             cache_read_tokens: totals.cache_read_tokens,
             output_tokens: totals.output_tokens,
             jobs: self.jobs,
+            tags: Default::default(),
+            cache_writes: None,
         }
     }
 
