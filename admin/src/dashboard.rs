@@ -19,6 +19,7 @@ mod overview;
 mod reconcile;
 mod review;
 mod routes;
+mod spend;
 mod table;
 mod unknown;
 
@@ -44,6 +45,7 @@ pub(crate) fn router(admin: &Admin) -> Router<Admin> {
         .route("/routes/{name}", get(routes::show))
         .route("/agents", get(agents::show))
         .route("/agents/{name}", get(agent::show))
+        .route("/spend", get(spend::show))
         .route("/jobs", get(jobs::show))
         .route("/reconcile", get(reconcile::show))
         .route("/audit", get(audit::show))

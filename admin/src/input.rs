@@ -6,7 +6,8 @@ use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use holdgate_ledger::Micros;
+use holdgate_holdout::Span;
+use holdgate_ledger::{Micros, now, timestamp};
 use holdgate_reports::Window;
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -49,9 +50,16 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Params<T> {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
-        let pairs = parts.uri.query().unwrap_or_default().split('&');
-        let given: Vec<_> =
-            pairs.filter(|pair| !matches!(pair.split_once('='), Some((_, "")))).collect();
+        Self::read(parts.uri.query().unwrap_or_default())
+    }
+}
+
+impl<T: DeserializeOwned> Params<T> {
+    pub(crate) fn read(query: &str) -> Result<Self, ApiError> {
+        let given: Vec<_> = query
+            .split('&')
+            .filter(|pair| !matches!(pair.split_once('='), Some((_, ""))))
+            .collect();
         let query = given.join("&");
         let fields = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
         let read = serde_path_to_error::deserialize(fields);
@@ -107,13 +115,21 @@ pub(crate) fn typed<T: DeserializeOwned>(value: Value) -> Result<T, ApiError> {
     serde_path_to_error::deserialize(value).map_err(ApiError::bad_value)
 }
 
-/// Parses an RFC 3339 time, or a date, which stands for its midnight in UTC.
+/// Parses an RFC 3339 time; a date or a month, which stands for its start in UTC; or an age such as
+/// `30d`, which stands for that long before now.
 pub fn parse_time(text: &str) -> Result<Timestamp, String> {
-    let midnight = || format!("{text}T00:00:00Z").parse().ok();
+    let text = text.trim();
+    let midnight = |day: &str| format!("{text}{day}T00:00:00Z").parse().ok();
+    let age = || Some(timestamp(now() - text.parse::<Span>().ok()?.micros()));
     // A `+` that was not escaped in a URL arrives as a space.
-    let exact = text.parse().or_else(|_| text.replace(' ', "+").parse());
-    exact.ok().or_else(midnight).ok_or_else(|| {
-        format!("`{text}` is no time; write 2026-03-01, or with a zone: 2026-03-01T09:00:00+05:30")
+    let exact = text.parse().or_else(|_| text.replace(' ', "+").parse()).ok();
+    // A length of time may be written as 09:00:00, which here would be meant as a time of day.
+    let age = || age().filter(|_| !text.contains(':'));
+    exact.or_else(|| midnight("")).or_else(|| midnight("-01")).or_else(age).ok_or_else(|| {
+        format!(
+            "`{text}` is no time; write 2026-03-01, 2026-03, an age such as 30d, or with a zone: \
+             2026-03-01T09:00:00+05:30"
+        )
     })
 }
 
@@ -128,7 +144,7 @@ pub(crate) struct Interval {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(crate) struct IntervalQuery {
-    /// The start, as an RFC 3339 time or a date in UTC.
+    /// The start: an RFC 3339 time, a date or a month in UTC, or an age such as `30d`.
     since: Option<String>,
     /// The first time that is left out.
     until: Option<String>,
@@ -154,7 +170,11 @@ impl Interval {
     pub(crate) fn new(since: Option<&str>, until: Option<&str>) -> Result<Self, ApiError> {
         let time =
             |text: Option<&str>| text.map(parse_time).transpose().map_err(ApiError::bad_value);
+        let is_one_month = since == until && since.is_some_and(|it| it.len() == "2026-12".len());
         match (time(since)?, time(until)?) {
+            _ if is_one_month => Err(ApiError::bad_value(
+                "`until` is the first time that is left out, so give the month after `since`",
+            )),
             (Some(since), Some(until)) if since > until => {
                 Err(ApiError::bad_value("`since` is later than `until`"))
             }

@@ -5,6 +5,7 @@ mod agents;
 mod attention;
 mod audits;
 mod calls;
+mod compat;
 mod dashboard;
 mod error;
 mod experiments;
@@ -24,6 +25,7 @@ mod replicas;
 mod routes;
 mod session;
 mod spend;
+mod spend_query;
 
 use std::sync::Arc;
 
@@ -41,11 +43,11 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouterExt};
 use utoipa_axum::routes;
 
+pub use crate::compat::{SpendGroup, SpendReport};
 pub use crate::error::{ErrorBody, Problem};
 use crate::guesses::{Guesses, Peer};
 pub use crate::input::parse_time;
 pub use crate::replay::serve_review;
-pub use crate::spend::{SpendGroup, SpendReport};
 
 /// The largest request body. It is far above any plan, and small enough that the ledger holds it in
 /// one event.

@@ -34,6 +34,7 @@ mod replica;
 mod report;
 mod retention;
 mod roll_up;
+mod split;
 mod tally;
 mod views;
 
@@ -63,6 +64,7 @@ pub use replica::Replicas;
 pub use report::{CallReport, MAX_ID_BYTES, OutcomeReport, Reports};
 pub use retention::{Dropped, VerdictPositions};
 pub use roll_up::{CacheWrites, RollUp, Series, SpendRollUp, TrialRollUp};
+pub use split::{Dimension, Filter, Split, SplitSpend, SplitTotals};
 pub use tally::{JobSpend, Tally};
 pub use views::{
     AgentJob, AgentJobs, ArmHealth, CallScan, CostSums, CostlyJob, DAY, Evidence, Failing, GroupBy,

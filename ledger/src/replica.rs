@@ -128,12 +128,17 @@ impl Ledger {
         self.link().is_some_and(|link| link.fault().is_none() && link.writable_format() < FORMAT)
     }
 
+    /// Whether a replica of the first release may be reading the log.
+    pub(crate) fn is_shared_with_format_1(&self) -> bool {
+        self.link().is_some_and(|link| link.writable_format() < FORMAT)
+    }
+
     /// Refuses `action`, which begins a sentence, while a replica of an older release may be
     /// reading the log and would not understand it.
     pub fn check_upgraded(&self, action: &str) -> Result<()> {
-        match self.link().is_none_or(|link| link.writable_format() == FORMAT) {
-            true => Ok(()),
-            false => Err(LedgerError::Behind(format!(
+        match self.is_shared_with_format_1() {
+            false => Ok(()),
+            true => Err(LedgerError::Behind(format!(
                 "a replica still runs an older holdgate. {action} works once all are upgraded"
             ))),
         }

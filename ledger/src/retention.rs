@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use holdgate_store::log::Draft;
-use holdgate_store::{At, lock};
+use holdgate_store::{At, data_dir, lock};
 use tokio::sync::oneshot;
 
 use crate::error::Result;
@@ -44,15 +44,18 @@ impl Ledger {
     ) -> Result<Option<Dropped>> {
         self.on_retention_thread(async move |ledger| {
             let read = ledger.read(|views| Ok((views.compaction()?, views.reader()?.start())));
-            let (compaction, start) = read.await?;
-            let kept_end = compaction.kept_end();
+            let (mut compaction, start) = read.await?;
+            let (kept_end, folder) = (compaction.kept_end(), compaction.data_folder());
+            compaction.is_for_format_1 = ledger.is_shared_with_format_1();
             let drafted = compaction.draft(before, &verdicts, &|| ledger.check_open())?;
             let Some((draft, mut views)) = drafted else { return Ok(None) };
             ledger.catch_up_to_live(&mut views).await?;
             // Another replica may have repriced a dropped call since the draft was checked.
             let views = ledger.read(|live| live.check_costs_of(&mut views).map(|()| views)).await?;
-            if let Some(link) = ledger.link() {
-                link.database.connect().await?.store_kept(kept_end, &draft).await?;
+            match ledger.link() {
+                Some(link) => link.database.connect().await?.store_kept(kept_end, &draft).await?,
+                // Roll-ups count cache writes, which format 1 has no place for.
+                None => data_dir::raise_format(&folder)?,
             }
             let bytes = draft.positions().start.saturating_sub(start);
             ledger.switch_to(draft, views).await.map(|()| Some(Dropped { bytes }))

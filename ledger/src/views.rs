@@ -13,6 +13,7 @@ mod checkpoint;
 mod compaction;
 mod costliest;
 mod evidence;
+mod facets;
 mod fold;
 mod gaps;
 mod health;
@@ -35,6 +36,9 @@ mod shadow;
 mod shares;
 mod snapshot;
 mod spend;
+mod spend_rows;
+mod split;
+mod sums;
 mod tables;
 mod trial;
 

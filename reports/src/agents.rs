@@ -33,6 +33,10 @@ pub struct Agents {
     /// The copies and second answers of shadow tests, which belong to no agent either.
     #[serde(default)]
     pub shadow_tests: Option<SpendApart>,
+    /// How many agents are not listed, as they have no contract and cost less than a hundred others
+    /// that have none. `/api/spend?by=agent` has them all.
+    #[serde(default)]
+    pub unlisted: usize,
 }
 
 /// The summary of an agent's scorecard, over the agent's own window.
@@ -48,6 +52,10 @@ pub struct AgentLine {
     #[schema(value_type = BTreeMap<Measure, Value>)]
     pub figures: BTreeMap<Measure, Option<Figure>>,
     pub labels: BTreeMap<Measure, Label>,
+    /// The agent's calls that ended in the time of the whole list, as `/api/spend` counts them.
+    /// `figures` are of the jobs that began in the agent's own window.
+    #[serde(default)]
+    pub spent: Option<SpendApart>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -94,7 +102,7 @@ impl Reports {
         ungoverned.sort_by_key(|(_, totals)| Reverse(totals.cost_usd));
         let listed = ungoverned.iter().take(MOST_UNGOVERNED).map(|(name, _)| *name);
         let names: Vec<_> = registry.agents.keys().filter(is_governed).chain(listed).collect();
-        let mut agents = Vec::new();
+        let (mut agents, label) = (Vec::new(), Label::Measured.or_synthetic(self.is_synthetic()));
         for name in names {
             let card = self.grade(name, Window { until: Some(until), ..window }).await?;
             let missed = card.terms.iter().filter(|it| it.grade == Grade::Misses);
@@ -107,15 +115,15 @@ impl Reports {
                 reason: card.reason,
                 figures: card.figures,
                 labels: card.labels,
+                spent: Some(SpendApart::of(spend.groups.get(&Some(name.clone())), label)),
             });
         }
-        let spent = |line: &AgentLine| line.figures[&Measure::SpendUsd].map_or(0.0, Figure::as_f64);
-        agents.sort_by(|left, right| spent(right).total_cmp(&spent(left)));
-        let label = Label::Measured.or_synthetic(self.is_synthetic());
+        agents.sort_by_key(|line| Reverse(line.spent.as_ref().and_then(|it| it.spend_usd)));
         Ok(Agents {
             since,
             until,
             agents,
+            unlisted: ungoverned.len().saturating_sub(MOST_UNGOVERNED),
             no_contract: SpendApart::of(ungoverned.iter().map(|(_, totals)| *totals), label),
             judges: SpendApart::of([&judges.totals], label),
             shadow_tests: (copies.totals.calls > 0)

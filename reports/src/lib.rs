@@ -17,6 +17,7 @@ mod savings;
 mod scorecard;
 mod sources;
 mod spending;
+mod split;
 mod verdict;
 
 pub use agents::{AgentLine, Agents, SpendApart};
@@ -30,4 +31,5 @@ pub use savings::{Amounts, Net, Savings, SavingsPeriod, TotalSavings};
 pub use scorecard::{Window, grade};
 pub use sources::{Looks, Reports};
 pub use spending::{CostliestJobs, GroupTrend, JobLine, SeriesQuery, SpendSeries, TimeStep, Trend};
+pub use split::{SpendGap, SplitGroup, SplitQuery, SplitReport};
 pub use verdict::{ArmReport, Current, VerdictReport};

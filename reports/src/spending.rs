@@ -37,6 +37,12 @@ impl TimeStep {
         let end = (now() / self.micros() + 1) * self.micros();
         end - Micros::from(steps) * self.micros()..end
     }
+
+    /// The time from `steps` ago. This is what "7 days" means wherever a person reads it: 168 hours,
+    /// whatever the time of day.
+    pub fn trailing(self, steps: u32) -> Range<Micros> {
+        now() - Micros::from(steps) * self.micros()..self.latest(steps).end
+    }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, IntoParams)]
@@ -163,13 +169,23 @@ fn within(name: &str, value: u32, most: u32) -> Result<()> {
 }
 
 impl Reports {
+    /// Spend in whole steps, of which the last is the current one.
     pub async fn spend_series(&self, query: SeriesQuery) -> Result<SpendSeries> {
-        let SeriesQuery { by, step, .. } = query;
         within("steps", query.steps, MOST_STEPS)?;
+        self.spend_series_within(query, query.step.latest(query.steps)).await
+    }
+
+    /// Spend within `times`, which ends with a step, in place of the query's number of steps. The
+    /// first step is cut short if `times` begins within it.
+    pub async fn spend_series_within(
+        &self,
+        query: SeriesQuery,
+        times: Range<Micros>,
+    ) -> Result<SpendSeries> {
+        let SeriesQuery { by, step, .. } = query;
         within("groups", query.groups, MOST_GROUPS)?;
-        let times = step.latest(query.steps);
-        let starts =
-            (0..query.steps).map(move |nth| times.start + Micros::from(nth) * step.micros());
+        let first = times.start.div_euclid(step.micros());
+        let starts = (first..times.end / step.micros()).map(move |nth| nth * step.micros());
         let listed = query.groups as usize;
         let read = self.ledger.query(move |it| it.spend_trends(times, step.micros(), by, listed));
         let SpendTrends { all, groups, others, .. } = read.await?;

@@ -2,22 +2,25 @@
 
 mod log;
 
-use super::spend::Interval;
-use crate::remote::{RemoteArgs, with_query};
+use super::spend::Split;
+use crate::remote::RemoteArgs;
 use crate::{Failure, output};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Print the whole log as JSON Lines, which `holdgate import` restores
-    #[arg(long, conflicts_with_all = ["since", "until"])]
+    #[arg(long, conflicts_with_all = ["since", "until", "by", "filters", "excel"])]
     log: bool,
+    /// Begin with a byte order mark, without which Excel garbles letters beyond ASCII
+    #[arg(long)]
+    excel: bool,
     #[command(flatten)]
-    interval: Interval,
+    split: Split,
     #[command(flatten)]
     remote: RemoteArgs,
 }
 
-pub(crate) async fn run(Args { log, interval, remote }: Args) -> Result<(), Failure> {
+pub(crate) async fn run(Args { log, excel, split, remote }: Args) -> Result<(), Failure> {
     if log {
         return log::print(&remote).await;
     }
@@ -26,5 +29,6 @@ pub(crate) async fn run(Args { log, interval, remote }: Args) -> Result<(), Fail
             "the export is CSV; `holdgate spend` has `--json`, and `--log` prints every event"
         )));
     }
-    output::write_all(&remote.connect()?.get(&with_query("/api/export", interval)?).await?.0)
+    let path = split.query("/api/export", ("excel", excel.then_some(true)))?;
+    output::write_all(&remote.connect()?.get(&path).await?.0)
 }

@@ -1,30 +1,42 @@
 //! `holdgate spend`: shows what calls cost, in total or by group.
 
-use holdgate_admin::{SpendReport, parse_time};
+use holdgate_admin::parse_time;
 use holdgate_holdout::describe::{count, dollars};
-use holdgate_ledger::{GroupBy, Totals};
+use holdgate_ledger::{Dimension, Filter, Totals};
+use holdgate_reports::{SplitQuery, SplitReport};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::named;
 use crate::Failure;
 use crate::output::table;
 use crate::remote::{RemoteArgs, with_query};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Group by agent, model, provider, route, key or day (in UTC)
-    #[arg(long, value_parser = named::<GroupBy>)]
-    by: Option<GroupBy>,
     #[command(flatten)]
-    interval: Interval,
+    split: Split,
+    /// Show only this many groups [default: all]
+    #[arg(long, value_name = "COUNT")]
+    limit: Option<usize>,
     #[command(flatten)]
     remote: RemoteArgs,
 }
 
+#[derive(clap::Args)]
+pub(super) struct Split {
+    /// Up to three of agent, model, provider, route, key, user, tag:NAME, day and month, joined by commas
+    #[arg(long, value_name = "GROUPS", value_delimiter = ',')]
+    by: Vec<Dimension>,
+    /// Only the calls with this value, such as tag:team=search. It may repeat
+    #[arg(long = "where", value_name = "GROUP=VALUE")]
+    filters: Vec<Filter>,
+    #[command(flatten)]
+    interval: Interval,
+}
+
 #[derive(Clone, Copy, Serialize, clap::Args)]
 pub(super) struct Interval {
-    /// A date in UTC, or an RFC 3339 time [default: all time for money, a contract's window for jobs]
+    /// A date or a month in UTC, an RFC 3339 time, or an age such as 30d [default: all time for money, a contract's window for jobs]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub(super) since: Option<Timestamp>,
     /// The first time that is left out
@@ -32,29 +44,55 @@ pub(super) struct Interval {
     pub(super) until: Option<Timestamp>,
 }
 
-#[derive(Serialize)]
-struct Query {
-    by: Option<GroupBy>,
-    #[serde(flatten)]
-    interval: Interval,
+impl Split {
+    /// The address that asks `path` for this split, with one further parameter if it has a value.
+    pub(super) fn query(
+        self,
+        path: &str,
+        further: (&'static str, Option<impl ToString>),
+    ) -> Result<String, Failure> {
+        let mut split = SplitQuery::default();
+        (split.by, split.filters) = (self.by, self.filters);
+        let Interval { since, until } = self.interval;
+        let times =
+            [("since", since), ("until", until)].map(|(name, at)| Some((name, at?.to_string())));
+        let further = further.1.map(|value| (further.0, value.to_string()));
+        with_query(
+            path,
+            Vec::from_iter(times.into_iter().flatten().chain(split.pairs()).chain(further)),
+        )
+    }
 }
 
-pub(crate) async fn run(Args { by, interval, remote }: Args) -> Result<(), Failure> {
-    let path = with_query("/api/spend", Query { by, interval })?;
+pub(crate) async fn run(Args { split, limit, remote }: Args) -> Result<(), Failure> {
+    let path = split.query("/api/spend", ("limit", limit))?;
     remote.report(&remote.connect()?.get(&path).await?, describe)
 }
 
-pub(super) fn describe(report: &SpendReport) -> String {
-    let row = |name: &str, totals: &Totals| {
-        let cost = totals.known_cost().map_or("unknown".into(), |cost| dollars(Some(cost)));
-        let counts = [totals.jobs, totals.calls, totals.unpriced_calls].map(count);
-        [&[name.into()], &counts[..], &[cost]].concat()
+pub(super) fn describe(report: &SplitReport) -> String {
+    let ways = SplitQuery::ways(report.by.as_deref().unwrap_or_default()).unwrap_or_default();
+    let title = |way: &Dimension| format!("{way}{}", if way.is_time() { " (UTC)" } else { "" });
+    let mut titles: Vec<_> = ways.iter().map(title).collect();
+    titles.resize(ways.len().max(1), String::new());
+    let row = |mut names: Vec<String>, totals: &Totals| {
+        names.resize(titles.len(), String::new());
+        names.extend([totals.jobs, totals.calls, totals.unpriced_calls].map(count));
+        names.push(totals.known_cost().map_or("unknown".into(), |cost| dollars(Some(cost))));
+        names
     };
-    let groups = report.groups.iter().map(|it| row(it.key.as_deref().unwrap_or("-"), &it.totals));
-    let first = if report.by == Some(GroupBy::Day) { "day (UTC)" } else { "" };
-    let totals = &report.totals;
-    let rows = groups.chain([row("total", totals)]);
-    let mut text = table(&[first, "jobs", "calls", "unpriced", "cost"], rows);
+    let groups = report.groups.iter().map(|group| {
+        // An older server gives only `key`.
+        let keys = if ways.len() > 1 { &group.keys } else { std::slice::from_ref(&group.key) };
+        row(keys.iter().map(|it| it.clone().unwrap_or("-".into())).collect(), &group.sums.totals)
+    });
+    let totals = &report.all.totals;
+    let header = titles.iter().map(String::as_str).chain(["jobs", "calls", "unpriced", "cost"]);
+    let mut text =
+        table(&Vec::from_iter(header), groups.chain([row(vec!["total".into()], totals)]));
+    if report.group_count > report.groups.len() {
+        text +=
+            &format!("\n\nThe total is that of all {} groups.", count(report.group_count as u64));
+    }
     if totals.unpriced_calls > 0 {
         text += "\n\nUnpriced calls are not in the cost, so the real cost is higher.";
     }
@@ -71,23 +109,8 @@ pub(super) fn describe(report: &SpendReport) -> String {
     if totals.unmetered_calls > 0 {
         text += &format!("\n\nRequests to unmetered paths: {}.", count(totals.unmetered_calls));
     }
-    if report.incomplete {
-        text += &format!("\n\nThese figures are incomplete: {}.", what_is_missing(report));
+    if let Some(missing) = report.what_is_missing() {
+        text += &format!("\n\nThese figures are incomplete: {missing}.");
     }
     text
-}
-
-fn what_is_missing(SpendReport { gaps, .. }: &SpendReport) -> String {
-    let counts = [
-        (gaps.iter().map(|gap| gap.unrecorded_calls).sum(), "calls were served unrecorded"),
-        (gaps.iter().map(|gap| gap.crashes).sum(), "crashes may have lost calls"),
-    ];
-    let present = counts.into_iter().filter(|(number, _)| *number > 0);
-    let listed: Vec<_> =
-        present.map(|(number, what)| format!("{what} ({})", count(number))).collect();
-    if listed.is_empty() {
-        "calls may still be waiting for a disk or the database".into()
-    } else {
-        listed.join("; ")
-    }
 }

@@ -7,6 +7,7 @@
 //! - [`data_dir`] locks the folder that holds all of these.
 
 pub mod checkpoint;
+pub mod columns;
 pub mod data_dir;
 pub mod database;
 mod error;

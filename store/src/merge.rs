@@ -38,6 +38,10 @@ impl MergeInput {
         if self.is_cancelled.load(Ordering::Relaxed) { Err(unusable("cancelled")) } else { Ok(()) }
     }
 
+    pub fn segments(&self) -> impl Iterator<Item = &Segment> {
+        self.segments.iter().map(Arc::as_ref)
+    }
+
     pub fn pages_by_key(&self, table: Table) -> BTreeMap<Key, Vec<(&Segment, &Page)>> {
         let mut pages = BTreeMap::<_, Vec<_>>::new();
         for segment in &self.segments {

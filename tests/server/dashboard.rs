@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::scene::{PLAN, Scene};
 use crate::stage::assert_has;
 
-const PAGES: [&str; 12] = [
+const PAGES: [&str; 14] = [
     "/",
     "/?period=24h&by=model",
     "/?period=7d",
@@ -18,6 +18,8 @@ const PAGES: [&str; 12] = [
     "/routes/support",
     "/agents",
     "/agents/helper",
+    "/spend",
+    "/spend?by=month,tag:team,user&where=agent=helper",
     "/jobs",
     "/audit",
 ];

@@ -55,6 +55,7 @@ mod savings;
 mod secrets;
 mod shadow;
 mod signals;
+mod spend;
 mod strain;
 mod streams;
 mod tls;

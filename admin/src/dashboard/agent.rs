@@ -3,11 +3,13 @@
 use askama::Template;
 use axum::extract::State;
 use holdgate_economics::{Decision, Figure, Graded, Label, Scorecard, Sweep, Term};
+use holdgate_ledger::Dimension;
 use holdgate_registry::{LimitUse, Spender, Standing, Tenure};
 use holdgate_reports::Window;
 
 use super::frame::{Page, Shown};
 use super::inline::{Inline, Tone, capitalised, encoded, words as in_words};
+use super::spend::View;
 use super::table::{Keys, Table, number, words};
 use crate::Admin;
 use crate::input::Name;
@@ -20,6 +22,10 @@ struct Agent<'a> {
     card: &'a Scorecard,
     api_path: String,
     since: Inline,
+    /// What the calls that ended since then cost, whenever their jobs began.
+    spend: Inline,
+    spend_href: String,
+    export_href: String,
     tone: Tone,
     advice: &'static str,
     reason: Inline,
@@ -69,7 +75,14 @@ pub(super) async fn show(State(admin): State<Admin>, Name(name): Name) -> Shown 
         let value = Inline::figure(card.figures.get(&measure).copied().flatten(), |_| text);
         [Inline::Text(measure.title(&card.unit)), value, Inline::Label(label)]
     });
+    let mut view = View::default().only(&Dimension::Agent, Some(&name));
+    (view.split.since, view.split.until) = (Some(card.since), Some(card.until));
+    let totals = admin.control.reports().spend(&view.split).await?.all.totals;
+    let view = view.pinned(Some(card.since), card.until);
     let page = Agent {
+        spend: Inline::cost(totals.known_cost(), totals.unpriced_calls),
+        spend_href: view.clone().split_by(vec![Dimension::Model]).href(),
+        export_href: view.export_href(),
         api_path: format!("/api/agents/{}", encoded(&name)),
         since: Inline::Time(card.since),
         tone: card.decision.into(),

@@ -3,11 +3,13 @@
 use askama::Template;
 use axum::extract::State;
 use holdgate_economics::Measure;
+use holdgate_ledger::Dimension;
 use holdgate_pricing::Usd;
 use holdgate_reports::{AgentLine, SpendApart, Window};
 
 use super::frame::{Page, Shown};
-use super::inline::Inline;
+use super::inline::{Inline, counted};
+use super::spend::{USUAL_PERIOD, View};
 use super::table::{Table, number, words};
 use crate::Admin;
 
@@ -16,6 +18,10 @@ use crate::Admin;
 struct Agents {
     table: Table,
     apart: Table,
+    /// How many agents the table leaves out.
+    unlisted: Option<String>,
+    spend_href: String,
+    export_href: String,
 }
 
 pub(super) async fn show(State(admin): State<Admin>) -> Shown {
@@ -29,15 +35,18 @@ pub(super) async fn show(State(admin): State<Admin>) -> Shown {
         number("Profit or loss"),
     ];
     let apart = |(title, it): (&str, &SpendApart)| {
-        let spend = Inline::cost(it.spend_usd, it.unpriced_calls);
-        [Inline::text(title), Inline::count(it.calls), spend.and(Inline::Label(it.label))]
+        [Inline::text(title), Inline::count(it.calls), spend(it)]
     };
     let unaccounted = [
         ("Agents with no contract", &all.no_contract),
         ("Calls with no agent", &all.no_agent),
         ("Built-in judges", &all.judges),
     ];
+    let by_agent = View::new(USUAL_PERIOD, Dimension::Agent);
     let page = Agents {
+        unlisted: (all.unlisted > 0).then(|| counted(all.unlisted as u64, "cheaper agent")),
+        spend_href: by_agent.href(),
+        export_href: by_agent.pinned(Some(all.since), all.until).export_href(),
         table: Table::new("Agents", columns, all.agents.iter().map(row)),
         apart: Table::new(
             "Spend outside contracts",
@@ -52,6 +61,10 @@ pub(super) async fn show(State(admin): State<Admin>) -> Shown {
     Page::live("Agents", &page)
 }
 
+fn spend(spent: &SpendApart) -> Inline {
+    Inline::cost(spent.spend_usd, spent.unpriced_calls).and(Inline::Label(spent.label))
+}
+
 fn row(line: &AgentLine) -> [Inline; 6] {
     let figure = |measure| line.figures.get(&measure).copied().flatten();
     let cell = |measure: Measure| {
@@ -64,7 +77,7 @@ fn row(line: &AgentLine) -> [Inline; 6] {
     [
         Inline::link("agents", &line.agent),
         Inline::from(line.decision).and(Inline::Note(line.reason.replace('`', ""))),
-        cell(Measure::SpendUsd),
+        line.spent.as_ref().map(spend).into(),
         cell(Measure::SuccessRate),
         cell(Measure::CostPerSuccessUsd),
         cell(Measure::ProfitUsd),

@@ -31,6 +31,8 @@ pub(super) struct Lookup {
 struct Jobs {
     /// The task that was looked up and not found.
     missing: Option<String>,
+    /// The first day of the list, which is kept by whole days.
+    since: String,
     label: Inline,
     costliest: Table,
 }
@@ -51,6 +53,7 @@ pub(super) async fn show(
     let columns = [words("Task"), words("Agent"), words("Began"), number("Calls"), number("Cost")];
     let jobs = Jobs {
         missing: task,
+        since: costliest.since.strftime("%-d %B").to_string(),
         label: Inline::Label(costliest.label),
         costliest: Table::new("Jobs by cost", columns, costliest.jobs.iter().map(row)),
     };

@@ -105,7 +105,8 @@ pub(super) async fn show(
     let (control, query) = (&admin.control, choice.query());
     let reports = control.all_reviewed().await?;
     let concerns = reports.attention().await?.into_iter().map(concern).collect();
-    let series = reports.spend_series(query).await?;
+    let times = query.step.trailing(query.steps);
+    let series = reports.spend_series_within(query, times.clone()).await?;
     let has_spend = !series.groups.is_empty();
     let is_unused = async || {
         let all_time =
@@ -115,9 +116,8 @@ pub(super) async fn show(
     if !has_spend && is_unused().await? {
         return Page::live("Overview", &Welcome::new(&admin, &head, concerns));
     }
-    let savings = reports.total_savings(query.step.latest(query.steps)).await?;
+    let savings = reports.total_savings(times.clone()).await?;
     let all = reports.experiments().await?;
-    let times = query.step.latest(query.steps);
     let gaps = control.ledger().query(move |it| Ok(it.gaps(&times).len() as u64)).await?;
     let spend = Tile {
         title: "Spend",
@@ -139,7 +139,7 @@ pub(super) async fn show(
         has_more_experiments: all.len() > MOST_EXPERIMENTS,
         experiments: experiments::table(&reports, all, MOST_EXPERIMENTS).await?,
         label: Inline::Label(series.label),
-        chart: has_spend.then(|| SpendChart::new(&series)),
+        chart: has_spend.then(|| SpendChart::new(&series, query.steps)),
     };
     Page::live("Overview", &overview)
 }

@@ -19,7 +19,7 @@ const AFTER_A_FAILURE: Duration = Duration::from_secs(60);
 fn merge_tables(input: &MergeInput, writer: &mut SegmentWriter) -> Result<(), StoreError> {
     index::merge(input, writer)?;
     postings::merge(input, writer)?;
-    let row_tables = [tables::SPEND_BY_CALL, tables::AGENT_JOBS, tables::USERS];
+    let row_tables = [tables::AGENT_JOBS, tables::USERS];
     row_tables.into_iter().try_for_each(|table| input.concatenate(table, writer))
 }
 
@@ -43,7 +43,7 @@ impl Views {
         }
     }
 
-    fn try_checkpoint(&mut self) -> Result<()> {
+    pub(super) fn try_checkpoint(&mut self) -> Result<()> {
         let (state, most) = (&mut self.state, self.checkpoint_events);
         let spills = |it: &TrialView| it.should_spill_users(most) && !it.has_pending_jobs();
         let run = self.checkpoints.write_run(|writer| {

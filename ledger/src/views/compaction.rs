@@ -46,6 +46,8 @@ pub(crate) struct Compaction {
     dropped_before: Micros,
     figures: Figures,
     watches: Vec<RollUp>,
+    /// Whether replicas of the first release will read the draft. They know of no cache writes.
+    pub(crate) is_for_format_1: bool,
 }
 
 impl Views {
@@ -95,6 +97,7 @@ impl Views {
             dropped_before: self.state.readable.dropped_before.unwrap_or(Micros::MIN),
             figures: self.figures()?,
             watches: watches.collect(),
+            is_for_format_1: false,
         })
     }
 
@@ -206,6 +209,11 @@ impl Gathered {
 }
 
 impl Compaction {
+    /// The data folder, which holds the log's.
+    pub(crate) fn data_folder(&self) -> PathBuf {
+        self.builder.log_folder.parent().map(Into::into).unwrap_or_default()
+    }
+
     pub(crate) fn kept_end(&self) -> u64 {
         self.filter.records.log.kept_end()
     }
@@ -294,7 +302,12 @@ impl Compaction {
             }
             if stays { gathered.copy(log.payload(position)?.0) } else { Ok(()) }
         })?;
-        let mut keep = |roll_up| gathered.push(&Event::RolledUp(roll_up));
+        let mut keep = |mut roll_up| {
+            if let (RollUp::Spend(spend), true) = (&mut roll_up, self.is_for_format_1) {
+                spend.cache_writes = None;
+            }
+            gathered.push(&Event::RolledUp(roll_up))
+        };
         dropped.roll_up(&mut keep)?;
         self.watches.drain(..).try_for_each(keep)?;
         Ok(gathered)

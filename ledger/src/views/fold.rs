@@ -14,12 +14,14 @@ use super::trial::TrialView;
 use super::{DAY, State, Views};
 use crate::error::Result;
 use crate::{
-    Assignment, Calibration, Call, Cost, Event, JobKey, Micros, Outcome, Repriced, Subject,
+    Assignment, Calibration, Call, Cost, Event, JobKey, Micros, Outcome, Repriced, Subject, Tags,
     TrialKind,
 };
 
 /// Targets come from clients, so what is kept for each has a limit.
 const MOST_TARGETS: usize = 10_000;
+/// These names are only offered as choices. Spend can be split by any other too.
+const MOST_TAG_NAMES: usize = 100;
 
 impl State {
     /// Forgets outcomes that still lack their reply at the first event of the day after next. That
@@ -45,6 +47,15 @@ impl State {
     /// The trial of an assignment, and its arm's place.
     fn arm_mut(&mut self, assignment: Assignment) -> Option<(&mut TrialView, usize)> {
         self.trials.get_mut(&assignment.trial).zip(assignment.arm.map(usize::from))
+    }
+
+    pub(super) fn note_tag_names(&mut self, tags: &Tags) {
+        let known = &mut self.readable.tag_names;
+        for (name, _) in tags.iter() {
+            if known.len() < MOST_TAG_NAMES && !known.contains(name) {
+                Arc::make_mut(known).insert(name.into());
+            }
+        }
     }
 
     fn note_unsettled(&mut self, call: &Call, cost: Cost, position: u64, change: i64) {
@@ -121,8 +132,8 @@ impl Views {
         self.update_job(key, event, position, call.ended())?;
         let (state, job) = (&mut self.state, self.jobs[0].entry(key).or_default());
         let series_before = job.series.len();
-        let (series, first_in) = state.series.count(call, &mut job.series);
-        self.postings.push(Posting::new(call, series, first_in));
+        self.postings.push(Posting::placed(call, state.series.place(call, job)));
+        state.note_tag_names(&call.tags);
         self.records.add_id(call.id, position);
         RouteApis::note(&mut state.readable.route_apis, call);
         let adopted = job.shares.as_mut().map(|it| it.take_adopted()).unwrap_or_default();
@@ -164,7 +175,8 @@ impl Views {
         let shares = self.jobs[0].entry(key).or_default().shares.get_or_insert_default();
         let agent = charge.agent.clone().or_else(|| shares.first_agent().cloned());
         let (adopted, charge) = (shares.take_adopted(), Call { agent, ..charge.clone() });
-        self.postings.push(Posting::new(&charge, self.state.series.id(&charge), 0));
+        self.postings.push(Posting::new(&charge, self.state.series.id(&charge)));
+        self.state.note_tag_names(&charge.tags);
         self.records.add_id(charge.id, position);
         self.move_charges(&adopted, &charge)
     }
@@ -174,9 +186,9 @@ impl Views {
     fn move_charges(&mut self, positions: &[u64], first: &Call) -> Result<()> {
         for position in positions {
             let Event::Call(mut charge) = self.records.event(*position)? else { continue };
-            let before = Posting::new(&charge, self.state.series.id(&charge), 0);
+            let before = Posting::new(&charge, self.state.series.id(&charge));
             charge.agent.clone_from(&first.agent);
-            let after = Posting::new(&charge, self.state.series.id(&charge), 0);
+            let after = Posting::new(&charge, self.state.series.id(&charge));
             self.postings.push(before.reversed(charge.cost));
             self.postings.push(after);
         }
@@ -186,7 +198,7 @@ impl Views {
     fn apply_withdrawal(&mut self, event: &Event, call: &Call, position: u64) -> Result<()> {
         let key = call.job_key();
         self.update_job(key, event, position, call.ended())?;
-        let posting = Posting::new(call, self.state.series.id(call), 0).reversed(call.cost);
+        let posting = Posting::new(call, self.state.series.id(call)).reversed(call.cost);
         let was_alone = self.jobs[0].get(&key).is_some_and(|job| job.calls == 0);
         self.postings.push(if was_alone { posting.with_its_job() } else { posting });
         self.records.add_id(call.id, position);
@@ -243,9 +255,9 @@ impl Views {
         // A background call gains its usage too, so the reversal takes the earlier record's.
         let (before, series) = (self.records.call(call.id)?, self.state.series.id(call));
         self.records.add_id(call.id, position);
-        let reversal = Posting::new(before.as_ref().unwrap_or(call), series, 0);
+        let reversal = Posting::new(before.as_ref().unwrap_or(call), series);
         self.postings.push(reversal.reversed(repriced.was));
-        self.postings.push(Posting::new(call, series, 0));
+        self.postings.push(Posting::new(call, series));
         if let Some(name) = &call.key {
             self.state.keys.entry(name.clone()).or_default().change(call.ended(), was, is);
             self.tally.keys.entry(name.clone()).or_default().change(call.ended(), was, is);
@@ -325,7 +337,7 @@ impl State {
         if Job::owns(key, event) {
             job.apply(event, position, &|id| self.trials.get(&id).map(|view| &view.trial));
             if let Event::Call(call) = event {
-                self.series.count(call, &mut job.series);
+                self.series.place(call, job);
                 job.shares.iter_mut().for_each(|it| _ = it.take_adopted());
             }
         }

@@ -6,6 +6,7 @@ use holdgate_holdout::{Score, UnitRow};
 use holdgate_pricing::Usd;
 use smallvec::SmallVec;
 
+use super::facets::Facet;
 use super::left_out::Exclusion;
 use super::outcomes::Outcomes;
 use super::shares::Shares;
@@ -32,6 +33,8 @@ pub(super) struct Job {
     pub(super) enrolments: SmallVec<[Enrolment; 1]>,
     /// The spend series it has been counted in.
     pub(super) series: SmallVec<[u32; 4]>,
+    /// The facets it has been counted in, once a call has had a user or a tag.
+    pub(super) facets: Box<[Facet]>,
     pub(super) outcomes: Option<Box<Outcomes>>,
     /// `None` until a call names an agent or a stratum, or a charge comes.
     pub(super) shares: Option<Box<Shares>>,

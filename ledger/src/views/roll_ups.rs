@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use holdgate_pricing::Usd;
 
-use super::postings::add_to;
-use super::{DAY, QUARTER, Views};
+use super::spend_rows::{Block, visit_calls};
+use super::sums::add_to;
+use super::{QUARTER, Views};
 use crate::error::Result;
 use crate::{Micros, RollUp};
 
@@ -14,6 +15,7 @@ impl Views {
         match roll_up {
             RollUp::Spend(spend) => {
                 self.postings.push_rolled_up(self.state.series.id_of(spend.series.clone()), spend);
+                self.state.note_tag_names(&spend.tags);
                 if let Some(key) = &spend.series.key {
                     // The spend counts at the quarter's end, so that a limit never frees it early.
                     let at = spend.quarter.saturating_add(QUARTER - 1);
@@ -29,21 +31,24 @@ impl Views {
 
     /// Passes the views' roll-ups to `keep`. Call it on views that hold only the dropped jobs.
     pub(super) fn roll_up(&mut self, mut keep: impl FnMut(RollUp) -> Result<()>) -> Result<()> {
-        // Working a day at a time bounds the memory.
-        let (snapshot, mut days) = (self.snapshot(), BTreeSet::new());
-        snapshot.visit_spend(0..Micros::MAX, DAY, |at, _, _| _ = days.insert(at / DAY))?;
-        for day in days {
-            let mut quarters = BTreeMap::new();
-            snapshot.visit_spend_by_id(
-                day * DAY..(day + 1) * DAY,
-                QUARTER,
-                &mut |at, series, sums| {
-                    add_to(&mut quarters, (at / QUARTER * QUARTER, series), sums);
-                },
-            )?;
-            for ((quarter, series), sums) in quarters.into_iter().filter(|it| !it.1.is_empty()) {
+        // Working a quarter at a time bounds the memory. A segment finds its calls by their quarter,
+        // where the open run would be searched for each.
+        self.try_checkpoint()?;
+        let (snapshot, mut quarters) = (self.snapshot(), BTreeSet::new());
+        snapshot.visit_spend(0..Micros::MAX, QUARTER, |at, _, _| _ = quarters.insert(at))?;
+        for quarter in quarters {
+            let mut all = BTreeMap::new();
+            let mut add = |block: &Block<'_>| {
+                for row in 0..block.rows {
+                    add_to(&mut all, (block.series(row), block.tags(row)), &block.sums(row));
+                }
+            };
+            for segment in &snapshot.records.segments {
+                visit_calls(segment, quarter..quarter + QUARTER, &mut add)?;
+            }
+            for ((series, tags), sums) in all.into_iter().filter(|it| !it.1.is_empty()) {
                 let Some(series) = self.state.series.get(series) else { continue };
-                keep(RollUp::Spend(sums.rolled_up(quarter, series.clone())))?;
+                keep(RollUp::Spend(sums.rolled_up(quarter, series.clone(), tags)))?;
             }
         }
         for (id, trial) in &mut self.state.trials {

@@ -14,8 +14,8 @@ use crate::{Call, Cost, Series};
 /// Past this many series, a new one keeps its agent, route and key, but not its model. Budgets,
 /// limits and contracts rest on those three, so they stay exact.
 const MOST_SERIES: usize = 100_000;
-/// A job's calls in further series still count as spend, but do not count the job in their groups.
-const MOST_SERIES_PER_JOB: usize = 64;
+/// A job's calls in further series or facets still count as spend, but do not count the job in their groups.
+pub(super) const MOST_SERIES_PER_JOB: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -63,6 +63,10 @@ impl Series {
             GroupBy::Key => self.key.as_deref(),
         }
     }
+}
+
+pub(super) fn starts_no_job(call: &Call) -> bool {
+    call.cost == Cost::Unmetered || call.is_charge() || call.is_own()
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -128,8 +132,7 @@ impl SeriesTable {
     /// counts once in a group, and totals of adjoining times add up.
     pub(super) fn count(&mut self, call: &Call, seen: &mut SmallVec<[u32; 4]>) -> (u32, u8) {
         let id = self.id(call);
-        let starts_no_job = call.cost == Cost::Unmetered || call.is_charge() || call.is_own();
-        if starts_no_job || seen.contains(&id) || seen.len() >= MOST_SERIES_PER_JOB {
+        if starts_no_job(call) || seen.contains(&id) || seen.len() >= MOST_SERIES_PER_JOB {
             return (id, 0);
         }
         let group = |id: u32, by| self.get(id)?.group(by);

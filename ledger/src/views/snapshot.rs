@@ -3,7 +3,7 @@
 //! A snapshot shares its data with the live views, which copy a part only when they change it while
 //! a snapshot is alive. So taking one is quick, and reading it disturbs nobody.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -40,6 +40,7 @@ pub(super) struct Readable {
     pub(super) dropped_before: Option<Micros>,
     /// Maps the old position in each [`Event::Moved`] to that event's own position.
     pub(super) moved: Arc<BTreeMap<u64, u64>>,
+    pub(super) tag_names: Arc<BTreeSet<CompactString>>,
     pub(super) gaps: Gaps,
     pub(super) route_history: Arc<RouteHistory>,
     pub(super) route_apis: Arc<RouteApis>,

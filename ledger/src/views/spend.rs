@@ -10,9 +10,10 @@ use holdgate_pricing::Usd;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::postings::{Sums, Visit, visit_segment};
+use super::postings::{Visit, visit_segment};
 use super::series::GroupBy;
 use super::snapshot::Snapshot;
+use super::sums::Sums;
 use crate::error::Result;
 use crate::{Micros, Series, timestamp};
 
@@ -118,18 +119,23 @@ impl Snapshot {
         })
     }
 
+    /// The nearest times whose spend is known exactly. Dropped calls are known only by their
+    /// quarter, so they count at its start.
+    pub(super) fn exact_times(&self, times: Range<Micros>) -> Range<Micros> {
+        let bound = |at: Micros| match at.clamp(0, Micros::MAX - DAY) {
+            at if Some(at) < self.dropped_before() => (at + QUARTER - 1) / QUARTER * QUARTER,
+            at => at,
+        };
+        bound(times.start)..bound(times.end)
+    }
+
     pub(super) fn visit_spend_by_id(
         &self,
         times: Range<Micros>,
         widest: Micros,
         visit: Visit<'_>,
     ) -> Result<()> {
-        // Dropped calls are known only by their quarter, so they count at its start.
-        let bound = |at: Micros| match at.clamp(0, Micros::MAX - DAY) {
-            at if Some(at) < self.dropped_before() => (at + QUARTER - 1) / QUARTER * QUARTER,
-            at => at,
-        };
-        let times = bound(times.start)..bound(times.end);
+        let times = self.exact_times(times);
         self.postings.visit(&times, visit);
         let mut segments = self.records.segments.iter();
         Ok(segments.try_for_each(|segment| visit_segment(segment, times.clone(), widest, visit))?)
@@ -177,8 +183,8 @@ impl Snapshot {
     }
 
     /// Spend within `times` in steps of `step`, with the `listed` costliest groups shown
-    /// separately. The start of `times` and the step must both be whole days, or else whole
-    /// quarters of an hour.
+    /// separately. The end of `times` and the step must both be whole days, or else whole quarters
+    /// of an hour. The first step is cut short if `times` begins within it.
     pub fn spend_trends(
         &self,
         times: Range<Micros>,
@@ -188,13 +194,14 @@ impl Snapshot {
     ) -> Result<SpendTrends> {
         let (dearest, has_others) = self.dearest_groups(times.clone(), by, listed)?;
         let step = step.max(QUARTER);
-        let steps = vec![Sums::default(); ((times.end - times.start) / step).max(0) as usize];
+        let first = times.start - (times.start - times.end).rem_euclid(step);
+        let steps = vec![Sums::default(); ((times.end - first) / step).max(0) as usize];
         let (mut all, mut groups) = (steps.clone(), vec![steps; dearest.len() + 1]);
         self.visit_spend(times.clone(), step, |at, series, sums| {
             let place = dearest.iter().position(|it| *it == Group::of(by, at, series));
             for trend in [&mut all, &mut groups[place.unwrap_or(dearest.len())]] {
                 trend
-                    .get_mut(((at - times.start) / step) as usize)
+                    .get_mut(((at - first) / step) as usize)
                     .into_iter()
                     .for_each(|it| it.add(sums));
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use holdgate_ledger::{Cost, Event, Options, RollUp, Totals, TrialRollUp};
+use holdgate_ledger::{Cost, Event, Micros, Options, RollUp, Split, Tags, Totals, TrialRollUp};
 
 use crate::events::{DAY, START, call, cents, decisions};
 use crate::export::{assert_exported_as, export, restore};
@@ -16,6 +16,8 @@ const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/format-1"
 const SHORTENED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/format-1-shortened");
 const SHORTENED_EXPORT: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/export-1-shortened.jsonl");
+const TAGGED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/format-2-tags");
+const TAGGED_EXPORT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/export-2-tags.jsonl");
 
 /// Call it before the ledger closes, which adds the time of day.
 pub(crate) fn assert_written_as(folder: &Folder, fixture: &str) {
@@ -49,25 +51,48 @@ fn the_sample_is_written_shortened_as_in_its_fixtures() {
     let folder = Folder::new();
     let ledger = holding_the_sample(&folder);
     let look = ledger.look(1, START + DAY);
-    commits_to_shorten().iter().for_each(|events| _ = ledger.store(events));
+    let (tags, mut commits) =
+        (Tags::new([("team", "search"), ("city", "München")]), commits_to_shorten());
+    for event in commits.iter_mut().flatten() {
+        if let Event::Call(call) = event {
+            (call.tags, call.usage.cache_write, call.usage.cache_write_1h) =
+                (tags.clone().unwrap(), 3, 2);
+        }
+    }
+    commits.iter().for_each(|events| _ = ledger.store(events));
     drop_before(&ledger, START + DAY, &[look]);
-    assert_written_as(&folder, SHORTENED);
-    assert_exported_as(&export(&ledger), SHORTENED_EXPORT);
+    assert_written_as(&folder, TAGGED);
+    assert_exported_as(&export(&ledger), TAGGED_EXPORT);
 }
 
 #[test]
 fn the_shortened_fixtures_open_whole() {
-    let (folder, restored) = (Folder::holding(&files_under(SHORTENED.as_ref())), Folder::new());
-    restore(&restored, fs::read(SHORTENED_EXPORT).unwrap()).unwrap();
     let judged = Folder::holding(&files_under(FIXTURE.as_ref())).open().end();
-    for ledger in [folder.open(), restored.open()] {
-        let totals = ledger.totals();
-        assert_eq!((totals.calls, totals.jobs, totals.cost_usd), (43, 42, cents(41)));
-        let units = ledger.view(|views| views.evidence(1)).units(judged, START + DAY).unwrap();
-        assert_eq!(units.iter().map(|it| it.row.cost).collect::<Vec<_>>(), [cents(3), cents(6)]);
-        let period = ledger.view(|views| views.period(4, &(START..START + DAY)));
-        assert_eq!(period.arms[&1].cost, cents(15));
-        assert!(ledger.view(|views| views.job("job-100")).is_none());
+    for (fixture, exported) in [(SHORTENED, SHORTENED_EXPORT), (TAGGED, TAGGED_EXPORT)] {
+        let (folder, restored) = (Folder::holding(&files_under(fixture.as_ref())), Folder::new());
+        restore(&restored, fs::read(exported).unwrap()).unwrap();
+        for ledger in [folder.open(), restored.open()] {
+            let totals = ledger.totals();
+            assert_eq!((totals.calls, totals.jobs, totals.cost_usd), (43, 42, cents(41)));
+            let units = ledger.view(|views| views.evidence(1)).units(judged, START + DAY).unwrap();
+            assert_eq!(
+                units.iter().map(|it| it.row.cost).collect::<Vec<_>>(),
+                [cents(3), cents(6)]
+            );
+            let period = ledger.view(|views| views.period(4, &(START..START + DAY)));
+            assert_eq!(period.arms[&1].cost, cents(15));
+            assert!(ledger.view(|views| views.job("job-100")).is_none());
+            let by_city = Split::new(0..Micros::MAX, vec!["tag:city".parse().unwrap()], vec![]);
+            let spend = ledger.view(move |views| views.snapshot().split(&by_city)).unwrap();
+            let (keys, dearest) = &spend.groups[0];
+            // Format 1 kept no count of cache writes, and unknown is not zero.
+            let wanted =
+                if fixture == TAGGED { (Some("München"), 31, Some(93)) } else { (None, 43, None) };
+            assert_eq!(
+                (keys[0].as_deref(), dearest.totals.calls, dearest.cache_write_tokens),
+                wanted
+            );
+        }
     }
 }
 

@@ -29,6 +29,7 @@ mod retention_files;
 mod shadow;
 mod snapshots;
 mod spend;
+mod splits;
 mod torn_tail;
 mod trials;
 mod users;

@@ -3,12 +3,13 @@
 use askama::Template;
 use askama::filters::HtmlSafe;
 use holdgate_holdout::describe::dollars;
-use holdgate_ledger::GroupBy;
+use holdgate_ledger::{Dimension, GroupBy};
 use holdgate_pricing::Usd;
 use holdgate_reports::{SpendSeries, TimeStep, Trend};
 
 use super::{Axes, Scale, Tick, dollar_tick};
 use crate::dashboard::inline::{Inline, words};
+use crate::dashboard::spend::View;
 
 /// A bar's width, as a share of its step's.
 const BAR_WIDTH: f64 = 0.72;
@@ -53,20 +54,30 @@ fn peak(trend: &Trend) -> f64 {
 }
 
 impl SpendChart {
-    pub(crate) fn new(series: &SpendSeries) -> Self {
+    /// `length` is the period's, in steps. The chart has one more, as its first and last are partial.
+    pub(crate) fn new(series: &SpendSeries, length: u32) -> Self {
+        let way = if series.by == GroupBy::Agent { Dimension::Agent } else { Dimension::Model };
+        let age = format!("{length}{}", if series.step == TimeStep::Day { "d" } else { "h" });
+        let view = View::new(&age, way.clone());
         let (steps, by) = (series.starts.len(), words(series.by));
         let (across, up) =
             (Scale::from_zero(steps as f64), Scale::from_zero(1.05 * peak(&series.all)));
         let format = if series.step == TimeStep::Day { "%-d %b" } else { "%H:%M" };
         let dates: Vec<_> =
             series.starts.iter().map(|it| it.strftime(format).to_string()).collect();
-        let named = series.groups.iter().map(|group| match (&group.key, series.by) {
-            (Some(key), GroupBy::Agent) => (key.clone(), Inline::link("agents", key), &group.trend),
-            (Some(key), _) => (key.clone(), Inline::Code(key.clone()), &group.trend),
-            (None, _) => (format!("no {by}"), Inline::Absent(format!("no {by}")), &group.trend),
+        let named = series.groups.iter().map(|group| {
+            let text = group.key.clone().unwrap_or_else(|| format!("no {by}"));
+            let name = match &group.key {
+                Some(agent) if way == Dimension::Agent => Inline::link("agents", agent),
+                key => Inline::Link {
+                    href: view.opened(&way, key.as_deref()).href(),
+                    text: text.clone(),
+                },
+            };
+            (text, name, &group.trend)
         });
-        let other =
-            series.other.iter().map(|it| ("others".into(), Inline::absent("all others"), it));
+        let all_others = || Inline::Link { href: view.href(), text: "all others".into() };
+        let other = series.other.iter().map(|it| ("others".into(), all_others(), it));
         let mut stacked = vec![0.0; steps];
         let layer = |(key, name, trend): (String, Inline, &Trend)| {
             let alone = Scale::from_zero(peak(trend));

@@ -1,0 +1,96 @@
+//! One dimension of a split or of its filters: it sorts a block's rows into groups, or leaves them
+//! out. A text is looked at once for each block, and a series once for the whole query.
+
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use foldhash::HashMap;
+use holdgate_store::SharedList;
+
+use crate::views::spend_rows::Block;
+use crate::{Dimension, Series, timestamp};
+
+/// The group of a row that is left out.
+pub(super) const NO_GROUP: u32 = u32::MAX;
+const NOT_LOOKED_AT: u32 = u32::MAX - 1;
+
+/// Gives each distinct value the next number.
+pub(super) struct Numbering<T> {
+    numbers: HashMap<T, u32>,
+    pub(super) values: Vec<T>,
+}
+
+impl<T> Default for Numbering<T> {
+    fn default() -> Self {
+        Self { numbers: HashMap::default(), values: Vec::new() }
+    }
+}
+
+impl<T: Clone + Eq + std::hash::Hash> Numbering<T> {
+    pub(super) fn number(&mut self, value: T) -> u32 {
+        *self.numbers.entry(value).or_insert_with_key(|value| {
+            self.values.push(value.clone());
+            self.values.len() as u32 - 1
+        })
+    }
+}
+
+pub(super) struct Axis<'a> {
+    pub(super) dimension: Dimension,
+    series: &'a SharedList<Arc<Series>>,
+    /// The values that a filter lets pass, or `None` for a dimension of the split.
+    wanted: Option<Vec<CompactString>>,
+    pub(super) keys: Numbering<CompactString>,
+    /// The number that each series, or each entry of the current block's dictionary, was given.
+    known: Vec<u32>,
+}
+
+impl<'a> Axis<'a> {
+    pub(super) fn new(
+        dimension: Dimension,
+        series: &'a SharedList<Arc<Series>>,
+        wanted: Option<Vec<CompactString>>,
+    ) -> Self {
+        Self { dimension, series, wanted, keys: Numbering::default(), known: Vec::new() }
+    }
+
+    /// Replaces each row's group with `refine` of it and of the number of the row's key.
+    pub(super) fn apply(
+        &mut self,
+        block: &Block<'_>,
+        groups: &mut [u32],
+        mut refine: impl FnMut(u32, u32) -> u32,
+    ) {
+        let (by, series) = (self.dimension.of_series(), self.series);
+        let words = if let Dimension::Tag(name) = &self.dimension {
+            block.tags.get(name)
+        } else {
+            Some(&block.users).filter(|_| self.dimension == Dimension::User)
+        };
+        let format = Some(self.dimension.time_format()).filter(|_| self.dimension.is_time());
+        let time = format.map(|it| timestamp(block.at(0)).strftime(it).to_string());
+        let key_at = |place: usize| match (by, words) {
+            (Some(by), _) => series.get(place).and_then(|it| it.group(by)).unwrap_or_default(),
+            (None, Some(words)) => words.entry(place),
+            (None, None) => time.as_deref().unwrap_or_default(),
+        };
+        let places = if by.is_some() { Some(&block.series) } else { words.map(|it| &it.places) };
+        if by.is_none() {
+            self.known.clear();
+        }
+        let entries = if by.is_some() { series.len() } else { words.map_or(1, |it| it.entries) };
+        self.known.resize(entries, NOT_LOOKED_AT);
+        for (row, group) in groups.iter_mut().enumerate().filter(|it| *it.1 != NO_GROUP) {
+            let place = places.map_or(0, |it| it.get(row) as usize);
+            let Some(key) = self.known.get_mut(place) else { continue };
+            if *key == NOT_LOOKED_AT {
+                *key = match &self.wanted {
+                    Some(wanted) if wanted.iter().any(|it| it == key_at(place)) => 0,
+                    Some(_) => NO_GROUP,
+                    None => self.keys.number(key_at(place).into()),
+                };
+            }
+            *group = if *key == NO_GROUP { NO_GROUP } else { refine(*group, *key) };
+        }
+    }
+}
