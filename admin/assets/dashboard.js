@@ -2,6 +2,7 @@
 
 import { fetchPage } from "./api.js";
 import { audit } from "./audit.js";
+import { unfold } from "./fields.js";
 import { submit } from "./forms.js";
 import { label } from "./labelling.js";
 import { morph } from "./morph.js";
@@ -67,15 +68,29 @@ document.addEventListener("click", ({ target }) => {
 });
 
 document.addEventListener("submit", async (event) => {
-  const dialog = event.target.closest("dialog");
-  if (!dialog) return;
+  const [dialog, { leadsTo }] = [event.target.closest("dialog"), event.target.dataset];
+  if (!dialog && !leadsTo) return;
   event.preventDefault();
   if (!(await submit(event.target))) return;
+  if (leadsTo) return location.assign(leadsTo);
   dialog.close();
   // The change is made. If the page cannot be drawn now, the next round says so.
   await refresh().catch(() => {});
   if (document.activeElement === document.body) main.focus({ preventScroll: true });
 });
+
+document.addEventListener("invalid", ({ target }) => unfold(target), { capture: true });
+
+// A panel that someone has folded away stays so in their browser, if that allows storage.
+function rememberFolding(panel) {
+  try {
+    const storage = localStorage;
+    if (storage.getItem(panel.id) === "false") panel.open = false;
+    panel.addEventListener("toggle", () => storage.setItem(panel.id, panel.open));
+  } catch {
+    panel.open = true;
+  }
+}
 
 document.addEventListener("keydown", ({ key, repeat, altKey, ctrlKey, metaKey }) => {
   if (repeat || altKey || ctrlKey || metaKey) return;
@@ -83,6 +98,7 @@ document.addEventListener("keydown", ({ key, repeat, altKey, ctrlKey, metaKey })
   controls.find((it) => it.ariaKeyShortcuts === key.toUpperCase())?.click();
 });
 
+document.querySelectorAll("[data-remembered]").forEach(rememberFolding);
 const planForm = document.querySelector("form#plan");
 if (planForm) plan(planForm);
 if (document.getElementById(audit.card)) label(audit);

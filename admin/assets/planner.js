@@ -1,22 +1,38 @@
 // Keeps the forecast beside the new experiment's form, and starts the plan that it describes.
 
 import { fetchPage, Refusal } from "./api.js";
-import { submit, textOf } from "./forms.js";
+import { armKeys, keepCandidates, outlineCandidates, traffic } from "./arms.js";
+import { showFieldsThatApply, textOf } from "./fields.js";
+import { submit } from "./forms.js";
 import { morph } from "./morph.js";
 
 // The fields are polled, as Back and autofill change them with no event.
 const POLL_MS = 200;
 
-// A part with `data-when="mode=shadow"` is shown, and its fields sent, only while that holds.
-function showFieldsThatApply(form) {
-  for (const part of form.querySelectorAll("[data-when]")) {
-    const holds = (condition) => {
-      const [key, value] = condition.split("=");
-      return form.querySelector(`select[name=${key}]`).value === value;
-    };
-    part.hidden = !part.dataset.when.split(" ").every(holds);
-    for (const field of part.querySelectorAll("[name]")) field.disabled = part.hidden;
-  }
+// What the planner is asked. It knows a candidate's saving only from a route's own calls.
+function question(form) {
+  const fields = [...form.querySelectorAll("[data-asks]:enabled")];
+  const query = new URLSearchParams(fields.map((it) => [it.dataset.asks, textOf(it)]));
+  const [{ route, control, isNew }, candidates] = [traffic(form), outlineCandidates(form)];
+  const [{ model, isEdited }] = candidates;
+  if (isNew) query.delete("judge");
+  else query.set("route", route);
+  if (candidates.length > 1) query.set("candidates", candidates.length);
+  else if (!isEdited || model !== control) query.set("candidate", model);
+  return query.toString();
+}
+
+function showArms(form) {
+  const { isNew, usual } = traffic(form);
+  form.querySelector("#new-route").hidden = !isNew;
+  form.elements.route.placeholder = usual;
+  const models = outlineCandidates(form).filter(({ model }) => model.includes("/"));
+  const providers = [...new Set(models.map(({ model }) => model.split("/")[0]))].join(" and ");
+  const [recipients, text] = [
+    form.querySelector("#recipients"),
+    `Requests will go to ${providers}.`,
+  ];
+  if (recipients && recipients.textContent !== text) recipients.textContent = providers && text;
 }
 
 export function plan(form) {
@@ -34,8 +50,8 @@ export function plan(form) {
 
   function askIfChanged() {
     showFieldsThatApply(form);
-    const fields = [...form.querySelectorAll("[data-asks]:enabled")];
-    const query = new URLSearchParams(fields.map((it) => [it.dataset.asks, textOf(it)])).toString();
+    showArms(form);
+    const query = question(form);
     if (query === asked) return;
     asked = query;
     answered = ask(query);
@@ -50,6 +66,7 @@ export function plan(form) {
     } while (panel.ariaBusy);
     const refusal = panel.querySelector("[data-refusal]");
     if (refusal) throw new Refusal(refusal.textContent);
+    return armKeys(form);
   }
 
   form.addEventListener("submit", async (event) => {
@@ -59,6 +76,7 @@ export function plan(form) {
     // The route may have moved on, which a new forecast will show.
     else asked = null;
   });
+  keepCandidates(form);
   form.addEventListener("change", askIfChanged);
   askIfChanged();
   setInterval(askIfChanged, POLL_MS);

@@ -3,12 +3,16 @@
 mod action;
 mod agent;
 mod agents;
+mod amount;
 mod assets;
 mod audit;
 mod charts;
+mod checklist;
+mod contract;
 mod experiment;
 mod experiments;
 mod frame;
+mod glossary;
 mod inline;
 mod job;
 mod jobs;
@@ -44,6 +48,7 @@ pub(crate) fn router(admin: &Admin) -> Router<Admin> {
         .route("/routes/{name}", get(routes::show))
         .route("/agents", get(agents::show))
         .route("/agents/{name}", get(agent::show))
+        .route("/contract", get(contract::show))
         .route("/jobs", get(jobs::show))
         .route("/reconcile", get(reconcile::show))
         .route("/audit", get(audit::show))

@@ -31,6 +31,7 @@ pub(crate) async fn handle(worker: &Arc<Worker>, request: Request<Incoming>) -> 
     };
     let mut reply = answered.unwrap_or_else(|refusal| {
         worker.gateway.metrics.count_refusal(refusal.status_and_code().1);
+        worker.gateway.latest_refusal.note(&refusal);
         let mut reply = match head.uri.path().ends_with("/traces") {
             true => intake::otlp::as_status(&refusal, &head),
             false => refusal

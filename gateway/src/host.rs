@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use holdgate_listener::MetricsSource;
+use holdgate_listener::{MetricsSource, RefusedRequest};
 use holdgate_protocol::RequestBody;
 use holdgate_protocol::path::Routed;
 use holdgate_tap::{Caller, Exchange, Host, LARGEST_REPLY, OwnCall, Tap};
@@ -86,5 +86,9 @@ impl GatewayCaller {
 impl MetricsSource for Gateway {
     fn scrape(&self) -> Pin<Box<dyn Future<Output = String> + Send + '_>> {
         Box::pin(self.metrics())
+    }
+
+    fn latest_refusal(&self) -> Option<RefusedRequest> {
+        self.latest_refusal.get()
     }
 }

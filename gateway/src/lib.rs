@@ -21,6 +21,7 @@ mod intake;
 mod itinerary;
 mod kept_replies;
 mod labels;
+mod latest_refusal;
 mod layers;
 mod memory;
 mod meter;

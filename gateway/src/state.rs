@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::affinity::ResponseAffinity;
 use crate::kept_replies::KeptReplies;
+use crate::latest_refusal::LatestRefusal;
 use crate::memory::MemoryBudget;
 use crate::metrics::Metrics;
 use crate::origins::Origins;
@@ -47,6 +48,7 @@ pub struct Gateway {
     pub(crate) export_permits: Arc<Semaphore>,
     pub(crate) taps: ArcSwap<Vec<Arc<dyn Tap>>>,
     pub(crate) metrics: Metrics,
+    pub(crate) latest_refusal: LatestRefusal,
     pub(crate) stopped: CancellationToken,
 }
 
@@ -82,6 +84,7 @@ impl Gateway {
             export_permits: Arc::new(Semaphore::new(EXPORTS_AT_ONCE)),
             taps: ArcSwap::default(),
             metrics,
+            latest_refusal: LatestRefusal::default(),
             stopped: CancellationToken::new(),
         }))
     }

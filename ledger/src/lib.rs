@@ -69,6 +69,7 @@ pub use views::{
     Pairs, Period, QUARTER, ReviewPair, ShadowLook, Snapshot, Spend, SpendLine, SpendTrends,
     Totals, Unsettled, Views,
 };
+pub use views::{FailedCall, FirstCalls};
 
 /// Microseconds since the Unix epoch.
 pub type Micros = i64;

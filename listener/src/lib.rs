@@ -42,6 +42,27 @@ const TIME_TO_TURN_AWAY: Duration = Duration::from_secs(2);
 pub trait MetricsSource: Send + Sync + 'static {
     /// Returns the metrics in Prometheus's text format.
     fn scrape(&self) -> Pin<Box<dyn Future<Output = String> + Send + '_>>;
+
+    /// The latest request that the server itself refused, since it started.
+    fn latest_refusal(&self) -> Option<RefusedRequest> {
+        None
+    }
+}
+
+/// A request that a server refused. It holds nothing of the request's text or keys.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RefusedRequest {
+    /// Microseconds since the Unix epoch.
+    pub at: i64,
+    pub status: u16,
+    pub why: String,
+}
+
+impl RefusedRequest {
+    pub fn new(at: i64, status: u16, why: String) -> Self {
+        Self { at, status, why }
+    }
 }
 
 /// Opens a listening socket. This needs a tokio runtime, though any runtime may then accept on it.

@@ -27,9 +27,11 @@ DEMO_PAGES = {
     "/new-experiment": "on average",
     "/routes": "Rolled back from",
     "/routes/support": "Return to revision 3",
-    "/agents": "INCOMPLETE",
-    "/agents/synthetic-support": "SCALE",
+    "/agents": "No decision yet",
+    "/agents/synthetic-support": "Give it more work",
     "/agents/synthetic-summaries": "(lenient)",
+    "/contract": "New contract",
+    "/contract?agent=synthetic-support": "is in force",
     "/jobs": "synthetic-coding-past",
     "/jobs?task=synthetic-support-7": "Arm",
     "/audit": "Did this job succeed?",
@@ -65,9 +67,9 @@ def test_an_experiment_goes_from_the_form_to_a_rollback(page: Page, server: Gate
     check_accessibility(page)
     page.get_by_role("link", name="Experiments").click()
     page.get_by_role("link", name="New experiment").click()
-    page.get_by_label("Name").fill("try-cheap")
-    page.get_by_role("textbox", name="Candidate").fill("main/cheap")
-    page.get_by_label("outcome_window").fill("5s")
+    page.get_by_role("textbox", name="Name Letters").fill("try-cheap")
+    page.locator(".candidate").get_by_label("Candidate").fill("main/cheap")
+    page.get_by_label("Wait for outcomes").fill("5s")
     page.get_by_label("base_rate").fill("0.9")
     for margin in ["0.1", "0.2"]:
         page.get_by_label("margin").fill(margin)
@@ -190,7 +192,8 @@ def test_a_page_says_when_it_is_out_of_date(browser: Browser, demo: str) -> None
         errors.clear()
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(DESKTOP, "light"), (PHONE, "dark")])
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+@pytest.mark.parametrize("width", [DESKTOP, PHONE])
 def test_every_page_of_the_demo_is_marked_and_accessible(
     browser: Browser, demo: str, width: int, scheme: Scheme
 ) -> None:
@@ -200,6 +203,10 @@ def test_every_page_of_the_demo_is_marked_and_accessible(
             expect(page.get_by_role("banner")).to_contain_text("Demo data (synthetic)")
             expect(page.get_by_role("main")).to_contain_text(worth_seeing)
             assert set(page.locator(".label").all_inner_texts()) <= {"synthetic"}, path
+            page.locator("details").evaluate_all("all => all.forEach(it => { it.open = true })")
+            links = page.get_by_role("navigation", name="Sections").get_by_role("link")
+            for link in links.all():
+                expect(link).to_be_in_viewport(ratio=1)
             check_accessibility(page)
 
 
@@ -217,15 +224,16 @@ def test_the_form_starts_the_plan_that_it_forecast(page: Page, server: Gateway) 
     expect(page.get_by_label("margin")).to_have_value("0.1")
     expect(page.locator("#forecast .large")).to_have_text(f"{units} jobs")
 
-    page.get_by_label("Name").fill("as-forecast")
+    page.get_by_role("textbox", name="Name Letters").fill("as-forecast")
+    page.get_by_text("More settings").click()
     page.get_by_label("max_job_cost").fill("$0.03")
     page.get_by_label("min_duration").fill("7d")
     expect(page.locator("#forecast")).to_contain_text("7 days")
-    page.get_by_role("textbox", name="Candidate").fill("main/mock-large")
+    page.locator(".candidate").get_by_label("Candidate").fill("main/mock-large")
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("is the route's target already")
     check_accessibility(page)
-    page.get_by_role("textbox", name="Candidate").fill("main/cheap")
+    page.locator(".candidate").get_by_label("Candidate").fill("main/cheap")
     page.get_by_label("max_units").fill("90000")
     page.keyboard.press("Enter")
     expect(page.get_by_text(f"0 of about {units} units")).to_be_visible()

@@ -126,9 +126,9 @@ def test_the_form_starts_a_shadow_test_and_keys_review_it(
         open_page(browser, str(gateway.admin.base_url)) as (page, _),
     ):
         log_in(page, "/new-experiment", ADMIN_TOKEN)
-        page.get_by_label("Name").fill("from-the-form")
+        page.get_by_role("textbox", name="Name Letters").fill("from-the-form")
         page.get_by_label("Kind of test").select_option("shadow")
-        page.get_by_role("textbox", name="Candidate").fill("main/cheap")
+        page.locator(".candidate").get_by_label("Candidate").fill("main/cheap")
         page.get_by_label("When replies differ").select_option("review")
         expect(page.locator("#forecast")).to_contain_text("Labels from people")
         check_accessibility(page)

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::scene::{PLAN, Scene};
 use crate::stage::assert_has;
 
-const PAGES: [&str; 12] = [
+const PAGES: &[&str] = &[
     "/",
     "/?period=24h&by=model",
     "/?period=7d",
@@ -18,6 +18,9 @@ const PAGES: [&str; 12] = [
     "/routes/support",
     "/agents",
     "/agents/helper",
+    "/contract",
+    "/contract?agent=helper",
+    "/contract?agent=unheard-of",
     "/jobs",
     "/audit",
 ];
@@ -121,7 +124,7 @@ async fn names_and_task_ids_stay_text() {
     scene.post("/api/import", json!({"calls": calls})).await;
     scene.post("/api/experiments/trial/promote", json!({"force": true, "reason": name})).await;
     let escaped = utf8_percent_encode(name, NON_ALPHANUMERIC).to_string();
-    let own = ["/agents/", "/routes/", "/jobs?task=", "/audit?labelled="]
+    let own = ["/agents/", "/routes/", "/jobs?task=", "/contract?agent=", "/audit?labelled="]
         .map(|it| format!("{it}{escaped}"));
     let listing =
         ["/", "/?by=model", "/agents", "/routes", "/jobs", "/new-experiment", "/experiments/trial"];

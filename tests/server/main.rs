@@ -23,6 +23,7 @@ mod embedded;
 mod explanations;
 mod fallbacks;
 mod finance;
+mod first_hour;
 mod forecasts;
 mod full_disk;
 mod grade;

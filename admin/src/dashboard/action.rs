@@ -25,6 +25,8 @@ pub(super) struct Action {
     path: String,
     body: String,
     is_primary: bool,
+    /// The page to open afterwards, where this one would have nothing left to show.
+    leads_to: Option<String>,
     /// For a forced promotion, which also asks for a reason: each candidate's name and model.
     arms: Vec<[String; 2]>,
 }
@@ -42,6 +44,7 @@ impl Action {
             path,
             body: serde_json::json!(body).to_string(),
             is_primary: false,
+            leads_to: None,
             arms: Vec::new(),
         }
     }
@@ -52,6 +55,10 @@ impl Action {
 
     pub(super) fn by(self, method: Method) -> Self {
         Self { method, ..self }
+    }
+
+    pub(super) fn leading_to(self, page: String) -> Self {
+        Self { leads_to: Some(page), ..self }
     }
 
     /// Adds what else follows, each on a line of its own.

@@ -2,11 +2,12 @@
 
 use askama::Template;
 use axum::extract::State;
-use holdgate_economics::{Decision, Figure, Graded, Label, Scorecard, Sweep, Term};
+use holdgate_economics::{Figure, Graded, Label, Scorecard, Sweep, Term};
 use holdgate_registry::{LimitUse, Spender, Standing, Tenure};
 use holdgate_reports::Window;
 
 use super::frame::{Page, Shown};
+use super::glossary;
 use super::inline::{Inline, Tone, capitalised, encoded, words as in_words};
 use super::table::{Keys, Table, number, words};
 use crate::Admin;
@@ -21,7 +22,7 @@ struct Agent<'a> {
     api_path: String,
     since: Inline,
     tone: Tone,
-    advice: &'static str,
+    decision: &'static str,
     reason: Inline,
     notes: Vec<Inline>,
     /// Why the agent's calls are refused right now, if they are.
@@ -73,14 +74,9 @@ pub(super) async fn show(State(admin): State<Admin>, Name(name): Name) -> Shown 
         api_path: format!("/api/agents/{}", encoded(&name)),
         since: Inline::Time(card.since),
         tone: card.decision.into(),
-        advice: match card.decision {
-            Decision::Scale => "give it more work",
-            Decision::Assist => "keep it, with people beside it",
-            Decision::Stop => "it does not earn its place",
-            Decision::Incomplete => "no decision can be given",
-        },
-        reason: Inline::Prose(card.reason.clone()),
-        notes: card.notes.iter().cloned().map(Inline::Prose).collect(),
+        decision: glossary::decision(card.decision),
+        reason: glossary::prose(&card.reason),
+        notes: card.notes.iter().map(|it| glossary::prose(it)).collect(),
         refusals: reached.iter().map(|it| Inline::Prose(it.summary())).collect(),
         terms: Table::new(
             "Terms of the contract",
@@ -128,19 +124,22 @@ fn term(graded: &Graded, card: &Scorecard, spent: Option<&LimitUse>) -> [Inline;
         .tolerable_net_bias
         .map(|it| Inline::Note(format!("Tolerates {:.1} points of the judge's bias", 100.0 * it)));
     [
-        Inline::Code(graded.term.to_string()),
+        Inline::Text(glossary::title(&graded.term.to_string())),
         spent.map_or(graded.grade.into(), |_| refusing()),
-        Inline::Prose(spent.map_or_else(|| graded.reason.clone(), LimitUse::amounts))
+        Inline::Prose(spent.map_or_else(|| glossary::reworded(&graded.reason), LimitUse::amounts))
             .and(bias.into()),
         card.labels.get(&graded.term.measure()).copied().map(Inline::Label).into(),
     ]
 }
 
 fn sweep(sweep: &Sweep) -> [Inline; 3] {
-    let flips = sweep
-        .flips
-        .iter()
-        .map(|it| format!("becomes {} at {}", it.decision, Figure::describe(Some(it.at))));
+    let flips = sweep.flips.iter().map(|it| {
+        format!(
+            "becomes “{}” at {}",
+            glossary::decision(it.decision),
+            Figure::describe(Some(it.at))
+        )
+    });
     let flips = flips.collect::<Vec<_>>().join("; ");
     [
         Inline::Text(capitalised(&in_words(sweep.assumption))),
@@ -160,5 +159,5 @@ fn version(Tenure { version, until }: &Tenure) -> Version {
 }
 
 fn standing(standing: &Standing) -> [Inline; 3] {
-    [Inline::Time(standing.at), standing.decision.into(), Inline::Prose(standing.reason.clone())]
+    [Inline::Time(standing.at), standing.decision.into(), glossary::prose(&standing.reason)]
 }

@@ -7,6 +7,7 @@ use holdgate_pricing::Usd;
 use holdgate_reports::{AgentLine, SpendApart, Window};
 
 use super::frame::{Page, Shown};
+use super::glossary;
 use super::inline::Inline;
 use super::table::{Table, number, words};
 use crate::Admin;
@@ -59,11 +60,12 @@ fn row(line: &AgentLine) -> [Inline; 6] {
             measure.describe_bound(it, figure(Measure::UnpricedCalls))
         });
         let label = line.labels.get(&measure).filter(|_| figure(measure).is_some());
-        value.and(label.copied().map(Inline::Label).into())
+        value.exactly(figure(measure)).and(label.copied().map(Inline::Label).into())
     };
     [
         Inline::link("agents", &line.agent),
-        Inline::from(line.decision).and(Inline::Note(line.reason.replace('`', ""))),
+        Inline::from(line.decision)
+            .and(Inline::Note(glossary::reworded(&line.reason).replace('`', ""))),
         cell(Measure::SpendUsd),
         cell(Measure::SuccessRate),
         cell(Measure::CostPerSuccessUsd),

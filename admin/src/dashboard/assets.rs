@@ -14,14 +14,17 @@ const STYLE: &str = concat!(
     include_str!("../../assets/style/controls.css"),
     include_str!("../../assets/style/charts.css"),
     include_str!("../../assets/style/review.css"),
+    include_str!("../../assets/style/checklist.css"),
     include_str!("../../assets/style/widths.css"),
 );
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const FILES: [(&str, &str, &str); 11] = [
+const FILES: &[(&str, &str, &str)] = &[
     ("dashboard.css", "text/css; charset=utf-8", STYLE),
     ("api.js", SCRIPT, include_str!("../../assets/api.js")),
+    ("arms.js", SCRIPT, include_str!("../../assets/arms.js")),
     ("audit.js", SCRIPT, include_str!("../../assets/audit.js")),
     ("dashboard.js", SCRIPT, include_str!("../../assets/dashboard.js")),
+    ("fields.js", SCRIPT, include_str!("../../assets/fields.js")),
     ("forms.js", SCRIPT, include_str!("../../assets/forms.js")),
     ("labelling.js", SCRIPT, include_str!("../../assets/labelling.js")),
     ("morph.js", SCRIPT, include_str!("../../assets/morph.js")),
@@ -32,7 +35,7 @@ const FILES: [(&str, &str, &str); 11] = [
 ];
 
 pub(super) async fn file(Name(name): Name) -> Result<impl IntoResponse, ApiError> {
-    let found = FILES.into_iter().find(|(known, ..)| *known == name);
+    let found = FILES.iter().copied().find(|(known, ..)| *known == name);
     let (_, kind, text) = found.ok_or_else(|| ApiError::not_found("there is no such file"))?;
     Ok(([(CONTENT_TYPE, kind)], text))
 }

@@ -101,6 +101,7 @@ impl Frame<'_> {
 
 fn section_of(uri: &Uri) -> &'static str {
     let path = uri.path().replace("/new-experiment", "/experiments");
+    let path = if path == "/contract" { "/agents" } else { &path };
     SECTIONS.into_iter().map(|it| it.0).rfind(|start| path.starts_with(start)).unwrap_or_default()
 }
 

@@ -2,14 +2,17 @@
 
 use askama::Template;
 use askama::filters::HtmlSafe;
-use holdgate_economics::{Decision, Grade, Label};
-use holdgate_holdout::describe::{count, dollars};
+use holdgate_economics::{Decision, Figure, Grade, Label};
+use holdgate_holdout::describe::count;
 use holdgate_holdout::{GateState, Target, Verdict};
-use holdgate_pricing::Usd;
+use holdgate_pricing::{Balance, Usd};
 use holdgate_registry::{Revision, State};
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
+
+use super::amount::{Amount, Bound};
+use super::glossary;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -27,6 +30,8 @@ pub(super) enum Tone {
 #[template(path = "parts/inline.html")]
 pub(super) enum Inline {
     Text(String),
+    /// Money. In a table, the amounts of a column share their decimals.
+    Amount(Amount),
     Code(String),
     /// Text in which backticks mark code.
     Prose(String),
@@ -158,15 +163,39 @@ impl Inline {
     }
 
     pub(super) fn cost(known: Option<Usd>, unpriced_calls: u64) -> Self {
-        known
-            .map_or(Self::absent("unknown"), |it| Self::Text(dollars(Some(it))))
-            .at_least(unpriced_calls)
+        known.map_or(Self::absent("unknown"), Self::amount).at_least(unpriced_calls)
+    }
+
+    pub(super) fn amount(usd: impl Into<Balance>) -> Self {
+        Self::Amount(Amount::new(usd.into(), Bound::Exact))
+    }
+
+    /// Gives a described figure its exact amount back, so that a table can set its decimals. Text
+    /// that says more than an amount and its bound stays as it is.
+    pub(super) fn exactly(self, figure: Option<Figure>) -> Self {
+        let (Self::Text(text), Some(Figure::Money(usd))) = (&self, figure) else { return self };
+        let amounts = [Bound::Exact, Bound::AtLeast, Bound::AtMost].map(|it| Amount::new(usd, it));
+        amounts.into_iter().find(|it| it.to_string() == *text).map_or(self, Self::Amount)
+    }
+
+    /// Gives the amounts that lead these pieces the same decimals.
+    pub(super) fn share_decimals<'a>(pieces: impl IntoIterator<Item = &'a mut Self>) {
+        Amount::share_decimals(pieces.into_iter().filter_map(Self::leading_amount).collect());
+    }
+
+    fn leading_amount(&mut self) -> Option<&mut Amount> {
+        match self {
+            Self::Amount(amount) => Some(amount),
+            Self::Several(parts) => parts.first_mut()?.leading_amount(),
+            _ => None,
+        }
     }
 
     /// Marks an amount as a lower bound if there are calls of unknown cost.
     pub(super) fn at_least(self, unpriced_calls: u64) -> Self {
         match self {
             Self::Text(amount) if unpriced_calls > 0 => Self::Text(format!("≥\u{a0}{amount}")),
+            Self::Amount(amount) if unpriced_calls > 0 => Self::Amount(amount.at_least()),
             other => other,
         }
     }
@@ -219,7 +248,7 @@ impl From<Verdict> for Inline {
 
 impl From<Decision> for Inline {
     fn from(decision: Decision) -> Self {
-        Self::Badge(decision.into(), decision.to_string())
+        Self::Badge(decision.into(), glossary::decision(decision).into())
     }
 }
 

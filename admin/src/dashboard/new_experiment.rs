@@ -1,12 +1,14 @@
 //! The form that starts an experiment, and the planner's answer beside it.
 
+mod choices;
+
 use askama::Template;
 use axum::Extension;
 use axum::extract::State;
 use axum::response::Html;
 use holdgate_economics::Label;
-use holdgate_holdout::Target;
 use holdgate_holdout::describe::{count, dollars, planned_percent, rate};
+use holdgate_holdout::{Rules, Target};
 use holdgate_reports::{Forecast, ForecastRequest, KeyNames, RouteView};
 
 use super::frame::{Page, Shown, render};
@@ -20,6 +22,10 @@ use crate::input::Params;
 #[template(path = "new_experiment.html")]
 struct Form {
     routes: Vec<RouteView>,
+    /// The targets that clients call without a route, for which starting a test makes one.
+    unrouted: Vec<Target>,
+    /// The targets that are suggested as someone types.
+    targets: Vec<String>,
     judges: Vec<String>,
     has_text_key: bool,
     may_change: bool,
@@ -57,7 +63,10 @@ pub(super) async fn show(
     let settings = admin.control.settings();
     let judges = settings.judges.keys().cloned().collect();
     let (has_text_key, may_change) = (settings.server.text_key.is_some(), visitor.may_change);
-    Page::still("New experiment", &Form { routes, judges, has_text_key, may_change })
+    let (unrouted, targets) =
+        (choices::unrouted_targets(&admin.control).await?, choices::listed_targets(&settings));
+    let form = Form { routes, unrouted, targets, judges, has_text_key, may_change };
+    Page::still("New experiment", &form)
 }
 
 /// Renders the forecast as an HTML fragment. A half-filled form is not an error, so its problem is

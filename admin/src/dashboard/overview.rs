@@ -3,17 +3,16 @@
 use askama::Template;
 use axum::extract::State;
 use axum::http::request::Parts;
-use axum::http::uri::Authority;
-use holdgate_config::host_of;
 use holdgate_ledger::{GroupBy, Micros};
 use holdgate_reports::{Concern, ConcernKind, ExperimentView, SeriesQuery, TimeStep, TotalSavings};
 use serde::{Deserialize, Serialize};
 
 use super::charts::SpendChart;
-use super::experiments;
+use super::checklist::Checklist;
 use super::frame::{Page, Shown};
 use super::inline::{Inline, Tone, counted, words};
 use super::table::Table;
+use super::{experiments, glossary};
 use crate::Admin;
 use crate::input::Params;
 
@@ -63,6 +62,7 @@ struct Tile {
 struct Overview {
     periods: [Tab; 3],
     groupings: [Tab; 2],
+    checklist: Option<Checklist>,
     tiles: [Tile; 3],
     concerns: Vec<[Inline; 3]>,
     experiments: Table,
@@ -74,9 +74,7 @@ struct Overview {
 #[derive(Template)]
 #[template(path = "welcome.html")]
 struct Welcome {
-    base_url: String,
-    model: String,
-    needs_a_key: bool,
+    checklist: Checklist,
     concerns: Vec<[Inline; 3]>,
 }
 
@@ -112,9 +110,12 @@ pub(super) async fn show(
             control.ledger().query(|snapshot| snapshot.spend(0..Micros::MAX, None)).await;
         all_time.map(|spend| spend.totals.calls + spend.totals.charges == 0)
     };
-    if !has_spend && is_unused().await? {
-        return Page::live("Overview", &Welcome::new(&admin, &head, concerns));
-    }
+    let checklist = match Checklist::read(&admin, &head, false).await? {
+        Some(checklist) if !has_spend && is_unused().await? => {
+            return Page::live("Overview", &Welcome { checklist, concerns });
+        }
+        other => other,
+    };
     let savings = reports.total_savings(query.step.latest(query.steps)).await?;
     let all = reports.experiments().await?;
     let times = query.step.latest(query.steps);
@@ -135,6 +136,7 @@ pub(super) async fn show(
         periods: periods.map(|(text, period)| choice.tab(text, Choice { period, ..choice }, "")),
         groupings: groupings.map(|(text, by)| choice.tab(text, Choice { by, ..choice }, "#spend")),
         tiles: [spend, saved(&savings), by_state(&all)],
+        checklist,
         concerns,
         has_more_experiments: all.len() > MOST_EXPERIMENTS,
         experiments: experiments::table(&reports, all, MOST_EXPERIMENTS).await?,
@@ -207,20 +209,9 @@ fn concern(Concern { kind, subject, summary, .. }: Concern) -> [Inline; 3] {
     });
     let audit = || Inline::Link { href: "/audit".into(), text: "Audit".into() };
     let subject = subject.or((kind == ConcernKind::AuditsWaiting).then(audit));
+    let summary = match kind {
+        ConcernKind::MissedTerms => glossary::reworded(&summary),
+        _ => summary,
+    };
     [Inline::Badge(tone, title.into()), subject.into(), Inline::Prose(summary)]
-}
-
-impl Welcome {
-    fn new(admin: &Admin, head: &Parts, concerns: Vec<[Inline; 3]>) -> Self {
-        let settings = admin.control.settings();
-        let authority = host_of(head).and_then(|it| it.parse::<Authority>().ok());
-        // A listener on every address is reached by the name that reached this one.
-        let host = format!("//{}:", authority.as_ref().map_or("127.0.0.1", |it| it.host()));
-        Self {
-            base_url: admin.gateway_url.replace("//0.0.0.0:", &host).replace("//[::]:", &host),
-            model: settings.routes.keys().next().map_or("gpt-4.1-mini", String::as_str).into(),
-            needs_a_key: !settings.keys.is_empty(),
-            concerns,
-        }
-    }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use askama::Template;
 use axum::extract::State;
 use axum::response::Html;
-use holdgate_pricing::{Balance, Usd};
+use holdgate_pricing::Usd;
 use holdgate_reconcile::{Finding, Reconciliation, Request, Row, signed_dollars};
 use jiff::ToSpan;
 
@@ -48,10 +48,6 @@ pub(super) async fn report(
     render(&Report::of(&compare(&admin.control, request).await?)).map(Html)
 }
 
-fn signed(amount: Balance) -> Inline {
-    Inline::text(signed_dollars(amount))
-}
-
 fn metered(known: Usd, unpriced_calls: u64) -> Inline {
     Inline::cost(Some(known).filter(|it| *it > Usd::ZERO || unpriced_calls == 0), unpriced_calls)
 }
@@ -79,9 +75,9 @@ impl Report {
             },
             summary: report.summary(),
             totals: [
-                ("Billed", signed(report.billed_usd)),
+                ("Billed", Inline::amount(report.billed_usd)),
                 ("Metered", metered(report.metered_usd, report.unpriced_calls)),
-                ("Difference", signed(report.difference_usd)),
+                ("Difference", Inline::amount(report.difference_usd)),
             ],
             notes: report.notes.iter().cloned().map(Inline::Prose).collect(),
             findings: report.findings.iter().map(finding).collect(),
@@ -107,9 +103,9 @@ fn row(row: &Row) -> [Inline; 6] {
     [
         Inline::text(row.day),
         row.model.clone().map_or(Inline::absent("all"), Inline::Code),
-        signed(row.billed_usd),
+        Inline::amount(row.billed_usd),
         metered(row.metered_usd, row.unpriced_calls),
-        signed(row.difference_usd),
+        Inline::amount(row.difference_usd),
         Inline::text(capitalised(row.cause.in_words())),
     ]
 }

@@ -5,6 +5,7 @@ use askama::filters::HtmlSafe;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::glossary;
 use super::inline::Inline;
 
 const MOST_COLUMNS_ON_A_PHONE: usize = 3;
@@ -42,11 +43,17 @@ impl Table {
     ) -> Self {
         let columns: Vec<_> = columns.into_iter().collect();
         let stacks = columns.len() > MOST_COLUMNS_ON_A_PHONE;
-        Self { name, columns, rows: rows.into_iter().map(Into::into).collect(), stacks }
+        let mut rows: Vec<Vec<Inline>> = rows.into_iter().map(Into::into).collect();
+        for place in 0..columns.len() {
+            Inline::share_decimals(rows.iter_mut().filter_map(|row| row.get_mut(place)));
+        }
+        Self { name, columns, rows, stacks }
     }
 
     /// Makes the table scroll on a phone instead of stacking, for columns that are read across.
-    pub(super) fn side_by_side(self) -> Self {
+    /// It is then the amounts of a row that share their decimals.
+    pub(super) fn side_by_side(mut self) -> Self {
+        self.rows.iter_mut().for_each(Inline::share_decimals);
         Self { stacks: false, ..self }
     }
 
@@ -55,10 +62,17 @@ impl Table {
     }
 }
 
-/// The keys of a plan or a contract that are set.
+/// The keys of a plan or a contract that are set, in words.
 #[derive(Template)]
 #[template(path = "parts/keys.html")]
-pub(super) struct Keys(Vec<(String, String)>);
+pub(super) struct Keys(Vec<Setting>);
+
+struct Setting {
+    place: usize,
+    key: String,
+    title: String,
+    value: String,
+}
 
 impl HtmlSafe for Keys {}
 
@@ -66,19 +80,22 @@ impl Keys {
     pub(super) fn of(document: &impl Serialize) -> Self {
         let mut keys = Self(Vec::new());
         keys.add("", &serde_json::json!(document));
+        keys.0.sort_by_key(|it| it.place);
         keys
     }
 
     /// Adds the keys of `value`. Inner keys are joined with dots, as in TOML.
     fn add(&mut self, path: &str, value: &Value) {
-        let name = || path.trim_start_matches('.').to_owned();
         match value {
             Value::Null => {}
             Value::Object(inner) => {
                 inner.iter().for_each(|(key, it)| self.add(&format!("{path}.{key}"), it))
             }
-            Value::String(text) => self.0.push((name(), text.clone())),
-            other => self.0.push((name(), other.to_string())),
+            other => {
+                let key = path.trim_start_matches('.').to_owned();
+                let (place, title, unit) = glossary::key(&key);
+                self.0.push(Setting { place, key, title, value: glossary::value(other, unit) });
+            }
         }
     }
 }

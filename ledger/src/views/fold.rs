@@ -144,6 +144,7 @@ impl Views {
             spend.change(call.ended(), Default::default(), call.cost.for_limits());
         }
         state.note_unsettled(call, call.cost, position, 1);
+        state.readable.first_calls.note(call);
         self.calibrate(call);
         self.move_charges(&adopted, call)?;
         let Some(response) = call.response_id.as_deref().map(JobKey::of) else { return Ok(()) };

@@ -14,6 +14,7 @@ impl Views {
         match roll_up {
             RollUp::Spend(spend) => {
                 self.postings.push_rolled_up(self.state.series.id_of(spend.series.clone()), spend);
+                self.state.readable.first_calls.note_dropped(spend);
                 if let Some(key) = &spend.series.key {
                     // The spend counts at the quarter's end, so that a limit never frees it early.
                     let at = spend.quarter.saturating_add(QUARTER - 1);

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::costliest::{Costliest, CostlyJob};
 use super::evidence::Evidence;
+use super::first_calls::FirstCalls;
 use super::gaps::{Gaps, Watermark};
 use super::job_detail::JobDetail;
 use super::milestones::Milestone;
@@ -40,6 +41,7 @@ pub(super) struct Readable {
     pub(super) dropped_before: Option<Micros>,
     /// Maps the old position in each [`Event::Moved`] to that event's own position.
     pub(super) moved: Arc<BTreeMap<u64, u64>>,
+    pub(super) first_calls: FirstCalls,
     pub(super) gaps: Gaps,
     pub(super) route_history: Arc<RouteHistory>,
     pub(super) route_apis: Arc<RouteApis>,
