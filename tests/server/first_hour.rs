@@ -70,7 +70,7 @@ async fn the_checklist_explains_a_call_that_reached_no_provider() {
 #[tokio::test]
 async fn imported_calls_count_as_first_calls_and_charges_do_not() {
     let scene = Scene::start("").await;
-    let charge = json!({"task": "one", "agent": "helper", "name": "search", "cost_usd": 1});
+    let charge = json!({"id": "c", "task": "one", "agent": "helper", "name": "search", "cost_usd": 1});
     assert_eq!(scene.call("/costs", &[], &charge).await.status, 200);
     assert_eq!(steps(&scene).await, ["Next", "To do", "To do", "To do"]);
     let call = json!({"id": "a", "agent": "helper", "model": "mock/large", "cost_usd": 1});
