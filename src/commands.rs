@@ -1,5 +1,6 @@
 //! One module for each subcommand.
 
+pub(crate) mod advise;
 pub(crate) mod agents;
 pub(crate) mod analyze;
 pub(crate) mod apply;

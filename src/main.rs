@@ -34,6 +34,8 @@ enum Command {
     Spend(spend::Args),
     /// Compare a provider's bill with what was metered
     Reconcile(reconcile::Args),
+    /// Say where the money goes, and what to try first
+    Advise(advise::Args),
     /// Say how many units and days a test needs
     Plan(plan::Args),
     /// List all experiments
@@ -91,6 +93,7 @@ async fn run(command: Command) -> Result<(), Failure> {
         Command::Serve(args) => serve::run(args).await,
         Command::Spend(args) => spend::run(args).await,
         Command::Reconcile(args) => reconcile::run(args).await,
+        Command::Advise(args) => advise::run(args).await,
         Command::Plan(args) => plan::run(args).await,
         Command::Experiments(args) => experiments::run(args).await,
         Command::Verdict(args) => verdict::run(args).await,

@@ -1,6 +1,7 @@
 //! Pages for people. They only read: each button posts to the API, as any other client would.
 
 mod action;
+mod advice;
 mod agent;
 mod agents;
 mod assets;
@@ -35,6 +36,7 @@ use crate::Admin;
 pub(crate) fn router(admin: &Admin) -> Router<Admin> {
     Router::new()
         .route("/", get(overview::show))
+        .route("/advice", get(advice::show))
         .route("/experiments", get(experiments::show))
         .route("/experiments/{name}", get(experiment::show))
         .route("/experiments/{name}/review", get(review::show))

@@ -1,6 +1,7 @@
 //! The admin listener: spend, calls, experiments and routes over HTTP, with its OpenAPI document
 //! and the dashboard.
 
+mod advice;
 mod agents;
 mod attention;
 mod audits;
@@ -110,6 +111,7 @@ fn router(admin: Admin) -> Router {
         .routes(routes!(spend::series))
         .routes(routes!(spend::costliest_jobs))
         .routes(routes!(attention::list))
+        .routes(routes!(advice::list))
         .routes(routes!(spend::reprice))
         .routes(routes!(export::spend))
         .routes(import.layer(middleware::from_fn_with_state(threads, off_thread::always)))

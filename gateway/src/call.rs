@@ -30,6 +30,8 @@ pub(crate) struct PendingCall {
     pub(crate) route: Option<CompactString>,
     pub(crate) assignment: Option<Assignment>,
     pub(crate) is_fallback: bool,
+    pub(crate) names_provider: bool,
+    pub(crate) is_structured: bool,
     /// The trial whose `max_job_cost` follows this job.
     pub(crate) capped_by: Option<u32>,
 }
@@ -58,6 +60,8 @@ impl PendingCall {
             route: self.route,
             assignment: self.assignment,
             is_fallback: self.is_fallback,
+            names_provider: self.names_provider,
+            is_structured: self.is_structured,
             ..Call::default()
         }
     }

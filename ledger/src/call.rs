@@ -42,6 +42,12 @@ pub struct Call {
     pub reply_bytes: u64,
     pub usage: Usage,
     pub cost: Cost,
+    /// Whether the client wrote `target` itself as its `model`, with the provider in front.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub names_provider: bool,
+    /// Whether the request demanded JSON or a tool call for an answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_structured: bool,
 }
 
 impl Call {

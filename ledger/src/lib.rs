@@ -69,6 +69,7 @@ pub use views::{
     Pairs, Period, QUARTER, ReviewPair, ShadowLook, Snapshot, Spend, SpendLine, SpendTrends,
     Totals, Unsettled, Views,
 };
+pub use views::{CallGroup, JobBucket, Workload, WorkloadKey, WorkloadSums, Workloads};
 
 /// Microseconds since the Unix epoch.
 pub type Micros = i64;

@@ -37,6 +37,8 @@ mod snapshot;
 mod spend;
 mod tables;
 mod trial;
+mod turns;
+mod workloads;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -74,6 +76,7 @@ pub use self::snapshot::Snapshot;
 pub use self::spend::{DAY, QUARTER, Spend, SpendLine, SpendTrends, Totals};
 pub use self::trial::Look;
 use self::trial::TrialView;
+pub use self::workloads::{CallGroup, JobBucket, Workload, WorkloadKey, WorkloadSums, Workloads};
 use crate::error::Result;
 use crate::log::ReadEvents;
 use crate::tally::Trailing;

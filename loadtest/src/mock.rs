@@ -9,6 +9,10 @@
 //! each model that may be asked, with optional `cached` and `reasoning` among them. With
 //! `"mock_break_after": N`, a stream's connection is dropped after N events.
 //!
+//! With `"mock_counted": {"answer": 10, "reasoning": 500}` the counts follow from the request: four
+//! bytes of its prompt are a token, a start that the model has seen before is cached, and a `low`
+//! effort halves the reasoning. A chat's reply names the `service_tier` that was asked for.
+//!
 //! `"mock_pace": {"latency_ms": 200, "extra_events": 50, "event_gap_ms": 20}` delays the reply, and
 //! lengthens a chat's stream by repeating its opening event. With `"until_hangup": true` nothing
 //! follows those events, and the call counts as `abandoned`, with no tokens, once the peer leaves.
@@ -25,6 +29,7 @@ mod behaviour;
 mod bill;
 mod call;
 mod chat;
+mod counting;
 mod embeddings;
 mod messages;
 mod output;

@@ -85,6 +85,11 @@ impl PriceBook {
         &self.catalog
     }
 
+    /// The names of the user's own tables: `provider/model`, or a model alone.
+    pub fn own_names(&self) -> impl Iterator<Item = &str> {
+        self.own.keys().map(String::as_str)
+    }
+
     pub fn own_price(&self, provider: &str, model: &str) -> Option<&Price> {
         let qualified = compact_str::CompactString::from(provider) + "/" + model;
         self.own.get(qualified.as_str()).or_else(|| self.own.get(model))

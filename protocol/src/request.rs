@@ -5,6 +5,7 @@ mod edits;
 mod rewrite;
 mod session;
 mod stored_state;
+mod structure;
 
 use std::ops::Range;
 

@@ -1,6 +1,7 @@
 //! What waits for a person: decisions to take, and gaps in the data.
 
 mod limits;
+mod lost_savings;
 
 use std::cmp::Reverse;
 
@@ -32,6 +33,7 @@ pub enum ConcernKind {
     CandidateFailing,
     JudgeFailing,
     CappedJobs,
+    SavingGone,
     ReadyToPromote,
     IncompleteExperiment,
     MissedTerms,
@@ -79,6 +81,9 @@ impl Reports {
             concerns.extend(self.concerns_of_experiment(name, warnings).await?);
         }
         concerns.extend(self.missed_terms().await?);
+        for (name, summary) in self.lost_savings().await? {
+            concerns.push(Concern::new(ConcernKind::SavingGone, Some(&name), None, summary));
+        }
         concerns.extend(self.limits().await?.iter().filter_map(|limit| {
             let kind = match limit.level()? {
                 LimitLevel::Reached => ConcernKind::LimitReached,

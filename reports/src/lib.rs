@@ -4,6 +4,7 @@
 //!
 //! A new report is a module with its answer's type and one method of [`Reports`].
 
+mod advice;
 mod agents;
 mod attention;
 mod audits;
@@ -19,11 +20,14 @@ mod sources;
 mod spending;
 mod verdict;
 
+pub use advice::{
+    Advice, AdviceItem, AdviceKind, CandidateSaving, TestForecast, WorkloadName, WorkloadSpend,
+};
 pub use agents::{AgentLine, Agents, SpendApart};
 pub use attention::{Concern, ConcernKind};
 pub use audits::{AuditItem, Audits};
 pub use listing::{Enrolment, ExperimentView, RouteView};
-pub use planner::{Forecast, ForecastRequest, History, KeyNames};
+pub use planner::{Alternative, Forecast, ForecastRequest, History, KeyNames};
 pub use progress::{CandidateProgress, GatesAt, Progress};
 pub use readiness::{Obstacle, ObstacleKind};
 pub use savings::{Amounts, Net, Savings, SavingsPeriod, TotalSavings};

@@ -1,5 +1,6 @@
 //! How long a test will take and what it will cost, from stated rates or from a route's own jobs.
 
+mod alternatives;
 mod history;
 mod prices;
 mod request;
@@ -8,7 +9,7 @@ mod warnings;
 
 use std::collections::BTreeMap;
 
-use holdgate_holdout::plan::{Mode, Plan};
+use holdgate_holdout::plan::{Differences, Mode, Plan};
 use holdgate_holdout::{
     Rules, Span, Target, cost_gate_units, reporting_assumption, size, smallest_margin,
 };
@@ -18,16 +19,19 @@ use holdgate_registry::{ControlError, Result, State};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use self::alternatives::Alternative;
+pub(crate) use self::alternatives::in_words;
 pub use self::history::History;
 use self::history::RecentJobs;
 use self::prices::ListSaving;
 pub use self::request::{ForecastRequest, KeyNames};
+pub(crate) use self::shadow::USUAL_DIFFERENCE_RATE;
 pub(crate) use self::warnings::Warnings;
 use crate::Reports;
 use crate::savings::signed_amount;
 
 /// A test that is expected to take longer draws a warning.
-const REASONABLE_DAYS: f64 = 30.0;
+pub(crate) const REASONABLE_DAYS: f64 = 30.0;
 const WIDEST_MARGIN: f64 = 0.25;
 
 /// A forecast of a test's size, length and cost. Units are those of control and one candidate
@@ -81,6 +85,9 @@ pub struct Forecast {
     /// For a shadow test: the share of pairs that are assumed to differ.
     #[serde(default)]
     pub difference_rate: Option<f64>,
+    /// Where a live test takes longer than `within_days`: the kinds of test that do not.
+    #[serde(default)]
+    pub alternatives: Vec<Alternative>,
 }
 
 /// All that a forecast rests on.
@@ -107,7 +114,10 @@ impl ForecastRequest {
         }
         match self.is_for_a_shadow_test()? {
             true => self.forecast_shadow(None, None),
-            false => self.forecast_with(None, None, None),
+            false => {
+                let live = self.forecast_with(None, None, None)?;
+                Ok(Forecast { alternatives: self.alternatives(&live, None), ..live })
+            }
         }
     }
 
@@ -182,6 +192,7 @@ impl Basis {
             warnings: Vec::new(),
             mode: Mode::Live,
             difference_rate: None,
+            alternatives: Vec::new(),
         };
         let warnings = Warnings::new(&forecast, &self.stated, days(size.expected_units));
         (forecast, warnings)
@@ -248,6 +259,9 @@ impl Reports {
         forecast.saving_range = listed.map(|it| it.range);
         forecast.warnings.splice(..0, obstacles);
         forecast.warnings.extend(self.warning_of_a_new_test(&route));
+        let judged = ForecastRequest { differences: Some(Differences::Judge), ..request.clone() };
+        let grade = self.judge_cost_per_job(&judged, &route, mean_call.as_ref()).await?;
+        forecast.alternatives = request.alternatives(&forecast, grade);
         Ok(forecast)
     }
 

@@ -4,7 +4,7 @@ use holdgate_holdout::describe::{count, dollars, planned_percent, rate};
 use holdgate_holdout::plan::{Differences, Mode};
 use holdgate_holdout::{MissingOutcome, Span};
 use holdgate_pricing::Usd;
-use holdgate_reports::{Amounts, Forecast, ForecastRequest};
+use holdgate_reports::{Alternative, Amounts, Forecast, ForecastRequest};
 
 use super::named;
 use crate::remote::{RemoteArgs, with_query};
@@ -174,7 +174,22 @@ fn describe(forecast: &Forecast) -> String {
         )
     }));
     lines.extend(forecast.warnings.iter().map(|warning| format!("\nWarning: {warning}")));
+    if !forecast.alternatives.is_empty() {
+        lines.push(format!("\nThese kinds of test finish within {} days:", forecast.within_days));
+        lines.extend(forecast.alternatives.iter().map(describe_alternative));
+    }
     lines.join("\n")
+}
+
+fn describe_alternative(way: &Alternative) -> String {
+    let differences = way.differences.map(|it| serde_json::json!(it));
+    let flags = [
+        differences.as_ref().and_then(|it| it.as_str()).map(|it| format!("--differences {it}")),
+        way.audit_rate.map(|rate| format!("--audit-rate {rate}")),
+        way.mode.is_live().then(|| "--reporting-rate 1".into()),
+    ];
+    let flags: Vec<_> = flags.into_iter().flatten().collect();
+    format!("- {} Plan it with `{}`.", way.summary, flags.join(" "))
 }
 
 fn describe_testing_cost(forecast: &Forecast) -> Option<String> {

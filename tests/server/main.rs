@@ -7,6 +7,7 @@ mod scene;
 mod stage;
 
 mod admin_api;
+mod advice;
 mod assignment;
 mod audits;
 mod automation;

@@ -50,6 +50,11 @@ impl Action {
         Self { is_primary: true, ..self }
     }
 
+    /// Gives it an id of its own, on a page that has several with one verb.
+    pub(super) fn identified_as(self, id: String) -> Self {
+        Self { id, ..self }
+    }
+
     pub(super) fn by(self, method: Method) -> Self {
         Self { method, ..self }
     }

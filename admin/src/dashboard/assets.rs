@@ -14,6 +14,7 @@ const STYLE: &str = concat!(
     include_str!("../../assets/style/controls.css"),
     include_str!("../../assets/style/charts.css"),
     include_str!("../../assets/style/review.css"),
+    include_str!("../../assets/style/advice.css"),
     include_str!("../../assets/style/widths.css"),
 );
 const SCRIPT: &str = "text/javascript; charset=utf-8";

@@ -18,8 +18,9 @@ use crate::guard::Visitor;
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; \
                       connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors \
                       'none'";
-const SECTIONS: [(&str, &str); 7] = [
+const SECTIONS: [(&str, &str); 8] = [
     ("/", "Overview"),
+    ("/advice", "Advice"),
     ("/experiments", "Experiments"),
     ("/routes", "Routes"),
     ("/agents", "Agents"),

@@ -42,6 +42,7 @@ enum Answer {
         label: Inline,
         facts: Vec<(String, Inline)>,
         warnings: Vec<Inline>,
+        alternatives: Vec<Inline>,
         /// The plan keys that the forecast rests on, which the form sends with the rest.
         frozen: Vec<(&'static str, f64)>,
     },
@@ -155,6 +156,11 @@ impl Answer {
             label: Inline::Label(Label::Estimate.or_synthetic(is_synthetic)),
             facts: facts.map(fact).into(),
             warnings: forecast.warnings.iter().cloned().map(Inline::Prose).collect(),
+            alternatives: forecast
+                .alternatives
+                .iter()
+                .map(|it| Inline::Prose(it.summary.clone()))
+                .collect(),
             average: if is_live { "on average" } else { "in a typical test" },
             frozen: rates.into_iter().filter(|_| is_live).collect(),
         }

@@ -185,6 +185,7 @@ fn concern(Concern { kind, subject, summary, .. }: Concern) -> [Inline; 3] {
         ConcernKind::CandidateFailing => (Tone::Bad, "Failing calls", Some("experiments")),
         ConcernKind::JudgeFailing => (Tone::Bad, "Judge failing", Some("experiments")),
         ConcernKind::CappedJobs => (Tone::Bad, "Cap too low", Some("experiments")),
+        ConcernKind::SavingGone => (Tone::Bad, "Saving gone", Some("experiments")),
         ConcernKind::ReadyToPromote => (Tone::Good, "Ready to promote", Some("experiments")),
         ConcernKind::IncompleteExperiment => {
             (Tone::Warning, "Incomplete data", Some("experiments"))

@@ -119,9 +119,13 @@ async fn choose(
     let stated = || labels::task_from(route?.task_from.as_ref()?, headers, body);
     call.labels.task =
         call.labels.task.take().or_else(stated).or_else(|| labels::session(headers, body));
+    call.is_structured = body.demands_structure();
     let Some(route) = route else {
         let is_for_azure = context.head.extensions.get::<AzureCall>().is_some();
-        return Ok((call, Itinerary::direct(routing, model.as_deref(), api, is_for_azure)?));
+        let itinerary = Itinerary::direct(routing, model.as_deref(), api, is_for_azure)?;
+        let target = itinerary.upstreams.first().map(|it| it.target.model.as_str());
+        call.names_provider = target == model.as_deref();
+        return Ok((call, itinerary));
     };
     call.route = model;
     let mut itinerary = Itinerary::on_route(route, &mut call);

@@ -18,8 +18,9 @@ pub(super) trait Stored<'a, T>: Sized {
 }
 
 /// Declares a stored struct, and converts it field by field to and from the type after `for`.
+/// The value after `else` gives the fields that the stored struct lacks.
 macro_rules! stored_struct {
-    ($name:ident $(<$life:lifetime>)? for $domain:path { $($field:ident: $kind:ty),* $(,)? }) => {
+    ($name:ident $(<$life:lifetime>)? for $domain:path { $($field:ident: $kind:ty),* $(,)? } $(else $rest:expr)?) => {
         #[derive(serde::Serialize, serde::Deserialize)]
         $(#[serde(bound(deserialize = "'de: 'a"))] #[doc = concat!("It borrows text for `", stringify!($life), "`.")])?
         struct $name $(<$life>)? { $($field: $kind),* }
@@ -31,7 +32,7 @@ macro_rules! stored_struct {
 
             fn load(self) -> Option<$domain> {
                 use $domain as Domain;
-                Some(Domain { $($field: self.$field.load()?),* })
+                Some(Domain { $($field: self.$field.load()?,)* $(..$rest)? })
             }
         }
     };

@@ -42,6 +42,11 @@ struct Record {
     /// Whether the call in [`Kind::Format1`], which says Chat there, was in Gemini's own API.
     #[prost(bool, tag = "13")]
     is_gemini: bool,
+    /// These two are fields of the call in [`Kind::Format1`].
+    #[prost(bool, tag = "25")]
+    names_provider: bool,
+    #[prost(bool, tag = "26")]
+    is_structured: bool,
 }
 
 #[derive(Oneof)]
@@ -170,7 +175,9 @@ impl Record {
                 v1::write_what_fits(event, &mut payload).then_some(())?;
                 let kind = Some(Kind::Format1(payload.get(1..)?.into()));
                 let is_gemini = event.call()?.endpoint == Endpoint::Gemini;
-                return Some(Self { kind, is_gemini, ..Self::default() });
+                let crate::Call { names_provider, is_structured, .. } = *event.call()?;
+                let rest = Self { names_provider, is_structured, ..Self::default() };
+                return Some(Self { kind, is_gemini, ..rest });
             }
             // Format 1 holds all of these whole.
             Event::Outcome(_)
@@ -195,6 +202,10 @@ impl Record {
                 let mut event = v1::read(&body)?;
                 if self.is_gemini {
                     event.call_mut()?.endpoint = Endpoint::Gemini;
+                }
+                if let Some(call) = event.call_mut() {
+                    call.names_provider = self.names_provider;
+                    call.is_structured = self.is_structured;
                 }
                 event
             }

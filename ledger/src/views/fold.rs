@@ -246,6 +246,7 @@ impl Views {
         let reversal = Posting::new(before.as_ref().unwrap_or(call), series, 0);
         self.postings.push(reversal.reversed(repriced.was));
         self.postings.push(Posting::new(call, series, 0));
+        Arc::make_mut(&mut self.state.readable.workloads).reprice(before.as_ref(), call);
         if let Some(name) = &call.key {
             self.state.keys.entry(name.clone()).or_default().change(call.ended(), was, is);
             self.tally.keys.entry(name.clone()).or_default().change(call.ended(), was, is);
@@ -279,8 +280,10 @@ impl Views {
             .collect();
         let (was_unmatched, was_unserved) = (job.unmatched_since(), job.went_unserved());
         let plain_before = job.plain_row();
+        let job_before = (job.cost, job.calls, job.turns);
         job.apply(event, position, &|id| state.trials.get(&id).map(|view| &view.trial));
         Arc::make_mut(&mut state.readable.costliest).note(key, job, event);
+        Arc::make_mut(&mut state.readable.workloads).note(event, job_before, job);
         for traffic in state.series.route_traffic(&job.series, 0) {
             Arc::make_mut(&mut state.readable.route_history).replace(
                 traffic,

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::left_out::Exclusion;
 use super::outcomes::Outcomes;
 use super::shares::Shares;
+use super::turns::Turns;
 use crate::{
     AnsweredBy, Assignment, Call, Cost, Event, JobKey, Micros, Outcome, Source, Trial, TrialKind,
 };
@@ -35,6 +36,7 @@ pub(super) struct Job {
     pub(super) outcomes: Option<Box<Outcomes>>,
     /// `None` until a call names an agent or a stratum, or a charge comes.
     pub(super) shares: Option<Box<Shares>>,
+    pub(super) turns: Turns,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -88,6 +90,7 @@ impl Job {
     }
 
     pub(super) fn apply(&mut self, event: &Event, position: u64, trials: Trials<'_>) {
+        self.turns.apply(event);
         match event {
             Event::Call(call) if call.cost == Cost::Unmetered => {}
             Event::Call(call) => self.add_call(call, position, trials),

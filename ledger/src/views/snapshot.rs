@@ -27,6 +27,7 @@ use super::route_apis::RouteApis;
 use super::route_history::RouteHistory;
 use super::settle::{CallScan, Unsettled};
 use super::trial::TrialHistory;
+use super::workloads::Workloads;
 use crate::error::Result;
 use crate::{Call, CallId, Endpoint, Event, Gap, LedgerError, Micros, Series};
 
@@ -44,6 +45,7 @@ pub(super) struct Readable {
     pub(super) route_history: Arc<RouteHistory>,
     pub(super) route_apis: Arc<RouteApis>,
     pub(super) costliest: Arc<Costliest>,
+    pub(super) workloads: Arc<Workloads>,
     pub(super) unsettled: Arc<BTreeMap<CompactString, Unsettled>>,
     pub(super) unmatched_outcomes: u64,
     /// Reported calls that the gateway has since recorded too, until they are withdrawn.
@@ -126,6 +128,11 @@ impl Snapshot {
         agents: Option<&[String]>,
     ) -> (ArmSums, Option<Range<Micros>>) {
         self.state.route_history.last_week(route, agents)
+    }
+
+    /// The recent sums of each workload. They hold no file open, so they may outlive the snapshot.
+    pub fn workloads(&self) -> Arc<Workloads> {
+        Arc::clone(&self.state.workloads)
     }
 
     /// The APIs in which `route` has answered in the last week: any agent, or one of `agents`.

@@ -46,11 +46,12 @@ impl<'a> Call<'a> {
         if !behaviour.latency.is_zero() {
             tokio::time::sleep(behaviour.latency).await;
         }
-        let draw = behaviour.draw(model, &prompt.to_string());
+        let prompt = prompt.to_string();
+        let draw = behaviour.draw(model, &prompt);
         if draw.fails {
             return Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "synthetic failure"));
         }
-        let tokens = exact.unwrap_or(draw.tokens);
+        let tokens = exact.or(state.cache.count(request, &prompt)?).unwrap_or(draw.tokens);
         Ok(Self { request, model, id: state.new_id(), tokens, word: draw.word })
     }
 

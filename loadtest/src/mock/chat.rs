@@ -59,7 +59,11 @@ fn read_tool(tool: &Value) -> Option<Tool<'_>> {
 
 fn envelope(call: &Call<'_>, id_prefix: &str, object: &str) -> Value {
     let id = format!("{id_prefix}-{}", call.id);
-    json!({"id": id, "object": object, "created": CREATED, "model": call.model})
+    let mut envelope = json!({"id": id, "object": object, "created": CREATED, "model": call.model});
+    if let Some(tier) = call.request.get("service_tier") {
+        envelope["service_tier"] = tier.clone();
+    }
+    envelope
 }
 
 fn choice(field: &str, content: Value, finish_reason: Option<&str>) -> Value {

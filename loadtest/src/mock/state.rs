@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::account::Account;
 use super::behaviour::{Behaviour, Tokens};
+use super::counting::PromptCache;
 use crate::listener::lock;
 
 /// Older responses are forgotten, so that a long run does not grow.
@@ -29,6 +30,7 @@ pub struct ModelTotals {
 
 pub(super) struct State {
     pub(super) account: Account,
+    pub(super) cache: PromptCache,
     behaviours: Mutex<BTreeMap<String, Behaviour>>,
     totals: Mutex<BTreeMap<String, ModelTotals>>,
     /// Ids with their JSON, oldest first.
@@ -41,6 +43,7 @@ impl State {
     pub(super) fn new() -> Self {
         Self {
             account: Account::default(),
+            cache: PromptCache::default(),
             behaviours: Mutex::default(),
             totals: Mutex::default(),
             responses: Mutex::default(),

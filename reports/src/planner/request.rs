@@ -130,7 +130,7 @@ impl ForecastRequest {
         let rules = Rules {
             base_rate: self.rate.or_else(seen_rate).ok_or_else(|| {
                 ControlError::BadValue(match self.route {
-                    Some(_) => format!("the route has under 20 recent outcomes; give `{rate_key}`, its success rate"),
+                    Some(_) => format!("the route has under 20 recent outcomes; give `{rate_key}`, its success rate, or plan a shadow test, which needs no outcomes"),
                     None => format!("give `{rate_key}`, control's success rate, or a `route` with 20 recent outcomes"),
                 })
             })?,

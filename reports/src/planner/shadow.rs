@@ -12,10 +12,10 @@ use super::history::History;
 use super::request::{ForecastRequest, USUAL_MIN_SAVING, bad};
 use super::{Forecast, REASONABLE_DAYS, in_days};
 
-const USUAL_DIFFERENCE_RATE: f64 = 0.1;
+pub(crate) const USUAL_DIFFERENCE_RATE: f64 = 0.1;
 /// From this share of differing pairs on, a forecast for `repeat` says what it assumes.
 const MANY_DIFFER: f64 = 0.2;
-const USUAL_AUDIT_RATE: f64 = 0.2;
+pub(super) const USUAL_AUDIT_RATE: f64 = 0.2;
 
 impl ForecastRequest {
     pub(super) fn is_for_a_shadow_test(&self) -> Result<bool> {
@@ -118,6 +118,7 @@ impl ForecastRequest {
                 .collect(),
             mode: Mode::Shadow,
             difference_rate: Some(differing),
+            alternatives: Vec::new(),
         })
     }
 

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::judge::{self, Judge};
 use super::{past, shadow};
-use crate::commands::{agents, experiments, rollback, savings, spend, verdict};
+use crate::commands::{advise, agents, experiments, rollback, savings, spend, verdict};
 use crate::remote::Remote;
 use crate::{Failure, output};
 
@@ -119,6 +119,8 @@ impl Story {
         output::print(agents::describe(&self.admin.get("/api/agents").await?.parse()?));
         heading("11. What all those calls cost");
         output::print(spend::describe(&self.admin.get("/api/spend?by=model").await?.parse()?));
+        heading("12. holdgate advise: what to try next");
+        output::print(advise::describe(&self.admin.get("/api/advice").await?.parse()?, 3));
         Ok(())
     }
 

@@ -1,0 +1,285 @@
+//! The shadow test that would settle a finding: its plan, what it takes, and what stands in its way.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use holdgate_holdout::describe::count;
+use holdgate_holdout::plan::{CONTROL, Differences, Plan, PlanSpec};
+use holdgate_holdout::shadow::{self, Traffic};
+use holdgate_ledger::{DAY, Endpoint, now};
+use holdgate_pricing::Usd;
+use holdgate_registry::Experiment;
+use serde_json::{Value, json};
+
+use super::answer::{AdviceItem, AdviceKind, TestForecast};
+use super::finding::{Finding, cents, money, round_up};
+use super::profile::Profile;
+use crate::Reports;
+use crate::planner::{REASONABLE_DAYS, USUAL_DIFFERENCE_RATE, in_words};
+
+const MARGIN: f64 = 0.05;
+const MIN_SAVING: f64 = 0.2;
+/// Answers of up to this many tokens are a label or a line, which two models can give alike. JSON
+/// may be longer, but past its limit it holds prose.
+const SHORT_ANSWER: f64 = 32.0;
+const STRUCTURED_ANSWER: f64 = 300.0;
+/// The spend limit is this many times the forecast, as half of all tests take longer than that.
+const HEADROOM: f64 = 4.0;
+const SECOND: u64 = 1_000_000;
+
+impl Reports {
+    /// Gives the item its test, or says in `next_step` why it has none. `names` holds the names
+    /// of the plans so far.
+    pub(super) fn add_test(
+        &self,
+        item: &mut AdviceItem,
+        (profile, finding): (&Profile, &Finding),
+        profiles: &[Profile],
+        names: &mut BTreeSet<String>,
+    ) {
+        if finding.to_try.is_empty() {
+            return;
+        }
+        let is_copied =
+            matches!(profile.endpoint, Endpoint::Chat | Endpoint::Responses | Endpoint::Messages);
+        let Some(route) = profile.name.requested_as.as_deref() else {
+            item.next_step = "These calls were imported, so there are none to copy. Send them \
+                              through holdgate to test this, or run a file of their requests \
+                              through `holdgate replay`."
+                .into();
+            return;
+        };
+        if !is_copied || route == "(default)" {
+            item.next_step =
+                "A shadow test copies only calls that name a model in Chat, Responses \
+                              or Messages. Try this in a live test, which needs outcomes."
+                    .into();
+        } else if let Some(test) = self.test_in_the_way(route, profile) {
+            item.experiment = Some(test.plan.name.clone());
+            item.next_step = format!(
+                "Experiment `{}` is open on route `{route}`, and a route has one test at a time.",
+                test.plan.name
+            );
+        } else {
+            let name = self.free_name(profile, finding.kind, names);
+            match self.plan_for(&name, route, (profile, finding), profiles) {
+                Ok((plan, test)) => {
+                    item.next_step = describe_effort(&test);
+                    (item.plan, item.test) = (Some(plan), Some(test));
+                }
+                Err(problem) => item.next_step = format!("No test is ready, as {problem}."),
+            }
+        }
+    }
+
+    fn test_in_the_way(&self, route: &str, profile: &Profile) -> Option<&Experiment> {
+        let registry = &self.registry;
+        let awaits_a_decision = |it: &&Experiment| {
+            it.state.is_testing() && it.plan.covers(profile.name.agent.as_deref())
+        };
+        let running = registry.test_on(route).or_else(|| registry.mirroring_on(route));
+        running.or_else(|| registry.on_route(route).find(awaits_a_decision))
+    }
+
+    fn free_name(
+        &self,
+        profile: &Profile,
+        kind: AdviceKind,
+        names: &mut BTreeSet<String>,
+    ) -> String {
+        let whose = profile.name.agent.as_ref().or(profile.name.requested_as.as_ref());
+        let what = if kind == AdviceKind::CheaperModel { "cheaper" } else { "low-effort" };
+        let stem = format!("{}-{what}", as_name(whose.map_or("", String::as_str)));
+        let numbered = (2..).map(|number| format!("{stem}-{number}"));
+        let mut choices = [stem.clone()].into_iter().chain(numbered);
+        let is_free = |name: &String| {
+            !self.registry.experiments.contains_key(name) && names.insert(name.clone())
+        };
+        choices.find(is_free).unwrap_or_default()
+    }
+
+    fn plan_for(
+        &self,
+        name: &str,
+        route: &str,
+        (profile, finding): (&Profile, &Finding),
+        profiles: &[Profile],
+    ) -> Result<(Value, TestForecast), String> {
+        let mut keys = keys_of(route, profile, finding);
+        let spec: PlanSpec = serde_json::from_value(keys.clone()).map_err(|it| it.to_string())?;
+        let state =
+            self.registry.routes.get(route).filter(|_| self.registry.served(route).is_some());
+        if let Some(state) = state {
+            state
+                .current
+                .revision
+                .control_for(spec.agents.as_deref())
+                .map_err(|it| it.to_string())?;
+        } else if route.contains('*') {
+            return Err(format!("`{route}` cannot be a route's name"));
+        }
+        let plan = spec.freeze(name, profile.target.clone(), 0).map_err(|it| it.to_string())?;
+        self.settings.check_arms(&spec, &plan).map_err(|it| it.to_string())?;
+        let mut test = self.forecast_of(&plan, profile, finding).ok_or("it would take too long")?;
+        let limit = cents(round_up((HEADROOM * test.cost_usd.as_f64()).max(1.0)));
+        let limit_in_words = money(limit.as_f64());
+        test.notices
+            .insert(0, format!("It spends at most about {limit_in_words}, and then stops."));
+        (keys["name"], keys["spend_limit_usd"]) = (name.into(), json!(limit));
+        match state {
+            Some(state) => keys["if_revision"] = state.current.revision.revision.into(),
+            None => {
+                keys["route_target"] = profile.name.model.as_str().into();
+                test.notices.push(format!(
+                    "It makes the route `{route}`, which goes to `{}` as those calls do today. No \
+                     client has to change.",
+                    profile.name.model
+                ));
+            }
+        }
+        let shares_the_route = |it: &Profile| {
+            it.name.agent.is_some() && it.name.requested_as == profile.name.requested_as
+        };
+        if profile.name.agent.is_none() && profiles.iter().any(shares_the_route) {
+            test.notices.push(format!(
+                "These calls name no agent, so the test and a promotion cover every agent that \
+                 calls `{route}`."
+            ));
+        }
+        Ok((keys, test))
+    }
+
+    fn forecast_of(
+        &self,
+        plan: &Plan,
+        profile: &Profile,
+        finding: &Finding,
+    ) -> Option<TestForecast> {
+        let differences = plan.differences?;
+        let is_prose = differences == Differences::Review;
+        let differing = if is_prose { 1.0 } else { USUAL_DIFFERENCE_RATE };
+        let size = shadow::forecast(plan, Traffic::new(plan, differing))?;
+        // Where other workloads begin its jobs, it has none of its own to count.
+        let jobs = Some(profile.jobs()).filter(|jobs| *jobs > 0).unwrap_or(profile.calls) as f64;
+        let copies: f64 = finding.to_try.iter().map(|(_, saving)| 1.0 - saving).sum();
+        let second_answers =
+            if is_prose { 0.0 } else { differing * profile.cost / profile.calls as f64 };
+        let cost = size.pairs as f64 * (copies * profile.cost / jobs + second_answers);
+        // Like the planner, this takes the pace over at least an hour.
+        let observed = now().saturating_sub(profile.sums.began?.0) as f64 / DAY as f64;
+        let observed =
+            if profile.days > 1.0 { profile.days } else { observed.clamp(1.0 / 24.0, 1.0) };
+        let days =
+            size.pairs as f64 * observed / jobs + plan.outcome_window.micros() as f64 / DAY as f64;
+        let providers =
+            plan.candidates.values().filter_map(|it| self.settings.providers.get(it.split().0));
+        let recipients: BTreeSet<_> = providers
+            .map(|it| format!("{} ({})", it.name, it.origin.host().unwrap_or_default()))
+            .collect();
+        let recipients: Vec<_> = recipients.into_iter().collect();
+        let notices = [
+            is_prose.then(|| {
+                "Pairs of replies that differ are kept with their requests, encrypted, for up to 14 \
+                 days, so that a person can review them."
+                    .into()
+            }),
+            (!profile.has_single_calls()).then(|| {
+                "These jobs make several calls, so a winner must also pass a live test before it is \
+                 promoted."
+                    .into()
+            }),
+            (days > REASONABLE_DAYS).then(|| {
+                "That is slow at this traffic. `holdgate replay` runs past requests at once.".into()
+            }),
+        ];
+        Some(TestForecast {
+            differences,
+            pairs: size.pairs,
+            days,
+            labels: size.labels * plan.candidates.len() as u64,
+            cost_usd: Usd::nearest(cost),
+            summary: describe_copies(plan, &recipients),
+            recipients,
+            notices: notices.into_iter().flatten().collect(),
+            refusal: self.settings.check_text_key(plan).is_err().then(|| {
+                "This test keeps replies for a person to review, and needs a key to encrypt them. \
+                 Set `HOLDGATE_TEXT_KEY` to a secret of at least 32 bytes, as from `openssl rand \
+                 -hex 32`, and restart holdgate."
+                    .into()
+            }),
+        })
+    }
+}
+
+/// The plan's keys, with a spend limit that only holds its place.
+fn keys_of(route: &str, profile: &Profile, finding: &Finding) -> Value {
+    let calls = profile.calls as f64;
+    let answer = profile.tokens(|it| it.output.saturating_sub(it.reasoning)) / calls;
+    let is_structured = profile.sums.structured_calls as f64 >= 0.9 * calls;
+    let is_short = answer <= if is_structured { STRUCTURED_ANSWER } else { SHORT_ANSWER };
+    // A copy that outlasts the window counts as worse, so the window leaves ample time.
+    let window = match profile.sums.slowest_call / SECOND {
+        0..3 if profile.has_single_calls() && is_short => "30s",
+        0..30 if profile.has_single_calls() => "2m",
+        0..150 => "10m",
+        _ => "30m",
+    };
+    let mut candidates = BTreeMap::new();
+    for (nth, (target, _)) in (1..).zip(&finding.to_try) {
+        let mut name = as_name(target.model.rsplit('/').next().unwrap_or_default());
+        if target.model == profile.name.model {
+            name = "low-effort".into();
+        } else if name == CONTROL || candidates.contains_key(&name) {
+            name = format!("{name}-{nth}");
+        }
+        candidates.insert(name, target);
+    }
+    let mut keys = json!({
+        "mode": "shadow",
+        "route": route,
+        "candidates": candidates,
+        "margin": MARGIN,
+        "min_saving": if finding.kind == AdviceKind::CheaperModel { MIN_SAVING } else { 0.05 },
+        "differences": if is_short { Differences::Repeat } else { Differences::Review },
+        "outcome_window": window,
+        "spend_limit_usd": 1,
+    });
+    if let Some(agent) = &profile.name.agent {
+        keys["agents"] = json!([agent]);
+    }
+    keys
+}
+
+/// Makes a client's text into the start of an experiment's or an arm's name.
+fn as_name(text: &str) -> String {
+    let words = text.split(|it: char| !it.is_ascii_alphanumeric() && !"_.".contains(it));
+    let name = words.filter(|it| !it.is_empty()).collect::<Vec<_>>().join("-");
+    let name: String = name.trim_start_matches('.').chars().take(40).collect();
+    if name.is_empty() { "try".into() } else { name }
+}
+
+fn describe_copies(plan: &Plan, recipients: &[String]) -> String {
+    let models: Vec<_> = plan.candidates.values().map(|it| format!("`{}`", it.model)).collect();
+    format!(
+        "Copies of these requests, with their prompts, will go to {}, for {}. Clients keep getting \
+         the answers of `{}`.",
+        recipients.join(" and "),
+        models.join(", "),
+        plan.control.model
+    )
+}
+
+fn describe_effort(test: &TestForecast) -> String {
+    let people = match test.labels {
+        0 => "Nobody has to label anything.".into(),
+        labels => {
+            format!("The answers are free text, so a person reviews about {} pairs.", count(labels))
+        }
+    };
+    format!(
+        "A shadow test takes about {} jobs, {} and {}, with copies sent to {}. {people}",
+        count(test.pairs),
+        in_words(test.days),
+        money(test.cost_usd.as_f64()),
+        test.recipients.join(" and "),
+    )
+}
