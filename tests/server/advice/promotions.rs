@@ -34,7 +34,7 @@ impl Scene {
 #[tokio::test]
 async fn a_winner_that_has_grown_as_dear_as_control_was_needs_attention() {
     let scene = Scene::after_a_promotion(json!({})).await;
-    assert_eq!(scene.advice().await, [] as [Value; 0]);
+    assert_eq!(scene.only_advice().await["workload"]["model"], "mock/small");
     scene.make_the_winner_wordy();
     scene.work(240..400).await;
     let concern = scene.lost_saving().await.unwrap();
@@ -47,7 +47,8 @@ async fn a_winner_that_has_grown_as_dear_as_control_was_needs_attention() {
 
     scene.run_json("rollback support --admin ADMIN").await;
     assert_eq!(scene.lost_saving().await, None);
-    assert_eq!(scene.advice().await, [] as [Value; 0], "`small` was rolled back");
+    let plan = scene.only_advice().await["plan"].take();
+    assert_eq!(plan["candidates"], json!({"tiny": "mock/tiny"}), "`small` was rolled back");
 }
 
 #[tokio::test]
