@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use bytes::Bytes;
-use holdgate_admin::ErrorBody;
+use holdgate_admin::{COMMAND_LINE, ErrorBody};
 use holdgate_config::AdminAccess;
 use holdgate_gateway::fetch;
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{Method, Request, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use secrecy::{ExposeSecret, SecretString};
@@ -119,6 +119,7 @@ impl Remote {
     async fn send(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Answer, Failure> {
         let url = &self.url;
         let mut request = Request::builder().method(method).uri(format!("{url}{path}"));
+        request = request.header(USER_AGENT, COMMAND_LINE);
         if let Some(token) = &self.token {
             request = request.header(AUTHORIZATION, format!("Bearer {}", token.expose_secret()));
         }

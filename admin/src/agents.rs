@@ -8,6 +8,7 @@ use holdgate_registry::ContractHistory;
 use holdgate_reports::Agents;
 
 use crate::Admin;
+use crate::changes::Editor;
 use crate::error::{Answer, ErrorBody};
 use crate::input::{Body, Interval, IntervalQuery, Name};
 
@@ -57,19 +58,19 @@ pub(crate) async fn contracts(
     params(("name" = String, Path)), request_body = Contract,
     responses((status = 200, body = ContractHistory), (status = "4XX", body = ErrorBody)))]
 pub(crate) async fn set_contract(
-    State(admin): State<Admin>,
+    Editor(control): Editor,
     Name(name): Name,
     Body(contract): Body<Contract>,
 ) -> Answer<ContractHistory> {
-    Ok(Json(admin.control.set_contract(&name, Some(contract)).await?))
+    Ok(Json(control.set_contract(&name, Some(contract)).await?))
 }
 
 /// Ends the contract. Its versions stay.
 #[utoipa::path(delete, path = "/api/agents/{name}/contract", params(("name" = String, Path)),
     responses((status = 200, body = ContractHistory), (status = 404, body = ErrorBody)))]
 pub(crate) async fn end_contract(
-    State(admin): State<Admin>,
+    Editor(control): Editor,
     Name(name): Name,
 ) -> Answer<ContractHistory> {
-    Ok(Json(admin.control.set_contract(&name, None).await?))
+    Ok(Json(control.set_contract(&name, None).await?))
 }

@@ -5,6 +5,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use holdgate_control::{Expected, PromoteRequest};
+use holdgate_holdout::Target;
 use holdgate_holdout::plan::PlanSpec;
 use holdgate_reports::{ExperimentView, Forecast, ForecastRequest, Progress, VerdictReport};
 use serde::Deserialize;
@@ -12,6 +13,7 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use crate::Admin;
+use crate::changes::Editor;
 use crate::error::{Answer, ApiError, ErrorBody};
 use crate::input::{Body, Name, Params, typed};
 
@@ -20,6 +22,9 @@ pub(crate) struct NewExperiment {
     name: String,
     /// Refuse unless the route is at this revision.
     if_revision: Option<u32>,
+    /// `provider/model`. If the plan's `route` does not exist, it is made with this target.
+    #[schema(value_type = Option<String>)]
+    route_target: Option<Target>,
     // The plan is read in a second step, as a flattened struct would not refuse unknown keys.
     #[serde(flatten)]
     #[schema(value_type = PlanSpec)]
@@ -47,11 +52,12 @@ pub(crate) async fn list(State(admin): State<Admin>) -> Answer<Vec<ExperimentVie
 #[utoipa::path(post, path = "/api/experiments", request_body = NewExperiment,
     responses((status = 201, body = ExperimentView), (status = "4XX", body = ErrorBody)))]
 pub(crate) async fn start(
-    State(admin): State<Admin>,
-    Body(NewExperiment { name, if_revision, plan }): Body<NewExperiment>,
+    Editor(control): Editor,
+    Body(NewExperiment { name, if_revision, route_target, plan }): Body<NewExperiment>,
 ) -> Result<(StatusCode, Json<ExperimentView>), ApiError> {
     let spec: PlanSpec = typed(plan.into())?;
-    Ok((StatusCode::CREATED, Json(admin.control.start_if(&name, &spec, if_revision).await?)))
+    let started = control.start_on(&name, &spec, route_target.as_ref(), if_revision).await?;
+    Ok((StatusCode::CREATED, Json(started)))
 }
 
 /// An experiment's plan, state and history.
@@ -95,11 +101,11 @@ pub(crate) async fn record(
     request_body = Option<PromoteRequest>,
     responses((status = 200, body = ExperimentView), (status = "4XX", body = ErrorBody)))]
 pub(crate) async fn promote(
-    State(admin): State<Admin>,
+    Editor(control): Editor,
     Name(name): Name,
     Body(request): Body<PromoteRequest>,
 ) -> Answer<ExperimentView> {
-    Ok(Json(admin.control.promote(&name, request).await?))
+    Ok(Json(control.promote(&name, request).await?))
 }
 
 /// Ends the test, or after a promotion the retained share.
@@ -107,9 +113,9 @@ pub(crate) async fn promote(
     request_body = Option<Expected>,
     responses((status = 200, body = ExperimentView), (status = "4XX", body = ErrorBody)))]
 pub(crate) async fn stop(
-    State(admin): State<Admin>,
+    Editor(control): Editor,
     Name(name): Name,
     Body(expected): Body<Expected>,
 ) -> Answer<ExperimentView> {
-    Ok(Json(admin.control.stop_if(&name, expected).await?))
+    Ok(Json(control.stop_if(&name, expected).await?))
 }

@@ -14,7 +14,7 @@ use crate::guesses::{Counting, Guesses, Peer};
 use crate::session::Session;
 use crate::{Admin, reconcile};
 
-const CSRF_HEADER: &str = "x-holdgate-csrf";
+pub(crate) const CSRF_HEADER: &str = "x-holdgate-csrf";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Visitor {

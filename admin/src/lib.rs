@@ -5,6 +5,7 @@ mod agents;
 mod attention;
 mod audits;
 mod calls;
+mod changes;
 mod dashboard;
 mod error;
 mod experiments;
@@ -41,6 +42,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouterExt};
 use utoipa_axum::routes;
 
+pub use crate::changes::{COMMAND_LINE, Changes};
 pub use crate::error::{ErrorBody, Problem};
 use crate::guesses::{Guesses, Peer};
 pub use crate::input::parse_time;
@@ -135,7 +137,8 @@ fn router(admin: Admin) -> Router {
         .routes(routes!(pairs::lost))
         .routes(routes!(pairs::label, pairs::withdraw))
         .routes(routes!(routes::list))
-        .routes(routes!(routes::show))
+        .routes(routes!(routes::show, routes::set, routes::delete))
+        .routes(routes!(changes::list))
         .routes(routes!(routes::rollback))
         .routes(routes!(routes::savings))
         .routes(routes!(routes::total_savings))

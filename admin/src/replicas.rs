@@ -6,6 +6,7 @@ use holdgate_control::{Applied, Apply};
 use holdgate_ledger::Replicas;
 
 use crate::Admin;
+use crate::changes::Editor;
 use crate::error::{Answer, ApiError, ErrorBody};
 use crate::input::Body;
 
@@ -20,9 +21,6 @@ pub(crate) async fn list(State(admin): State<Admin>) -> Answer<Replicas> {
 /// Changes routes and contracts for all replicas, all together or not at all.
 #[utoipa::path(post, path = "/api/apply", request_body = Apply,
     responses((status = 200, body = Applied), (status = "4XX", body = ErrorBody)))]
-pub(crate) async fn apply(
-    State(admin): State<Admin>,
-    Body(request): Body<Apply>,
-) -> Answer<Applied> {
-    Ok(Json(admin.control.apply(&request).await?))
+pub(crate) async fn apply(Editor(control): Editor, Body(request): Body<Apply>) -> Answer<Applied> {
+    Ok(Json(control.apply(&request).await?))
 }

@@ -1,13 +1,28 @@
-//! Routes, their rollback and their savings.
+//! Routes, their settings, their rollback and their savings.
 
 use axum::Json;
 use axum::extract::State;
-use holdgate_control::{Rollback, RolledBack};
+use holdgate_control::{Rollback, RolledBack, RouteChanged};
 use holdgate_reports::{RouteView, Savings, TotalSavings};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
 
 use crate::Admin;
+use crate::changes::{Editor, IfVersion};
 use crate::error::{Answer, ErrorBody};
-use crate::input::{Body, Interval, IntervalQuery, Name};
+use crate::input::{Body, Interval, IntervalQuery, Name, typed};
+
+/// A route's keys, as in the file: `model`, and any of `fallbacks`, `fallback_on` and `task_from`.
+#[derive(Deserialize, ToSchema)]
+pub(crate) struct RouteRequest {
+    /// Refuse unless the route is at this `version`. With 0, it must not exist.
+    if_version: Option<u32>,
+    // They are read in a second step, as a flattened struct would not refuse unknown keys.
+    #[serde(flatten)]
+    #[schema(value_type = Object)]
+    settings: Map<String, Value>,
+}
 
 /// The routes that are served.
 #[utoipa::path(get, path = "/api/routes", operation_id = "routes",
@@ -24,16 +39,40 @@ pub(crate) async fn show(State(admin): State<Admin>, Name(name): Name) -> Answer
     Ok(Json(admin.control.reports().route(&name)?))
 }
 
-/// Undoes the latest experiment, promotion or change from the file. Safe to retry.
+/// Makes a route, or replaces its settings. An unchanged `model` moves no traffic.
+#[utoipa::path(put, path = "/api/routes/{name}", operation_id = "set_route",
+    params(("name" = String, Path)), request_body = RouteRequest,
+    responses((status = 200, body = RouteChanged), (status = "4XX", body = ErrorBody)))]
+pub(crate) async fn set(
+    Editor(control): Editor,
+    Name(name): Name,
+    Body(RouteRequest { if_version, settings }): Body<RouteRequest>,
+) -> Answer<RouteChanged> {
+    Ok(Json(control.set_route(&name, &typed(settings.into())?, if_version).await?))
+}
+
+/// Stops serving a route. Its revisions and savings stay.
+#[utoipa::path(delete, path = "/api/routes/{name}", operation_id = "delete_route",
+    params(("name" = String, Path)), request_body = Option<IfVersion>,
+    responses((status = 200, body = RouteChanged), (status = "4XX", body = ErrorBody)))]
+pub(crate) async fn delete(
+    Editor(control): Editor,
+    Name(name): Name,
+    Body(IfVersion { if_version }): Body<IfVersion>,
+) -> Answer<RouteChanged> {
+    Ok(Json(control.delete_route(&name, if_version).await?))
+}
+
+/// Undoes the latest experiment, promotion or change of model. Safe to retry.
 #[utoipa::path(post, path = "/api/routes/{name}/rollback", params(("name" = String, Path)),
     request_body = Option<Rollback>,
     responses((status = 200, body = RolledBack), (status = "4XX", body = ErrorBody)))]
 pub(crate) async fn rollback(
-    State(admin): State<Admin>,
+    Editor(control): Editor,
     Name(name): Name,
     Body(request): Body<Rollback>,
 ) -> Answer<RolledBack> {
-    Ok(Json(admin.control.roll_back(&name, request).await?))
+    Ok(Json(control.roll_back(&name, request).await?))
 }
 
 /// The dollars that the route's experiments saved.

@@ -39,7 +39,7 @@ pub use judge::Judge;
 pub use key::{ClientKey, KeyDigest, RateLimit, SpendLimit};
 pub use provider::Provider;
 pub use route::{FallbackCause, RouteSettings, TaskFrom};
-pub use routing::{Mirror, Route, Routing, Split, SplitArm};
+pub use routing::{Mirror, Route, Routing, Split, SplitArm, StandIn};
 pub use server::{AdminAccess, Durability, LogFormat, Server, WhenLedgerFull};
 pub use settings::Settings;
 pub use source::{ConfigError, Env, did_you_mean};

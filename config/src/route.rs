@@ -16,6 +16,13 @@ pub struct RouteSettings {
     pub task_from: Option<TaskFrom>,
 }
 
+impl RouteSettings {
+    /// A route that only sends its calls to `model`.
+    pub fn to(model: Target) -> Self {
+        Self { model, fallbacks: Vec::new(), fallback_on: Vec::new(), task_from: None }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -1,5 +1,6 @@
 //! Where calls go right now. `control` builds a snapshot; the gateway only reads it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -7,6 +8,7 @@ use holdgate_economics::Budget;
 use holdgate_holdout::plan::Plan;
 use holdgate_holdout::{Assigner, Target};
 use holdgate_pricing::Usd;
+use holdgate_protocol::Api;
 use http::HeaderValue;
 
 use crate::judge::Judge;
@@ -30,6 +32,17 @@ impl Routing {
         let (routes, job_caps, budgets) = Default::default();
         Self { settings, routes, job_caps, budgets }
     }
+
+    /// The route that takes a call in `api` which names `model`.
+    pub fn route_for(&self, model: &str, api: Api, is_for_azure: bool) -> Option<&Route> {
+        let route = self.routes.get(model)?;
+        // One name can mean different providers in different APIs, each with its clients' own keys.
+        let means_another_provider = || {
+            let meant = self.settings.destination(model, api, is_for_azure);
+            meant.is_ok_and(|(provider, _)| provider.name != route.home.provider.name)
+        };
+        (route.stand_in.is_none() || !means_another_provider()).then_some(route)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -49,6 +62,16 @@ pub struct Route {
     pub counted: Vec<Split>,
     /// The shadow test that copies the route's calls.
     pub mirror: Option<Arc<Mirror>>,
+    pub stand_in: Option<StandIn>,
+}
+
+/// Marks a route that was made for a test, under a model's name that clients were already sending.
+/// It takes only the calls that would have gone to that model anyway, and is not listed as a model.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct StandIn {
+    /// The providers other than its home that may have answered its clients, by name.
+    pub other_providers: BTreeSet<String>,
 }
 
 /// A shadow test that is running, with its targets joined to their providers.

@@ -178,7 +178,7 @@ impl Settings {
         self.prices.of_target(target, reply_model, at)
     }
 
-    pub(crate) fn has_price(&self, target: &Target) -> bool {
+    pub fn has_price(&self, target: &Target) -> bool {
         self.price(&target.model, None, Timestamp::now()).is_some()
     }
 

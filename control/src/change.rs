@@ -10,6 +10,7 @@ mod phases;
 mod promote;
 mod review;
 mod rollback;
+mod route;
 mod shadow;
 mod start;
 mod stop;
@@ -19,14 +20,15 @@ use std::sync::Arc;
 use holdgate_config::{Settings, Topic};
 use holdgate_ledger::{Event, now, timestamp};
 use holdgate_registry::{
-    Announcement, Cause, Decision, Experiment, Label, Registry, Result, Revision, State, Step,
-    Traffic,
+    Announcement, Cause, Decision, Door, Experiment, Label, Origin, Registry, Result, Revision,
+    State, Step, Traffic,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 pub use self::apply::{Applied, Apply};
 pub use self::expected::Expected;
+pub(crate) use self::expected::check_version;
 pub use self::promote::PromoteRequest;
 pub use self::rollback::Rollback;
 
@@ -44,6 +46,7 @@ pub(crate) struct Change {
     pub(crate) has_older_replicas: bool,
     label: Label,
     pub(crate) at: Timestamp,
+    pub(crate) door: Door,
 }
 
 impl Change {
@@ -58,7 +61,12 @@ impl Change {
             has_older_replicas: false,
             label,
             at: timestamp(now()),
+            door: Door::Holdgate,
         }
+    }
+
+    fn origin(&self) -> Origin {
+        Origin::new(self.at, self.door)
     }
 
     pub(crate) fn decide(&mut self, decision: Decision) -> Result<()> {
@@ -83,6 +91,7 @@ impl Change {
             forced: false,
             all_agents: false,
             reason: None,
+            door: Some(self.door),
         }
     }
 
@@ -102,11 +111,15 @@ impl Change {
     ) -> Result<()> {
         let earlier = self.registry.routes.get(route).map_or(0, |it| it.current.revision.revision);
         let (at, experiment) = (self.at, experiment.map(Into::into));
-        let is_return = cause == Cause::Return;
-        let cause = if is_return { Cause::Rollback } else { cause };
-        let revision =
-            Revision { revision: earlier + 1, at, cause, target, agent_targets, experiment };
-        self.decide(Decision::Revised { route: route.into(), revision, home, is_return })?;
+        let (is_return, is_edit) = (cause == Cause::Return, cause == Cause::Edit);
+        let cause = match cause {
+            Cause::Return => Cause::Rollback,
+            Cause::Edit => Cause::File,
+            other => other,
+        };
+        let (revision, door) = (earlier + 1, Some(self.door));
+        let revision = Revision { revision, at, cause, target, agent_targets, experiment, door };
+        self.decide(Decision::Revised { route: route.into(), revision, home, is_return, is_edit })?;
         self.end_outdated_shadow_tests(route)
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use holdgate_config::Settings;
 use holdgate_ledger::{Ledger, now, timestamp};
-use holdgate_registry::{Cause, Label, Registry, Result, RouteRevision, RouteState};
+use holdgate_registry::{Cause, Door, Label, Registry, Result, RouteRevision, RouteState};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,8 @@ struct PendingRollback {
     /// changes nothing.
     to: u32,
     at: Timestamp,
+    #[serde(default)]
+    door: Option<Door>,
 }
 
 impl PendingRollback {
@@ -38,7 +40,11 @@ impl PendingRollback {
             stored.revision.at > self.at
                 && matches!(
                     cause,
-                    Cause::File | Cause::ExperimentStarted | Cause::Rollback | Cause::Return
+                    Cause::File
+                        | Cause::Edit
+                        | Cause::ExperimentStarted
+                        | Cause::Rollback
+                        | Cause::Return
                 )
         })
     }
@@ -68,7 +74,10 @@ impl OfflineRollbacks {
             it.revision.sends_like(&wanted.revision) && it.home == wanted.home
         };
         let to = stored.revisions().rfind(is_like).unwrap_or(&stored.current).revision.revision;
-        self.0.insert(route.into(), PendingRollback { to, at: timestamp(now()) });
+        self.0.insert(
+            route.into(),
+            PendingRollback { to, at: timestamp(now()), door: wanted.revision.door },
+        );
     }
 
     /// Adds the rollbacks that still apply to `change`, which must be based on the stored registry.
@@ -77,6 +86,7 @@ impl OfflineRollbacks {
         for (route, pending) in &self.0 {
             // Of two replicas' rollbacks the later one must win, whichever reconnects first.
             change.at = pending.at;
+            change.door = pending.door.unwrap_or(Door::Api);
             let news = match pending.is_overtaken(&stored, route) {
                 true => format!("a later change of route `{route}` replaces its rollback"),
                 false => match change.roll_back(route, pending.rollback()) {
@@ -101,6 +111,7 @@ impl OfflineRollbacks {
         let mut change = Change::new(Arc::clone(stored), Arc::clone(file), Label::Verified);
         for (route, pending) in self.0.iter().filter(|(route, it)| !it.is_overtaken(stored, route))
         {
+            change.door = pending.door.unwrap_or(Door::Api);
             _ = change.roll_back(route, pending.rollback());
         }
         // Nothing may be sent, and no call may name a trial, that the ledger does not hold.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use holdgate_ledger::{LedgerError, Replica};
-use holdgate_registry::{ControlError, Registry, Result, Revision};
+use holdgate_registry::{ControlError, Door, Registry, Result, Revision};
 use holdgate_reports::RouteView;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -61,9 +61,11 @@ pub(crate) async fn roll_back(
     writer: &Writer,
     route: &str,
     request: Rollback,
+    door: Door,
 ) -> Result<RolledBack> {
     let stored = retry_on_conflict(|| async {
         let (guard, mut change) = writer.begin().await;
+        change.door = door;
         // Even to say that nothing needs undoing, a replica has to know the latest revision.
         writer.check_connected(&guard)?;
         let changed = change.roll_back(route, request)?;
@@ -72,7 +74,7 @@ pub(crate) async fn roll_back(
     });
     match stored.await {
         Err(ControlError::Ledger(why @ (LedgerError::Unreachable(_) | LedgerError::Behind(_)))) => {
-            roll_back_offline(writer, route, request, &why).await
+            roll_back_offline(writer, route, request, door, &why).await
         }
         answer => {
             Ok(RolledBack { warning: warning_of(&writer.ledger.silent_replicas()), ..answer? })
@@ -99,9 +101,11 @@ async fn roll_back_offline(
     writer: &Writer,
     route: &str,
     request: Rollback,
+    door: Door,
     why: &LedgerError,
 ) -> Result<RolledBack> {
     let (mut guard, mut change) = writer.begin().await;
+    change.door = door;
     let changed = change.roll_back(route, request)?;
     if changed {
         let mut offline = guard.offline.clone();

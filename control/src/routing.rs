@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use holdgate_config::{
-    ConfigError, Mirror, Route, RouteSettings, Routing, Settings, Split, SplitArm,
+    ConfigError, Mirror, Route, RouteSettings, Routing, Settings, Split, SplitArm, StandIn,
 };
 use holdgate_holdout::Target;
 use holdgate_ledger::TrialKind;
@@ -79,7 +79,24 @@ fn route(
         split: splits.next().transpose()?,
         counted: splits.collect::<Result<_, _>>()?,
         mirror: registry.mirroring_on(name).map(|it| mirror(settings, it)).transpose()?,
+        stand_in: stand_in((name, declared), &stored.home, registry),
     })
+}
+
+/// A route that has been given another `model` is an ordinary one.
+fn stand_in(
+    (name, declared): (&str, &RouteSettings),
+    home: &Target,
+    registry: &Registry,
+) -> Option<StandIn> {
+    registry.stand_ins.get(name).filter(|made_for| made_for.model == home.model)?;
+    let served = registry.routes.get(name)?.revisions().flat_map(|it| it.revision.targets());
+    let live_tests = registry.on_route(name).filter(|it| !it.plan.is_shadow());
+    let tried = live_tests.flat_map(|it| it.plan.candidates.values());
+    let providers = served.chain(tried).chain(&declared.fallbacks).map(|it| it.split().0);
+    let mut stand_in = StandIn::default();
+    stand_in.other_providers.extend(providers.filter(|it| *it != home.split().0).map(Into::into));
+    Some(stand_in)
 }
 
 fn mirror(settings: &Arc<Settings>, test: &Experiment) -> Result<Arc<Mirror>, String> {

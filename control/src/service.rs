@@ -6,9 +6,10 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use holdgate_config::{Routing, Settings};
 use holdgate_economics::Contract;
+use holdgate_holdout::Target;
 use holdgate_holdout::plan::PlanSpec;
 use holdgate_ledger::{Ledger, LedgerError};
-use holdgate_registry::{ContractHistory, ControlError, Label, Registry, Result};
+use holdgate_registry::{ContractHistory, ControlError, Door, Label, Registry, Result};
 use holdgate_reports::{ExperimentView, Looks, Reports};
 
 use crate::change::{Applied, Apply, Change, Expected, PromoteRequest, Rollback};
@@ -24,6 +25,8 @@ pub struct Control {
     pub(crate) writer: Writer,
     pub(crate) reviewer: Reviewer,
     pub(crate) repricer: Repricer,
+    /// The door that this handle's changes are recorded under.
+    pub(crate) door: Door,
 }
 
 /// Whether `settings` could be served on a ledger that holds `decisions`. Returns warnings.
@@ -42,9 +45,27 @@ impl Control {
         let writer = Writer::open(&settings, ledger, label).await?;
         let (reviewer, repricer) = (Reviewer::new(writer.clone()), Repricer::new(writer.clone()));
         rollback::store_offline(&writer).await;
-        let control = Self { writer, reviewer, repricer };
+        let control = Self { writer, reviewer, repricer, door: Door::Api };
         control.reload(settings).await?;
         Ok(control)
+    }
+
+    /// The same handle, for changes that come in through `door`. The default is the API.
+    pub fn through(&self, door: Door) -> Self {
+        Self { door, ..self.clone() }
+    }
+
+    /// Draws up an operator's change with `draw` and commits it. Even to say that nothing changes, a
+    /// replica has to know the latest state, so it fails without the database.
+    pub(crate) async fn edit<T>(&self, draw: impl Fn(&mut Change) -> Result<T>) -> Result<T> {
+        retry_on_conflict(|| async {
+            let (guard, mut change) = self.writer.begin().await;
+            self.writer.check_connected(&guard)?;
+            change.door = self.door;
+            let answer = draw(&mut change)?;
+            self.writer.commit(guard, change).await.map(|()| answer)
+        })
+        .await
     }
 
     pub fn ledger(&self) -> &Ledger {
@@ -122,11 +143,12 @@ impl Control {
                 "this server has no replicas, so it follows its own file; edit that and send it SIGHUP".into(),
             ));
         }
-        let changes = retry_on_conflict(|| async {
+        let (changes, notices) = retry_on_conflict(|| async {
             let (guard, mut change) = self.writer.begin().await;
             self.writer.check_connected(&guard)?;
+            change.door = self.door;
             change.apply(request)?;
-            let changes = change.news.clone();
+            let changes = (change.news.clone(), change.warnings.clone());
             if !request.dry_run {
                 self.writer.commit(guard, change).await?;
             }
@@ -134,7 +156,7 @@ impl Control {
         })
         .await?;
         budgets::read(&self.writer).await;
-        Ok(Applied { changes, dry_run: request.dry_run })
+        Ok(Applied { changes, dry_run: request.dry_run, notices })
     }
 
     pub async fn start(&self, name: &str, spec: &PlanSpec) -> Result<ExperimentView> {
@@ -149,8 +171,24 @@ impl Control {
         spec: &PlanSpec,
         if_revision: Option<u32>,
     ) -> Result<ExperimentView> {
+        self.start_on(name, spec, None, if_revision).await
+    }
+
+    /// Like [`Self::start_if`]. With a `route_target`, it also makes the plan's route if there is
+    /// none, and refuses one that goes elsewhere.
+    pub async fn start_on(
+        &self,
+        name: &str,
+        spec: &PlanSpec,
+        route_target: Option<&Target>,
+        if_revision: Option<u32>,
+    ) -> Result<ExperimentView> {
         readiness::check_start(&self.reports(), spec).await?;
         let started = self.writer.write(|change| {
+            change.door = self.door;
+            if let Some(target) = route_target {
+                change.provide_route(&spec.route, target, spec.agents.as_deref())?;
+            }
             let plan = change.freeze(name, spec);
             let plan = plan.map_err(|error| ControlError::BadValue(error.to_string()))?;
             change.check_revision(&plan.route, if_revision)?;
@@ -171,6 +209,7 @@ impl Control {
         readiness::check_promotion(&self.reports(), registry.experiment(name)?, request).await?;
         let promoted =
             self.reviewer.write_after_a_look(name, Duration::MAX, |change, look, behind| {
+                change.door = self.door;
                 let is_decided = change.registry.experiment(name)?.conclusion.is_some();
                 match behind.filter(|_| !is_decided) {
                     Some(why) => Err(LedgerError::Behind(why).into()),
@@ -188,6 +227,7 @@ impl Control {
     pub async fn stop_if(&self, name: &str, expected: Expected) -> Result<ExperimentView> {
         let stopped = self.reviewer.write_after_a_look(name, PATIENCE, |change, look, behind| {
             let look = look.ok().filter(|look| look.is_exact && behind.is_none());
+            change.door = self.door;
             change.stop(name, expected, look.as_ref())
         });
         stopped.await?;
@@ -197,7 +237,7 @@ impl Control {
     /// Rolls a route back, waiting only for its own write. The verdict of a test that it ends is
     /// closed afterwards.
     pub async fn roll_back(&self, route: &str, request: Rollback) -> Result<RolledBack> {
-        rollback::roll_back(&self.writer, route, request).await
+        rollback::roll_back(&self.writer, route, request, self.door).await
     }
 
     /// Describes what a rollback, plain or `to` a revision, would do. Returns `None` if it would
@@ -218,7 +258,7 @@ impl Control {
     ) -> Result<ContractHistory> {
         let checked = contract.as_ref().map_or(Ok(()), |it| it.check(agent));
         checked.map_err(|error| ControlError::BadValue(error.to_string()))?;
-        self.writer.write(|change| change.set_contract(agent, contract.clone())).await?;
+        self.edit(|change| change.set_contract(agent, contract.clone())).await?;
         budgets::read(&self.writer).await;
         self.reports().contracts(agent).await
     }

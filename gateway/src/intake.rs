@@ -129,7 +129,8 @@ async fn assign(mut context: RequestContext<'_>, body: &[u8]) -> Result<Reply, R
     context.refresh_routing();
     let routing = &context.routing;
     let route = routing.routes.get(name.as_str());
-    let unknown = || routing.settings.route(&name).err().unwrap_or_default();
+    let hint = || holdgate_config::did_you_mean(&name, routing.routes.keys().map(String::as_str));
+    let unknown = || format!("there is no route `{name}`; {}", hint());
     let route = route.ok_or_else(|| Refusal::NoDestination(unknown()))?;
     let mut call = context.new_call(None)?;
     (call.route, call.labels.task) = (Some(name), Some(task.clone()));

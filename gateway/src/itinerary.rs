@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use holdgate_config::{
-    FallbackCause, Judge, Mirror, Provider, Route, Routing, Settings, Split, Upstream, did_you_mean,
+    FallbackCause, Judge, Mirror, Provider, Route, Routing, Split, Upstream, did_you_mean,
 };
 use holdgate_holdout::Target;
 use holdgate_holdout::plan::Unit;
@@ -65,18 +65,9 @@ impl Itinerary {
         api: Api,
         is_for_azure: bool,
     ) -> Result<Self, Refusal> {
-        let settings: &Settings = &routing.settings;
-        if let Some((provider, model)) = model.and_then(|model| model.split_once('/'))
-            && let Some(provider) = settings.providers.get(provider)
-        {
-            return Ok(Self::to(provider, model));
-        }
         let model = model.unwrap_or(UNNAMED);
-        let provider = match is_for_azure {
-            true => settings.provider_for_deployment(model, api),
-            false => settings.provider_for_model(model, api),
-        };
-        let provider = provider.map_err(|problem| {
+        let destination = routing.settings.destination(model, api, is_for_azure);
+        let (provider, model) = destination.map_err(|problem| {
             let routes = routing.routes.keys().map(String::as_str);
             let hint = (!routing.routes.is_empty()).then(|| did_you_mean(model, routes));
             let hint = hint.map(|hint| format!(", or name a route: {hint}")).unwrap_or_default();

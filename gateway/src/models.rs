@@ -18,8 +18,14 @@ const LARGEST_LIST: usize = 16 << 20;
 const PARSED_SIZE_FACTOR: usize = 16;
 
 fn visible_routes<'a>(context: &'a RequestContext<'_>) -> Vec<&'a str> {
-    let routes = context.settings().routes.keys().map(String::as_str);
-    routes.filter(|name| may_use(context.key, Some(name))).collect()
+    // The provider describes a stand-in's model, as it did before, to whoever may ask it.
+    let may_ask_the_provider = may_use(context.key, None);
+    let routes = context.routing.routes.iter();
+    let routes = routes.filter(|(_, route)| route.stand_in.is_none() || !may_ask_the_provider);
+    let mut names: Vec<_> = routes.map(|(name, _)| name.as_str()).collect();
+    names.retain(|name| may_use(context.key, Some(name)));
+    names.sort_unstable();
+    names
 }
 
 pub(crate) async fn describe(

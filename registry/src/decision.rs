@@ -30,6 +30,15 @@ pub enum Decision {
     Defined {
         route: String,
         settings: Option<RouteSettings>,
+        /// This is absent where only `edit` changes, and in what the first release wrote.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        origin: Option<Origin>,
+        /// This is present while the settings are not the file's.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        edit: Option<Edit>,
+        /// Whether the route is made as a [`holdgate_config::StandIn`] for its `model`.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_stand_in: bool,
     },
     Revised {
         route: String,
@@ -38,6 +47,9 @@ pub enum Decision {
         /// Format 1 has no [`Cause::Return`], so that is stored as a rollback with this flag.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_return: bool,
+        /// Likewise, [`Cause::Edit`] is stored as a change in the file with this flag.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_edit: bool,
     },
     Started {
         plan: FrozenPlan,
@@ -80,10 +92,14 @@ pub enum Decision {
     Contracted {
         agent: String,
         version: Box<ContractVersion>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        door: Option<Door>,
     },
     ContractEnded {
         agent: String,
         at: Timestamp,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        door: Option<Door>,
     },
     Graded {
         agent: String,
@@ -131,6 +147,66 @@ impl Decision {
     }
 }
 
+/// The way by which a change came in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Door {
+    /// The config file, at a start or a reload.
+    File,
+    Api,
+    CommandLine,
+    Dashboard,
+    /// holdgate acted by itself, as on a verdict.
+    Holdgate,
+    /// A door that a later release has added.
+    #[serde(other)]
+    Other,
+}
+
+impl Door {
+    /// Names the door as the end of a sentence, such as `from the command line`.
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::File => "from the file",
+            Self::Api => "through the API",
+            Self::CommandLine => "from the command line",
+            Self::Dashboard => "on the dashboard",
+            Self::Holdgate => "by holdgate itself",
+            Self::Other => "in another way",
+        }
+    }
+}
+
+/// When a change was made, and through which door.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Origin {
+    pub at: Timestamp,
+    pub door: Door,
+}
+
+impl Origin {
+    pub fn new(at: Timestamp, door: Door) -> Self {
+        Self { at, door }
+    }
+}
+
+/// Marks a route that was made, changed or deleted outside the file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Edit {
+    /// What the file last said of the route. It counts again only once it says something else.
+    pub in_file: Option<RouteSettings>,
+}
+
+impl Edit {
+    /// The mark for a route with these `settings`, or `None` if the file says the same.
+    pub fn over(in_file: Option<&RouteSettings>, settings: Option<&RouteSettings>) -> Option<Self> {
+        (in_file != settings).then(|| Self { in_file: in_file.cloned() })
+    }
+}
+
 /// One change of a route's traffic.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Revision {
@@ -144,6 +220,9 @@ pub struct Revision {
     #[schema(value_type = BTreeMap<String, Value>)]
     pub agent_targets: BTreeMap<String, Target>,
     pub experiment: Option<String>,
+    /// Null in a revision by a release that did not record it.
+    #[serde(default)]
+    pub door: Option<Door>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -158,6 +237,8 @@ pub enum Cause {
     Rollback,
     /// A target was put back that had been rolled back. A rollback undoes this.
     Return,
+    /// The route's `model` was set outside the file.
+    Edit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -210,6 +291,9 @@ pub struct Step {
     pub all_agents: bool,
     /// The reason that the operator gave.
     pub reason: Option<String>,
+    /// Null in a step by a release that did not record it.
+    #[serde(default)]
+    pub door: Option<Door>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -250,4 +334,4 @@ impl Announcement {
     }
 }
 
-displayed_as_in_json!(Cause, State, EndReason, Stage);
+displayed_as_in_json!(Cause, Door, State, EndReason, Stage);

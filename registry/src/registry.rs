@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use holdgate_config::{RouteSettings, Topic};
 use holdgate_holdout::Target;
@@ -9,9 +10,10 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::decision::{Announcement, Cause, Decision, Revision, State};
+use crate::decision::{Announcement, Cause, Decision, Edit, Revision, State};
 use crate::error::{ControlError, Result};
 use crate::experiment::{Experiment, Phase, covers_agents_of};
+use crate::journal::JournalEntry;
 use crate::limit::LimitAlert;
 
 #[derive(Clone, Debug, Default)]
@@ -21,6 +23,12 @@ pub struct Registry {
     pub decisions: usize,
     /// Each route's settings, or `None` once it is no longer served.
     pub defined: BTreeMap<String, Option<RouteSettings>>,
+    /// The routes whose settings are not the file's.
+    pub edits: BTreeMap<String, Edit>,
+    /// How often each route's settings have changed.
+    versions: BTreeMap<String, u32>,
+    /// The target that each stand-in route was made for.
+    pub stand_ins: BTreeMap<String, Target>,
     /// The `model` that each route's settings last named, which a promotion leaves as it is.
     pub declared: BTreeMap<String, Target>,
     pub routes: BTreeMap<String, RouteState>,
@@ -31,6 +39,8 @@ pub struct Registry {
     /// When each alert about a limit was last announced.
     pub alerted: BTreeMap<LimitAlert, Timestamp>,
     pub last_trial: u32,
+    /// Every change, oldest first.
+    pub journal: Vec<Arc<JournalEntry>>,
 }
 
 #[derive(Clone, Debug)]
@@ -69,12 +79,32 @@ impl Registry {
 
     pub fn apply(&mut self, decision: Decision) -> Result<()> {
         self.decisions += 1;
+        let entry = JournalEntry::of(self.journal.len() + 1, &decision, |name| self.served(name));
+        self.journal.extend(entry.map(Arc::new));
         match decision {
-            Decision::Defined { route, settings } => _ = self.defined.insert(route, settings),
+            Decision::Defined { route, settings, edit, is_stand_in, .. } => {
+                if self.served(&route) != settings.as_ref() {
+                    *self.versions.entry(route.clone()).or_default() += 1;
+                }
+                match &settings {
+                    Some(it) if is_stand_in => {
+                        self.stand_ins.insert(route.clone(), it.model.clone())
+                    }
+                    Some(_) => None,
+                    None => self.stand_ins.remove(&route),
+                };
+                match edit {
+                    Some(edit) => self.edits.insert(route.clone(), edit),
+                    None => self.edits.remove(&route),
+                };
+                self.defined.insert(route, settings);
+            }
             Decision::Declared { route, model } => _ = self.declared.insert(route, model),
-            Decision::Revised { route, mut revision, home, is_return } => {
+            Decision::Revised { route, mut revision, home, is_return, is_edit } => {
                 if is_return {
                     revision.cause = Cause::Return;
+                } else if is_edit {
+                    revision.cause = Cause::Edit;
                 }
                 let current = RouteRevision { revision, home };
                 match self.routes.get_mut(&route) {
@@ -109,8 +139,8 @@ impl Registry {
                 self.experiment_mut(&experiment)?.dropped.insert(arm, at);
             }
             Decision::ContractDeclared { agent, digest } => self.agent_mut(agent).declared = digest,
-            Decision::Contracted { agent, version } => self.agent_mut(agent).sign(*version),
-            Decision::ContractEnded { agent, at } => self.agent_mut(agent).end_contract(at),
+            Decision::Contracted { agent, version, .. } => self.agent_mut(agent).sign(*version),
+            Decision::ContractEnded { agent, at, .. } => self.agent_mut(agent).end_contract(at),
             Decision::Graded { agent, standing } => self.agent_mut(agent).standings.push(standing),
             Decision::Announced(it) => {
                 if matches!(Topic::deserialize(&it.body["type"]), Ok(Topic::Limit)) {
@@ -136,6 +166,17 @@ impl Registry {
     /// Returns the route's settings, or `None` if it is not served.
     pub fn served(&self, name: &str) -> Option<&RouteSettings> {
         self.defined.get(name)?.as_ref()
+    }
+
+    /// What the file last said of the route, whatever was changed elsewhere since.
+    pub fn in_file(&self, name: &str) -> Option<&RouteSettings> {
+        self.edits.get(name).map_or_else(|| self.served(name), |edit| edit.in_file.as_ref())
+    }
+
+    /// The number of the route's settings, which rises with each change. It is 0 unless the route
+    /// is served.
+    pub fn version(&self, name: &str) -> u32 {
+        self.served(name).and(self.versions.get(name)).copied().unwrap_or_default()
     }
 
     pub fn route(&self, name: &str) -> Result<&RouteState> {

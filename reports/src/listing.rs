@@ -53,6 +53,13 @@ pub struct RouteView {
     /// The experiment that splits it.
     pub experiment: Option<String>,
     pub history: Vec<Revision>,
+    /// Its keys, as in the file. Null once it is no longer served.
+    #[serde(default)]
+    #[schema(value_type = Option<Object>)]
+    pub settings: Option<holdgate_config::RouteSettings>,
+    /// The number of `settings`, which rises with each change of them. 0 once it is not served.
+    #[serde(default)]
+    pub version: u32,
 }
 
 /// A job's or a call's place in an experiment.
@@ -75,6 +82,8 @@ impl RouteView {
             revision: state.current.revision.revision,
             experiment: registry.splitting_on(name).map(|it| it.plan.name.clone()),
             history: state.revisions().map(|stored| stored.revision.clone()).collect(),
+            settings: registry.served(name).cloned(),
+            version: registry.version(name),
         })
     }
 }

@@ -32,11 +32,13 @@ pub(crate) async fn run(Args { file, prune, dry_run, remote }: Args) -> Result<(
     remote.report(&remote.connect()?.post("/api/apply", &request).await?, describe)
 }
 
-fn describe(Applied { changes, dry_run }: &Applied) -> String {
+fn describe(Applied { changes, dry_run, notices }: &Applied) -> String {
     let head = match (changes.is_empty(), dry_run) {
         (true, _) => "Nothing to change.",
         (false, true) => "Nothing was changed. Without `--dry-run`:",
         (false, false) => "Applied, for all replicas:",
     };
-    changes.iter().fold(head.into(), |text, change| format!("{text}\n  {}", visible(change)))
+    let changes: String = changes.iter().map(|it| format!("\n  {}", visible(it))).collect();
+    let notices: String = notices.iter().map(|it| format!("\nNote: {}", visible(it))).collect();
+    format!("{head}{changes}{notices}")
 }

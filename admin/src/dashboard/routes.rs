@@ -48,6 +48,7 @@ struct Entry {
 fn why(revision: &Revision) -> Inline {
     let cause = Inline::text(match revision.cause {
         Cause::File => "Set in the configuration file",
+        Cause::Edit => "Set",
         Cause::ExperimentStarted => "Split for the start of",
         Cause::CandidateDropped => "A candidate lost its traffic in",
         Cause::ExperimentEnded => "Back on control at the end of",

@@ -3,8 +3,10 @@
 //! A prompt must never go to a vendor that cannot be meant, so where nothing fits there is no
 //! provider, and the error says what to add.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use holdgate_holdout::Target;
 use holdgate_protocol::{Api, Vendor};
 
 use super::Settings;
@@ -116,6 +118,33 @@ impl Settings {
         self.claiming(name).or_else(azure).or_else(proxy).ok_or_else(|| {
             "is one of Azure's deployments; add `[providers.azure]` with its `base_url`".into()
         })
+    }
+
+    /// The provider of a call that is on no route, and the model as that provider calls it.
+    pub fn destination<'a>(
+        &self,
+        model: &'a str,
+        api: Api,
+        is_for_azure: bool,
+    ) -> Result<(&Arc<Provider>, &'a str), String> {
+        if let Some((provider, model)) = model.split_once('/')
+            && let Some(provider) = self.providers.get(provider)
+        {
+            return Ok((provider, model));
+        }
+        let provider = match is_for_azure {
+            true => self.provider_for_deployment(model, api),
+            false => self.provider_for_model(model, api),
+        };
+        Ok((provider?, model))
+    }
+
+    /// Every target that a call which names `model` can reach if that is no route, in any API.
+    pub fn destinations(&self, model: &str) -> Vec<Target> {
+        let ways = Api::ALL.iter().flat_map(|api| [(*api, false), (*api, true)]);
+        let found = ways.filter_map(|(api, azure)| self.destination(model, api, azure).ok());
+        let names: BTreeSet<_> = found.map(|(it, model)| format!("{}/{model}", it.name)).collect();
+        names.iter().map(|name| Target::new(name)).collect()
     }
 
     /// Where a request goes that is not read, such as an upload, from a client of `api`.

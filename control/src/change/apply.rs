@@ -1,7 +1,8 @@
 //! Stores routes' settings in the ledger, which is what every server serves from.
 //!
-//! On one machine, each start and reload stores what its file says. Replicas' files may differ, so
-//! theirs only add what is new, and `holdgate apply` alone changes the rest.
+//! On one machine, each start and reload stores what has changed in its file. Replicas' files may
+//! differ, so theirs only add what is new, and `holdgate apply` alone changes the rest. A table that
+//! the file had before is no change, so it never undoes one that was made through another door.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use holdgate_config::RouteSettings;
 use holdgate_economics::Contract;
 use holdgate_registry::ControlError::{BadValue, WrongState};
-use holdgate_registry::{Decision, Result};
+use holdgate_registry::{Cause, Decision, Edit, Result};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -33,6 +34,9 @@ pub struct Applied {
     /// The changes, one sentence each.
     pub changes: Vec<String>,
     pub dry_run: bool,
+    /// What else follows, and which tables were passed over for a later change.
+    #[serde(default)]
+    pub notices: Vec<String>,
 }
 
 impl Change {
@@ -49,16 +53,21 @@ impl Change {
                 settings.fallback_on.retain(|_| !self.has_older_replicas);
                 self.define(name, &settings)?;
             }
-            if self.registry.served(name) != Some(route) {
-                differing.push(format!("route `{name}`"));
+            if self.registry.served(name) == Some(route) {
+                continue;
+            }
+            match self.registry.in_file(name) == Some(route) {
+                true => self.warn_of_a_later_change(&format!("route `{name}`")),
+                false => differing.push(format!("route `{name}`")),
             }
         }
-        let mut new = BTreeMap::new();
+        let mut new_or_same = BTreeMap::new();
         for (name, contract) in &file.contracts {
             match known.agents.get(name) {
-                None => _ = new.insert(name.clone(), contract.clone()),
-                Some(agent) if agent.declared == Some(contract.digest()) => {}
-                Some(_) => differing.push(format!("contract `{name}`")),
+                Some(agent) if agent.declared != Some(contract.digest()) => {
+                    differing.push(format!("contract `{name}`"));
+                }
+                _ => _ = new_or_same.insert(name.clone(), contract.clone()),
             }
         }
         self.warnings.extend(differing.iter().map(|what| {
@@ -66,7 +75,7 @@ impl Change {
                 "{what} differs from the one that all replicas use; `holdgate apply` changes it"
             )
         }));
-        self.follow_contracts(&new, false)
+        self.follow_contracts(&new_or_same, false)
     }
 
     pub(crate) fn apply(&mut self, request: &Apply) -> Result<()> {
@@ -86,34 +95,56 @@ impl Change {
         self.follow_contracts(&request.contracts, request.prune)
     }
 
+    /// Takes in one of the file's routes.
     pub(super) fn define(&mut self, name: &str, route: &RouteSettings) -> Result<()> {
-        if self.registry.served(name) == Some(route) {
+        if self.registry.in_file(name) == Some(route) {
+            if self.registry.served(name) != Some(route) {
+                self.warn_of_a_later_change(&format!("route `{name}`"));
+            }
             return Ok(());
         }
-        self.decide(Decision::Defined { route: name.into(), settings: Some(route.clone()) })?;
-        self.follow_model(name, &route.model)?;
-        let current = &self.registry.route(name)?.current.revision;
-        let (number, target) = (current.revision, &current.target.model);
-        self.news.push(format!("route `{name}` is set, at revision {number} on `{target}`"));
+        self.store_route(name, Some(route), None)?;
+        self.follow_model(name, &route.model, Cause::File)?;
+        self.report_route(name)
+    }
+
+    pub(super) fn warn_of_a_later_change(&mut self, what: &str) {
+        self.warnings.push(format!(
+            "{what} was changed outside the file, and that stands until its table in the file is \
+             edited; `holdgate changes` shows what was done"
+        ));
+    }
+
+    /// Deletes the routes that came from a file and are not among `routes`.
+    pub(super) fn prune_all_but(&mut self, routes: &BTreeMap<String, RouteSettings>) -> Result<()> {
+        let known = Arc::clone(&self.registry);
+        let is_gone = |name: &&String| known.in_file(name).is_some() && !routes.contains_key(*name);
+        for name in known.defined.keys().filter(is_gone) {
+            if known.edits.contains_key(name) {
+                self.keep_without_the_file(name)?;
+            } else if let Some(test) = known.test_on(name) {
+                return Err(WrongState(format!(
+                    "route `{name}` cannot be pruned while experiment `{0}` splits it; run \
+                     `holdgate stop {0}` first",
+                    test.plan.name
+                )));
+            } else {
+                self.stop_serving(name, None)?;
+            }
+        }
         Ok(())
     }
 
-    pub(super) fn prune_all_but(&mut self, routes: &BTreeMap<String, RouteSettings>) -> Result<()> {
-        let known = Arc::clone(&self.registry);
-        let served = known.defined.keys().filter(|name| known.served(name).is_some());
-        served.filter(|name| !routes.contains_key(*name)).try_for_each(|name| self.prune(name))
-    }
-
-    fn prune(&mut self, route: &str) -> Result<()> {
-        if let Some(test) = self.registry.test_on(route) {
-            return Err(WrongState(format!(
-                "route `{route}` cannot be pruned while experiment `{0}` splits it; run \
-                 `holdgate stop {0}` first",
-                test.plan.name
-            )));
+    /// Notes that an edited route has left the file, so that its table is a change if it returns.
+    fn keep_without_the_file(&mut self, name: &str) -> Result<()> {
+        let settings = self.registry.served(name).cloned();
+        if settings.is_some() {
+            self.warnings.push(format!(
+                "route `{name}` has left the file, but stays, as it was changed elsewhere; \
+                 `holdgate routes {name} --delete` removes it"
+            ));
         }
-        self.end_shadow_tests(route)?;
-        self.news.push(format!("route `{route}` is no longer served"));
-        self.decide(Decision::Defined { route: route.into(), settings: None })
+        let (route, edit) = (name.into(), Edit::over(None, settings.as_ref()));
+        self.decide(Decision::Defined { route, settings, origin: None, edit, is_stand_in: false })
     }
 }

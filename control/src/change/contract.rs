@@ -25,10 +25,13 @@ impl Change {
             let (contract, agent) = (contracts.get(name), known.agents.get(name));
             let (digest, before) =
                 (contract.map(Contract::digest), agent.and_then(|it| it.declared.as_ref()));
+            let is_the_files = agent.and_then(|it| it.current()).map(|it| &it.digest) == before;
             if digest.as_ref() == before {
+                if contract.is_some() && !is_the_files {
+                    self.warn_of_a_later_change(&format!("contract `{name}`"));
+                }
                 continue;
             }
-            let is_the_files = agent.and_then(|it| it.current()).map(|it| &it.digest) == before;
             self.decide(Decision::ContractDeclared { agent: name.clone(), digest })?;
             if contract.is_some() || is_the_files {
                 self.set_contract(name, contract.cloned())?;
@@ -46,7 +49,8 @@ impl Change {
         }
         let Some(contract) = contract else {
             self.news.push(format!("the contract of agent `{name}` has ended"));
-            return self.decide(Decision::ContractEnded { agent: name.into(), at: self.at });
+            let (at, door) = (self.at, Some(self.door));
+            return self.decide(Decision::ContractEnded { agent: name.into(), at, door });
         };
         let (number, seed) = match known.and_then(|it| it.tenures.last()) {
             Some(last) => (last.version.version + 1, last.version.audit_seed),
@@ -54,7 +58,7 @@ impl Change {
         };
         self.news.push(format!("agent `{name}` is under version {number} of its contract"));
         let version = ContractVersion::new(number, self.at, seed, contract).into();
-        self.decide(Decision::Contracted { agent: name.into(), version })
+        self.decide(Decision::Contracted { agent: name.into(), version, door: Some(self.door) })
     }
 
     pub(crate) fn note_standing(&mut self, card: &Scorecard) -> Result<()> {

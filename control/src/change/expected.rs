@@ -48,3 +48,17 @@ impl Change {
         }
     }
 }
+
+/// Refuses a change to `what` that was drawn up from another version. Version 0 is one that does
+/// not exist.
+pub(crate) fn check_version(what: &str, current: u32, expected: Option<u32>) -> Result<()> {
+    let problem = match (current, expected.unwrap_or(current)) {
+        (current, expected) if current == expected => return Ok(()),
+        (_, 0) => "already exists".into(),
+        (0, _) => "does not exist any more".into(),
+        (current, expected) => {
+            format!("has been changed meanwhile, and is at version {current}, not {expected}")
+        }
+    };
+    Err(WrongState(format!("{what} {problem}, so nothing was changed")))
+}

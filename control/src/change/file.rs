@@ -2,20 +2,22 @@
 
 use holdgate_holdout::plan::{Plan, PlanSpec};
 use holdgate_holdout::{Target, reporting_assumption};
-use holdgate_registry::{Cause, ControlError, Decision, Experiment, Result, Traffic};
+use holdgate_registry::{Cause, ControlError, Decision, Door, Experiment, Result, Traffic};
 
 use super::Change;
 
 impl Change {
     /// Applies the config file, and returns the names of the experiments that it started.
     pub(crate) fn follow_file(&mut self) -> Result<Vec<String>> {
+        self.door = Door::File;
         let settings = self.settings.clone();
         let takes_jobs = |it: &&Experiment| it.state.is_testing() && it.is_open;
         for experiment in self.registry.experiments.values().filter(takes_jobs) {
             let (name, route) = (&experiment.plan.name, &experiment.plan.route);
             let has_key = settings.check_text_key(&experiment.plan);
             has_key.map_err(|error| settings.plan_error(name, &error))?;
-            if !settings.is_shared() && !settings.routes.contains_key(route) {
+            let is_the_files = !settings.is_shared() && !self.registry.edits.contains_key(route);
+            if is_the_files && !settings.routes.contains_key(route) {
                 let message = format!(
                     "route `{route}` is gone, but experiment `{name}` runs on it; put the route \
                      back and run `holdgate stop {name}` first"
@@ -72,12 +74,12 @@ impl Change {
         Ok(started)
     }
 
-    pub(super) fn follow_model(&mut self, route: &str, model: &Target) -> Result<()> {
+    pub(super) fn follow_model(&mut self, route: &str, model: &Target, cause: Cause) -> Result<()> {
         if self.registry.declared.get(route) == Some(model) {
             return Ok(());
         }
         self.decide(Decision::Declared { route: route.into(), model: model.clone() })?;
-        // The file has caught up with a promotion or a rollback.
+        // The settings have caught up with a promotion or a rollback.
         if self.registry.route(route).is_ok_and(|it| it.current.revision.target == *model) {
             return Ok(());
         }
@@ -90,7 +92,7 @@ impl Change {
             return Err(ControlError::WrongState(message));
         }
         self.note_end_of_watch(route, "A new `model`")?;
-        self.revise(route, Cause::File, None, Traffic::all_to(model))?;
+        self.revise(route, cause, None, Traffic::all_to(model))?;
         self.end_split(route)
     }
 

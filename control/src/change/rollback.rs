@@ -36,7 +36,7 @@ impl Change {
         let test = self.registry.test_on(route).map(|it| it.plan.name.clone());
         if test.is_none() && self.registry.served(route).is_none() {
             return Err(ControlError::WrongState(format!(
-                "route `{route}` is no longer served; put it back in the config first"
+                "route `{route}` is no longer served; make it again first"
             )));
         }
         let is_latest = |it: &&Experiment| {
@@ -202,7 +202,7 @@ fn is_promotion(cause: Cause) -> bool {
 /// changed the target.
 fn before_latest(state: &RouteState) -> &RouteRevision {
     let before = match state.current.revision.cause {
-        Cause::File | Cause::Return => state.earlier.last(),
+        Cause::File | Cause::Edit | Cause::Return => state.earlier.last(),
         cause if is_promotion(cause) => before_promotion(state),
         _ => None,
     };

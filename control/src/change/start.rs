@@ -1,5 +1,6 @@
 //! Freezes a plan and splits its route.
 
+use holdgate_config::did_you_mean;
 use holdgate_holdout::PlanError;
 use holdgate_holdout::describe::planned_percent;
 use holdgate_holdout::plan::{Differences, Plan, PlanSpec};
@@ -13,8 +14,12 @@ impl Change {
     /// a promotion is not the file's `model`.
     pub(crate) fn freeze(&self, name: &str, spec: &PlanSpec) -> Result<Plan, PlanError> {
         let declared = self.registry.served(&spec.route).ok_or_else(|| {
-            let pruned = || "it was pruned; `holdgate apply` puts it back".into();
-            let problem = self.settings.route(&spec.route).err().unwrap_or_else(pruned);
+            let (name, known) = (&spec.route, self.registry.defined.keys());
+            let served = known.map(String::as_str).filter(|it| self.registry.served(it).is_some());
+            let problem = match self.registry.defined.contains_key(name) {
+                true => format!("route `{name}` was deleted or pruned; make it again first"),
+                false => format!("there is no route `{name}`; {}", did_you_mean(name, served)),
+            };
             PlanError { key: "route", problem: format!("is not usable: {problem}") }
         })?;
         let state = self.registry.routes.get(&spec.route);

@@ -1,7 +1,7 @@
 //! Ends a test, or a retained share.
 
 use holdgate_ledger::{Look, TrialKind};
-use holdgate_registry::{Cause, ControlError, EndReason, Result, State, Step};
+use holdgate_registry::{Cause, ControlError, Door, EndReason, Result, State, Step};
 
 use super::{Change, Expected};
 
@@ -16,7 +16,10 @@ impl Change {
     ) -> Result<()> {
         // A verdict that is due but not yet recorded is news to whoever saw the test running.
         if let Some(look) = look.filter(|_| expected.if_state.is_some()) {
+            // The verdict is holdgate's own, whoever's request brought it to light.
+            let door = std::mem::replace(&mut self.door, Door::Holdgate);
             self.record_final_results(name, look)?;
+            self.door = door;
         }
         self.check_expected(name, expected)?;
         let experiment = self.experiment(name)?;

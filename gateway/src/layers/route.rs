@@ -115,12 +115,12 @@ async fn choose(
 ) -> Result<(PendingCall, Itinerary), Refusal> {
     let (api, routing, headers) = (routed.spoken(), &context.routing, &context.head.headers);
     let mut call = context.new_call(routed.api())?;
-    let route = model.as_ref().and_then(|model| routing.routes.get(model.as_str()));
+    let is_for_azure = context.head.extensions.get::<AzureCall>().is_some();
+    let route = model.as_ref().and_then(|model| routing.route_for(model, api, is_for_azure));
     let stated = || labels::task_from(route?.task_from.as_ref()?, headers, body);
     call.labels.task =
         call.labels.task.take().or_else(stated).or_else(|| labels::session(headers, body));
     let Some(route) = route else {
-        let is_for_azure = context.head.extensions.get::<AzureCall>().is_some();
         return Ok((call, Itinerary::direct(routing, model.as_deref(), api, is_for_azure)?));
     };
     call.route = model;
@@ -163,7 +163,7 @@ pub(super) fn by_path<'a>(
         })?;
         let mut itinerary = Itinerary::to(provider, UNMETERED);
         if holder.is_some() {
-            itinerary.home = home_provider(&context.routing).unwrap_or(itinerary.home);
+            itinerary.home = home_provider(&context.routing, provider).unwrap_or(itinerary.home);
         }
         let plan = upload::plan(&context, itinerary, unread.kind, body).await?;
         pass_on(next, CallRequest { context, call, plan }).await
@@ -172,8 +172,11 @@ pub(super) fn by_path<'a>(
 
 /// Finds whose key a client holds, where the request itself does not say. The holder of a reply may
 /// be a candidate's provider, which must not get that key.
-fn home_provider(routing: &Routing) -> Option<Arc<Provider>> {
-    let of_a_route =
-        || routing.routes.values().map(|it| &it.home.provider).min_by_key(|it| &it.name);
+fn home_provider(routing: &Routing, holder: &Provider) -> Option<Arc<Provider>> {
+    // A stand-in says nothing of the clients of a provider that it never sent a call to.
+    let routes = routing.routes.values().filter(|route| {
+        route.stand_in.as_ref().is_none_or(|it| it.other_providers.contains(&holder.name))
+    });
+    let of_a_route = || routes.map(|it| &it.home.provider).min_by_key(|it| &it.name);
     routing.settings.default_provider.as_ref().or_else(of_a_route).cloned()
 }
