@@ -50,7 +50,7 @@ impl holdgate_tap::Tap for TapAdapter {
             route: start.route.map(Into::into),
             assignment: start.assignment,
             is_fallback: start.is_fallback,
-            capped_by: None,
+            ..PendingCall::default()
         };
         let call = Call {
             target: start.target.into(),

@@ -86,8 +86,9 @@ async fn a_month_is_thirty_days_of_the_last_week_s_pace() {
     let holdgate = Holdgate::start(PRICES).await;
     // Each makes 48 calls a day, from a file that ends 40 days ago. One stopped long before that.
     for (agent, halves) in [("old", 0..48 * 20), ("young", 0..48 * 3), ("gone", 48 * 10..48 * 20)] {
-        let call =
-            |nth| reported(format!("{agent}{nth}"), 40 * 1440 + 30 * nth, json!({"agent": agent}));
+        let call = |nth: i64| {
+            reported(format!("{agent}{nth}"), 40 * 1440 + 30 * nth, json!({"agent": agent}))
+        };
         holdgate.import_calls(halves.map(call)).await;
     }
     let answer = holdgate.get("/api/advice").await;
