@@ -8,7 +8,7 @@ use holdgate_pricing::{Price, Unpriced, Usage, Usd};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
-use crate::{JobKey, Micros};
+use crate::{JobKey, Micros, Tags};
 
 const SHADOW_TESTS: &str = "shadow/";
 
@@ -25,6 +25,8 @@ pub struct Call {
     pub agent: Option<CompactString>,
     pub user: Option<CompactString>,
     pub stratum: Option<CompactString>,
+    #[serde(default, skip_serializing_if = "Tags::is_empty")]
+    pub tags: Tags,
     /// The client key's name.
     pub key: Option<CompactString>,
     pub route: Option<CompactString>,
@@ -42,6 +44,12 @@ pub struct Call {
     pub reply_bytes: u64,
     pub usage: Usage,
     pub cost: Cost,
+    /// Whether the client wrote `target` itself as its `model`, with the provider in front.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub names_provider: bool,
+    /// Whether the request demanded JSON or a tool call for an answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_structured: bool,
 }
 
 impl Call {
