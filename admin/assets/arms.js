@@ -42,9 +42,14 @@ export function outlineCandidates(form) {
 // The route to test and its target, and whether the route has yet to be made.
 export function traffic(form) {
   const { traffic: choice, control: typed, route: named } = form.elements;
-  const { route, control = textOf(typed) } = choice.selectedOptions[0].dataset;
+  const { route, sent, control = textOf(typed) } = choice.selectedOptions[0].dataset;
   const usual = withoutProvider(control);
-  return { control, usual, isNew: route === undefined, route: route ?? (textOf(named) || usual) };
+  return {
+    control,
+    usual,
+    isNew: route === undefined,
+    route: route ?? sent ?? (textOf(named) || usual),
+  };
 }
 
 // The plan's keys for all of this.

@@ -23,9 +23,7 @@ function question(form) {
 }
 
 function showArms(form) {
-  const { isNew, usual } = traffic(form);
-  form.querySelector("#new-route").hidden = !isNew;
-  form.elements.route.placeholder = usual;
+  form.elements.route.placeholder = traffic(form).usual;
   const models = outlineCandidates(form).filter(({ model }) => model.includes("/"));
   const providers = [...new Set(models.map(({ model }) => model.split("/")[0]))].join(" and ");
   const [recipients, text] = [

@@ -70,8 +70,8 @@ pub use views::{
     Pairs, Period, QUARTER, ReviewPair, ShadowLook, Snapshot, Spend, SpendLine, SpendTrends,
     Totals, Unsettled, Views,
 };
-pub use views::{FailedCall, FirstCalls};
 pub use views::{CallGroup, JobBucket, Workload, WorkloadKey, WorkloadSums, Workloads};
+pub use views::{FailedCall, FirstCalls};
 
 /// Microseconds since the Unix epoch.
 pub type Micros = i64;

@@ -11,6 +11,7 @@ const PAGES: &[&str] = &[
     "/",
     "/?period=24h&by=model",
     "/?period=7d",
+    "/advice",
     "/experiments",
     "/experiments/trial",
     "/new-experiment",

@@ -38,6 +38,12 @@ async fn the_checklist_stays_until_it_is_done_and_through_restarts() {
     stage.call(CHAT, &named, &plain()).await;
     stage.restart().await;
     assert_eq!(steps(&stage).await, ["Done", "Done", "Next", "To do"]);
+    assert_says(stage.page_text("/").await, "the most so far is 1");
+    for _ in 1..30 {
+        stage.call(CHAT, &named, &plain()).await;
+    }
+    assert_eq!(steps(&stage).await, ["Done", "Done", "Done", "Next"]);
+    assert_says(stage.page_text("/").await, "What to try first");
     let plan = json!({
         "name": "first", "route": "support", "candidate": "other/small", "margin": 0.1,
         "min_saving": 0.2, "outcome_window": "1h",
@@ -70,7 +76,8 @@ async fn the_checklist_explains_a_call_that_reached_no_provider() {
 #[tokio::test]
 async fn imported_calls_count_as_first_calls_and_charges_do_not() {
     let scene = Scene::start("").await;
-    let charge = json!({"id": "c", "task": "one", "agent": "helper", "name": "search", "cost_usd": 1});
+    let charge =
+        json!({"id": "c", "task": "one", "agent": "helper", "name": "search", "cost_usd": 1});
     assert_eq!(scene.call("/costs", &[], &charge).await.status, 200);
     assert_eq!(steps(&scene).await, ["Next", "To do", "To do", "To do"]);
     let call = json!({"id": "a", "agent": "helper", "model": "mock/large", "cost_usd": 1});

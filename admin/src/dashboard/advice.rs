@@ -100,10 +100,11 @@ impl Item {
         let refusal = item.test.as_ref().and_then(|it| it.refusal.as_ref());
         let ready = item.plan.as_ref().zip(item.test.as_ref());
         let start = ready.filter(|_| may_change && refusal.is_none()).map(|(plan, test)| {
-            let id = format!("start-{}", plan["name"].as_str().unwrap_or_default());
+            let name = plan["name"].as_str().unwrap_or_default();
             Action::new("Start shadow test", test.summary.clone(), "/api/experiments".into(), plan)
                 .noting(test.notices.iter().cloned())
-                .identified_as(id)
+                .identified_as(format!("start-{name}"))
+                .leading_to(format!("/experiments/{name}"))
                 .primary()
         });
         Self {

@@ -75,7 +75,7 @@ pub(super) async fn show(State(admin): State<Admin>, Name(name): Name) -> Shown 
         since: Inline::Time(card.since),
         tone: card.decision.into(),
         decision: glossary::decision(card.decision),
-        reason: glossary::prose(&card.reason),
+        reason: Inline::Prose(glossary::reason(card.contract_version, &card.reason)),
         notes: card.notes.iter().map(|it| glossary::prose(it)).collect(),
         refusals: reached.iter().map(|it| Inline::Prose(it.summary())).collect(),
         terms: Table::new(

@@ -64,8 +64,9 @@ fn row(line: &AgentLine) -> [Inline; 6] {
     };
     [
         Inline::link("agents", &line.agent),
-        Inline::from(line.decision)
-            .and(Inline::Note(glossary::reworded(&line.reason).replace('`', ""))),
+        Inline::from(line.decision).and(Inline::Note(
+            glossary::reason(line.contract_version, &line.reason).replace('`', ""),
+        )),
         cell(Measure::SpendUsd),
         cell(Measure::SuccessRate),
         cell(Measure::CostPerSuccessUsd),

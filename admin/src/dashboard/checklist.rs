@@ -7,6 +7,7 @@ mod failure;
 use askama::Template;
 use askama::filters::HtmlSafe;
 use axum::http::request::Parts;
+use holdgate_reports::Advice;
 
 use self::examples::Examples;
 use super::inline::{Inline, Tone};
@@ -22,6 +23,8 @@ pub(super) struct Checklist {
     test: Step,
     left: usize,
     failure: Option<Inline>,
+    /// What advice says so far, which may be how much more traffic it takes.
+    outlook: Inline,
     examples: Examples,
 }
 
@@ -53,14 +56,20 @@ impl Step {
     }
 }
 
+pub(super) fn has_enough_traffic(advice: &Advice) -> bool {
+    !advice.advice.is_empty() || advice.workloads.iter().any(|it| it.has_enough_calls)
+}
+
 impl Checklist {
     /// The list as it stands, or `None` once it is done.
     pub(super) async fn read(
         admin: &Admin,
         head: &Parts,
-        has_advice: bool,
+        advice: &Advice,
     ) -> Result<Option<Self>, ApiError> {
         let calls = admin.control.ledger().query(|it| Ok(it.first_calls())).await?;
+        let (has_advice, outlook) =
+            (has_enough_traffic(advice), Inline::Prose(advice.summary.clone()));
         let has_a_test = !admin.control.registry().experiments.is_empty();
         let mut steps = [calls.has_an_answer, calls.has_an_agent, has_advice, has_a_test]
             .map(|is_done| if is_done { Step::Done } else { Step::Later });
@@ -80,6 +89,7 @@ impl Checklist {
             test,
             left,
             failure,
+            outlook,
             examples: Examples::new(admin, head),
         }))
     }

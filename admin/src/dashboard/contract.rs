@@ -85,6 +85,7 @@ struct Field {
     kind: &'static str,
     value: String,
     hint: Inline,
+    today: Option<Inline>,
 }
 
 impl askama::filters::HtmlSafe for Field {}
@@ -156,9 +157,11 @@ impl Field {
             Some(*measure) == term.map(Term::measure) && card.figure(*measure).is_some()
         });
         let since = card.since.strftime("%-d %b");
-        let today = today.map(|(_, figure, _)| format!(". Since {since}: {figure}"));
-        let hint = Inline::Prose(format!("{hint}{}", today.unwrap_or_default()));
+        let today = today.map(|(_, figure, label)| {
+            Inline::Text(format!("Since {since}: {figure}")).and(Inline::Label(label))
+        });
+        let hint = Inline::Prose(hint.into());
         let title = if kind == "money" { format!("{title}, in USD") } else { title };
-        Self { key, title, kind, value, hint }
+        Self { key, title, kind, value, hint, today }
     }
 }

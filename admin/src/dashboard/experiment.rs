@@ -17,6 +17,7 @@ use holdgate_reports::{ArmReport, CandidateProgress, ExperimentView, Progress, V
 use super::action::Action;
 use super::charts::{Frontier, Gate, Intervals, Narrowing};
 use super::frame::{Page, Shown};
+use super::glossary;
 use super::inline::{Inline, Tone, counted, duration};
 use super::table::{Keys, Table};
 use crate::Admin;
@@ -175,7 +176,7 @@ fn headline(view: &ExperimentView, scope: Option<Scope>) -> (Tone, String) {
 
 fn step(step: &Step) -> [Inline; 3] {
     let reason = step.reason.iter().map(|it| Inline::Note(format!("Reason given: {it}")));
-    let told = [Inline::Prose(step.summary.clone())].into_iter().chain(reason);
+    let told = [glossary::history(&step.summary)].into_iter().chain(reason);
     [Inline::Time(step.at), step.state.into(), Inline::Several(told.collect())]
 }
 

@@ -1,6 +1,7 @@
 //! The words for what files and the API call by a key or a code.
 
 use holdgate_economics::{Decision, Figure};
+use holdgate_holdout::Verdict;
 use holdgate_holdout::describe::{count, planned_percent};
 use holdgate_pricing::Balance;
 use serde_json::Value;
@@ -162,4 +163,21 @@ pub(super) fn reworded(sentence: &str) -> String {
 
 pub(super) fn prose(sentence: &str) -> Inline {
     Inline::Prose(reworded(sentence))
+}
+
+/// Why an agent has its decision.
+pub(super) fn reason(contract_version: Option<u32>, reason: &str) -> String {
+    match contract_version {
+        Some(_) => reworded(reason),
+        None => "It has no contract for this period. Write one to grade it.".into(),
+    }
+}
+
+/// A line of an experiment's history, with the verdict that it gives in words.
+pub(super) fn history(sentence: &str) -> Inline {
+    use Verdict::{Incomplete, Inconclusive, InsufficientEvidence, RejectCost, RejectQuality};
+    let verdicts = [RejectQuality, RejectCost, Inconclusive, InsufficientEvidence, Incomplete];
+    Inline::Prose(verdicts.into_iter().fold(sentence.to_owned(), |sentence, it| {
+        sentence.replace(&format!("verdict `{it}`"), &format!("verdict “{}”", it.in_words()))
+    }))
 }

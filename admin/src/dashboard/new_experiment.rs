@@ -22,8 +22,8 @@ use crate::input::Params;
 #[template(path = "new_experiment.html")]
 struct Form {
     routes: Vec<RouteView>,
-    /// The targets that clients call without a route, for which starting a test makes one.
-    unrouted: Vec<Target>,
+    /// The models that clients call without a route, for which starting a test makes one.
+    unrouted: Vec<choices::Unrouted>,
     /// The targets that are suggested as someone types.
     targets: Vec<String>,
     judges: Vec<String>,
@@ -65,7 +65,7 @@ pub(super) async fn show(
     let judges = settings.judges.keys().cloned().collect();
     let (has_text_key, may_change) = (settings.server.text_key.is_some(), visitor.may_change);
     let (unrouted, targets) =
-        (choices::unrouted_targets(&admin.control).await?, choices::listed_targets(&settings));
+        (choices::unrouted(&admin.control.reports()).await?, choices::listed_targets(&settings));
     let form = Form { routes, unrouted, targets, judges, has_text_key, may_change };
     Page::still("New experiment", &form)
 }

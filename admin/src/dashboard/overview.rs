@@ -1,22 +1,27 @@
 //! The first page: spend, savings, experiments, and what waits for a person.
 
 use askama::Template;
+use axum::Extension;
 use axum::extract::State;
 use axum::http::request::Parts;
 use holdgate_ledger::{GroupBy, Micros};
 use holdgate_reports::{Concern, ConcernKind, ExperimentView, SeriesQuery, TimeStep, TotalSavings};
 use serde::{Deserialize, Serialize};
 
+use super::advice::AdviceCard;
 use super::charts::SpendChart;
-use super::checklist::Checklist;
+use super::checklist::{Checklist, has_enough_traffic};
 use super::frame::{Page, Shown};
 use super::inline::{Inline, Tone, counted, words};
 use super::table::Table;
 use super::{experiments, glossary};
 use crate::Admin;
+use crate::guard::Visitor;
 use crate::input::Params;
 
 const MOST_EXPERIMENTS: usize = 8;
+/// More would push what needs attention off the first screen.
+const MOST_ADVICE: usize = 1;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 enum Period {
@@ -63,6 +68,7 @@ struct Overview {
     periods: [Tab; 3],
     groupings: [Tab; 2],
     checklist: Option<Checklist>,
+    advice: Option<AdviceCard>,
     tiles: [Tile; 3],
     concerns: Vec<[Inline; 3]>,
     experiments: Table,
@@ -97,6 +103,7 @@ impl Choice {
 
 pub(super) async fn show(
     State(admin): State<Admin>,
+    Extension(visitor): Extension<Visitor>,
     Params(choice): Params<Choice>,
     head: Parts,
 ) -> Shown {
@@ -110,7 +117,8 @@ pub(super) async fn show(
             control.ledger().query(|snapshot| snapshot.spend(0..Micros::MAX, None)).await;
         all_time.map(|spend| spend.totals.calls + spend.totals.charges == 0)
     };
-    let checklist = match Checklist::read(&admin, &head, false).await? {
+    let advice = reports.advice().await?;
+    let checklist = match Checklist::read(&admin, &head, &advice).await? {
         Some(checklist) if !has_spend && is_unused().await? => {
             return Page::live("Overview", &Welcome { checklist, concerns });
         }
@@ -136,6 +144,9 @@ pub(super) async fn show(
         periods: periods.map(|(text, period)| choice.tab(text, Choice { period, ..choice }, "")),
         groupings: groupings.map(|(text, by)| choice.tab(text, Choice { by, ..choice }, "#spend")),
         tiles: [spend, saved(&savings), by_state(&all)],
+        // Until there is advice, the checklist says what it takes.
+        advice: (checklist.is_none() || has_enough_traffic(&advice))
+            .then(|| AdviceCard::first(MOST_ADVICE, &advice, visitor.may_change)),
         checklist,
         concerns,
         has_more_experiments: all.len() > MOST_EXPERIMENTS,

@@ -27,7 +27,6 @@ const LABELS: &str = "-H 'x-holdgate-agent: support' -H 'x-holdgate-task: ticket
 pub(super) struct Examples {
     pub(super) calls: Vec<Example>,
     pub(super) outcome: String,
-    pub(super) needs_a_key: bool,
 }
 
 /// How to call one provider.
@@ -68,11 +67,7 @@ impl Examples {
         let credential = key.map(|_| header("Authorization: Bearer", "HOLDGATE_KEY"));
         let body = quoted(&json!({"task": "ticket-812", "success": true}).to_string());
         let parts = credential.into_iter().chain([format!("-d {body}")]);
-        Self {
-            calls,
-            outcome: curl(&format!("{base_url}/outcomes"), parts),
-            needs_a_key: key.is_some(),
-        }
+        Self { calls, outcome: curl(&format!("{base_url}/outcomes"), parts) }
     }
 }
 

@@ -1,34 +1,28 @@
 //! What the form offers to test, and to test it against.
 
-use std::cmp::Reverse;
-
 use holdgate_config::Settings;
-use holdgate_control::Control;
-use holdgate_holdout::Target;
-use holdgate_ledger::{DAY, GroupBy, Micros, now};
+use holdgate_reports::Reports;
 use jiff::Timestamp;
 
 use crate::error::ApiError;
 
-const MOST_UNROUTED: usize = 20;
+/// A model that clients call without a route.
+#[derive(PartialEq)]
+pub(super) struct Unrouted {
+    /// What they send as `model`, which a route for them must be named.
+    pub(super) name: String,
+    pub(super) target: String,
+}
 
-/// The targets that clients have called without a route in the last 30 days, costliest first.
-pub(super) async fn unrouted_targets(control: &Control) -> Result<Vec<Target>, ApiError> {
-    let spend = control.ledger().query(|snapshot| {
-        let (times, by) = (now() - 30 * DAY..Micros::MAX, Some(GroupBy::Model));
-        snapshot.spend_where(times, by, |it| it.route.is_none() && !it.is_own())
-    });
-    let mut groups = Vec::from_iter(spend.await?.groups);
-    groups.sort_by_key(|(_, totals)| Reverse(totals.cost_usd));
-    let routing = control.routing().load_full();
-    let targets = groups.into_iter().filter_map(|(name, _)| Some(Target::new(&name?)));
-    let usable = targets.filter(|target| {
-        let (provider, model) = target.split();
-        routing.settings.providers.contains_key(provider)
-            && routing.settings.price(&target.model, None, Timestamp::now()).is_some()
-            && !routing.routes.contains_key(model)
-    });
-    Ok(usable.take(MOST_UNROUTED).collect())
+/// The models that clients have lately called without a route, costliest first.
+pub(super) async fn unrouted(reports: &Reports) -> Result<Vec<Unrouted>, ApiError> {
+    let mut all = Vec::new();
+    for workload in reports.advice().await?.workloads.into_iter().map(|it| it.workload) {
+        let name = workload.requested_as.filter(|name| !reports.serves(name));
+        let found = name.map(|name| Unrouted { name, target: workload.model });
+        all.extend(found.filter(|it| !all.contains(it)));
+    }
+    Ok(all)
 }
 
 /// The catalog's models at each configured provider, as targets.
