@@ -7,7 +7,7 @@ use holdgate_config::{ConfigError, ConfigFile};
 #[derive(Clone, Default, clap::Args)]
 pub(crate) struct ConfigArg {
     /// The config file [default: holdgate.toml]
-    #[arg(long = "config", value_name = "FILE")]
+    #[arg(long = "config", global = true, value_name = "FILE")]
     given: Option<PathBuf>,
 }
 

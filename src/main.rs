@@ -1,5 +1,6 @@
 //! The `holdgate` command.
 
+mod assignment;
 mod commands;
 mod config;
 mod failure;
@@ -36,6 +37,8 @@ enum Command {
     Reconcile(reconcile::Args),
     /// Say how many units and days a test needs
     Plan(plan::Args),
+    /// Freeze a plan and start its experiment
+    Start(start::Args),
     /// List all experiments
     Experiments(experiments::Args),
     /// Show an experiment's verdict
@@ -44,12 +47,18 @@ enum Command {
     Promote(promote::Args),
     /// End an experiment, or its retained share
     Stop(stop::Args),
-    /// List routes, or one route's revisions
+    /// List routes, or show, make, change or delete one
     Routes(routes::Args),
     /// Undo a route's latest experiment, promotion or change of model
     Rollback(rollback::Args),
     /// Show the dollars that a route's experiments saved
     Savings(savings::Args),
+    /// List, make, limit, rotate and revoke client keys
+    Keys(keys::Args),
+    /// Show when each change was made, and through which door
+    Changes(changes::Args),
+    /// Show, set or end an agent's contract
+    Contract(contract::Args),
     /// List agents with their decisions, spend and profit
     Agents(agents::Args),
     /// Grade an agent against its contract
@@ -99,6 +108,10 @@ async fn run(command: Command) -> Result<(), Failure> {
         Command::Routes(args) => routes::run(args).await,
         Command::Rollback(args) => rollback::run(args).await,
         Command::Savings(args) => savings::run(args).await,
+        Command::Start(args) => start::run(args).await,
+        Command::Keys(args) => keys::run(args).await,
+        Command::Changes(args) => changes::run(args).await,
+        Command::Contract(args) => contract::run(args).await,
         Command::Agents(args) => agents::run(args).await,
         Command::Scorecard(args) => scorecard::run(args).await,
         Command::Grade(args) => grade::run(args).await,

@@ -49,3 +49,8 @@ pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt()
 }
+
+/// Formats what else follows from a change, to go below the line that reports it.
+pub(crate) fn notes(notices: &[String]) -> String {
+    notices.iter().map(|notice| format!("\nNote: {}", visible(notice))).collect()
+}

@@ -9,7 +9,7 @@ use holdgate_admin::{COMMAND_LINE, ErrorBody};
 use holdgate_config::AdminAccess;
 use holdgate_gateway::fetch;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
-use http::{Method, Request, StatusCode};
+use http::{Method, Request, Response, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
@@ -25,12 +25,12 @@ const PATIENCE: Duration = Duration::from_secs(600);
 #[derive(clap::Args)]
 pub(crate) struct RemoteArgs {
     /// The server's admin listener [default: from the config file]
-    #[arg(long, value_name = "URL")]
+    #[arg(long, global = true, value_name = "URL")]
     admin: Option<String>,
     #[command(flatten)]
     pub(crate) config: ConfigArg,
     /// Print JSON
-    #[arg(long)]
+    #[arg(long, global = true)]
     pub(crate) json: bool,
 }
 
@@ -116,7 +116,28 @@ impl Remote {
         self.send(Method::POST, path, serde_json::to_vec(body)?).await
     }
 
+    pub(crate) async fn delete(&self, path: &str) -> Result<Answer, Failure> {
+        self.send(Method::DELETE, path, Vec::new()).await
+    }
+
+    /// Like [`Self::get`], for something that need not exist.
+    pub(crate) async fn find<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, Failure> {
+        match self.exchange(Method::GET, path, Vec::new()).await? {
+            reply if reply.status() == StatusCode::NOT_FOUND => Ok(None),
+            reply => self.answer_in(reply)?.parse().map(Some),
+        }
+    }
+
     async fn send(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Answer, Failure> {
+        self.answer_in(self.exchange(method, path, body).await?)
+    }
+
+    async fn exchange(
+        &self,
+        method: Method,
+        path: &str,
+        body: Vec<u8>,
+    ) -> Result<Response<Vec<u8>>, Failure> {
         let url = &self.url;
         let mut request = Request::builder().method(method).uri(format!("{url}{path}"));
         request = request.header(USER_AGENT, COMMAND_LINE);
@@ -133,7 +154,11 @@ impl Remote {
                     "cannot reach {url}: {error}; start `holdgate serve`, or pass `--admin URL`"
                 )
             })?;
-        let status = reply.status();
+        Ok(reply)
+    }
+
+    fn answer_in(&self, reply: Response<Vec<u8>>) -> Result<Answer, Failure> {
+        let (url, status) = (&self.url, reply.status());
         if status.is_success() {
             return Ok(Answer(reply.into_body()));
         }

@@ -6,11 +6,24 @@ use holdgate_economics::record::Record;
 use holdgate_economics::{Contract, Scorecard};
 use holdgate_registry::ContractHistory;
 use holdgate_reports::Agents;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
 
 use crate::Admin;
-use crate::changes::Editor;
+use crate::changes::{Editor, IfVersion};
 use crate::error::{Answer, ErrorBody};
-use crate::input::{Body, Interval, IntervalQuery, Name};
+use crate::input::{Body, Interval, IntervalQuery, Name, typed};
+
+#[derive(Deserialize, ToSchema)]
+pub(crate) struct ContractRequest {
+    /// Refuse unless this version is in force. With 0, there must be none.
+    if_version: Option<u32>,
+    // The terms are read in a second step, as a flattened struct would not refuse unknown keys.
+    #[serde(flatten)]
+    #[schema(value_type = Contract)]
+    terms: Map<String, Value>,
+}
 
 /// Each agent's decision and figures, and the spend with no contract or no agent.
 #[utoipa::path(get, path = "/api/agents", operation_id = "agents", params(IntervalQuery),
@@ -55,22 +68,25 @@ pub(crate) async fn contracts(
 
 /// Makes these terms a new version, unless they are the ones in force.
 #[utoipa::path(put, path = "/api/agents/{name}/contract",
-    params(("name" = String, Path)), request_body = Contract,
+    params(("name" = String, Path)), request_body = ContractRequest,
     responses((status = 200, body = ContractHistory), (status = "4XX", body = ErrorBody)))]
 pub(crate) async fn set_contract(
     Editor(control): Editor,
     Name(name): Name,
-    Body(contract): Body<Contract>,
+    Body(ContractRequest { if_version, terms }): Body<ContractRequest>,
 ) -> Answer<ContractHistory> {
-    Ok(Json(control.set_contract(&name, Some(contract)).await?))
+    let contract: Contract = typed(terms.into())?;
+    Ok(Json(control.set_contract_if(&name, Some(contract), if_version).await?))
 }
 
 /// Ends the contract. Its versions stay.
 #[utoipa::path(delete, path = "/api/agents/{name}/contract", params(("name" = String, Path)),
+    request_body = Option<IfVersion>,
     responses((status = 200, body = ContractHistory), (status = 404, body = ErrorBody)))]
 pub(crate) async fn end_contract(
     Editor(control): Editor,
     Name(name): Name,
+    Body(IfVersion { if_version }): Body<IfVersion>,
 ) -> Answer<ContractHistory> {
-    Ok(Json(control.set_contract(&name, None).await?))
+    Ok(Json(control.set_contract_if(&name, None, if_version).await?))
 }

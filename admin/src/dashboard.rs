@@ -5,6 +5,7 @@ mod agent;
 mod agents;
 mod assets;
 mod audit;
+mod changes;
 mod charts;
 mod experiment;
 mod experiments;
@@ -12,12 +13,15 @@ mod frame;
 mod inline;
 mod job;
 mod jobs;
+mod key;
+mod keys;
 mod labellers;
 mod login;
 mod new_experiment;
 mod overview;
 mod reconcile;
 mod review;
+mod route_form;
 mod routes;
 mod table;
 mod unknown;
@@ -42,6 +46,12 @@ pub(crate) fn router(admin: &Admin) -> Router<Admin> {
         .route("/new-experiment/forecast", get(new_experiment::forecast))
         .route("/routes", get(routes::list))
         .route("/routes/{name}", get(routes::show))
+        .route("/routes/{name}/edit", get(route_form::edit))
+        .route("/new-route", get(route_form::new))
+        .route("/keys", get(keys::list))
+        .route("/keys/{name}", get(key::show))
+        .route("/new-key", get(key::new))
+        .route("/changes", get(changes::show))
         .route("/agents", get(agents::show))
         .route("/agents/{name}", get(agent::show))
         .route("/jobs", get(jobs::show))

@@ -75,11 +75,16 @@ impl Visitor {
         }
     }
 
+    pub(crate) fn check_may_change(self) -> Result<(), ApiError> {
+        let refusal =
+            || ApiError::forbidden("read_only", "this token only reads; use the admin token");
+        self.may_change.then_some(()).ok_or_else(refusal)
+    }
+
     fn check_change(self, head: &Parts) -> Result<(), ApiError> {
         let csrf_token = head.headers.get(CSRF_HEADER).map_or(&[][..], |it| it.as_bytes());
-        if !self.may_change {
-            Err(ApiError::forbidden("read_only", "this token only reads; use the admin token"))
-        } else if self.session.is_some_and(|session| !session.has_csrf_token(csrf_token)) {
+        self.check_may_change()?;
+        if self.session.is_some_and(|session| !session.has_csrf_token(csrf_token)) {
             let message = "this change did not come from a page of this login; reload and retry";
             Err(ApiError::forbidden("invalid_csrf_token", message))
         } else {

@@ -15,6 +15,7 @@ mod guesses;
 mod health;
 mod import;
 mod input;
+mod keys;
 mod labels;
 mod log;
 mod off_thread;
@@ -139,6 +140,10 @@ fn router(admin: Admin) -> Router {
         .routes(routes!(routes::list))
         .routes(routes!(routes::show, routes::set, routes::delete))
         .routes(routes!(changes::list))
+        .routes(routes!(keys::list, keys::make))
+        .routes(routes!(keys::show, keys::set, keys::revoke))
+        .routes(routes!(keys::rotate))
+        .routes(routes!(keys::access, keys::set_access))
         .routes(routes!(routes::rollback))
         .routes(routes!(routes::savings))
         .routes(routes!(routes::total_savings))

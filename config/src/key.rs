@@ -2,12 +2,14 @@
 
 use std::num::NonZeroU32;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use holdgate_economics::Tags;
 use holdgate_holdout::Span;
 use holdgate_holdout::plan::{NAME_RULE, is_name};
 use holdgate_pricing::Usd;
 use secrecy::ExposeSecret;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::{Digest, Sha256};
 
 use crate::source::{ConfigError, Env, Source};
@@ -37,7 +39,23 @@ impl KeyDigest {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+/// Only the digests of keys that holdgate drew are stored. One that a person chose could be guessed
+/// from its digest.
+impl Serialize for KeyDigest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&BASE64_STANDARD.encode(self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for KeyDigest {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?).ok();
+        let digest = bytes.and_then(|bytes| bytes.try_into().ok());
+        digest.map(Self).ok_or_else(|| de::Error::custom("this is no SHA-256 in Base64"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RateLimit {
     pub calls: NonZeroU32,
@@ -45,7 +63,7 @@ pub struct RateLimit {
 }
 
 /// The most that may be spent over the trailing `period`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SpendLimit {
     pub usd: Usd,
@@ -72,7 +90,19 @@ pub(crate) struct RawKey {
     tags: Tags,
 }
 
-#[derive(Debug)]
+/// All of a key's table but the key itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct KeySettings {
+    pub agent: Option<String>,
+    pub routes: Option<Vec<String>>,
+    pub rate_limit: Option<RateLimit>,
+    pub spend_limit: Option<SpendLimit>,
+    pub tags: Tags,
+}
+
+#[derive(Clone, Debug)]
 pub struct ClientKey {
     pub name: String,
     pub agent: Option<String>,
@@ -84,13 +114,9 @@ pub struct ClientKey {
     pub tags: Tags,
 }
 
-impl RawKey {
-    pub(crate) fn check(
-        &self,
-        name: &str,
-        source: &Source,
-        env: Env<'_>,
-    ) -> Result<(KeyDigest, ClientKey), ConfigError> {
+impl KeySettings {
+    /// Checks the settings of the key `name`. An error gives the setting that is wrong, and why.
+    pub fn check(&self, name: &str) -> Result<(), (&'static str, String)> {
         let within = |span: Span, least, most| {
             (Span::from_secs(least)..=Span::from_secs(most)).contains(&span)
         };
@@ -112,18 +138,40 @@ impl RawKey {
                 SpendLimit::PERIOD_RULE.into(),
             ),
         ];
-        if let Some((key, _, problem)) = rules.into_iter().find(|(_, holds, _)| !holds) {
-            return Err(source.error(&["keys", name, key], problem));
-        }
-        let secret = source.secret(env, &["keys", name, "key_env"], &self.key_env)?;
-        let key = ClientKey {
-            name: name.into(),
+        let broken = rules.into_iter().find(|(_, holds, _)| !holds);
+        broken.map_or(Ok(()), |(setting, _, problem)| Err((setting, problem)))
+    }
+}
+
+impl ClientKey {
+    pub fn new(name: &str, settings: KeySettings) -> Self {
+        let KeySettings { agent, routes, rate_limit, spend_limit, tags } = settings;
+        Self { name: name.into(), agent, routes, rate_limit, spend_limit, tags }
+    }
+
+    pub fn settings(&self) -> KeySettings {
+        let Self { agent, routes, rate_limit, spend_limit, tags, .. } = self.clone();
+        KeySettings { agent, routes, rate_limit, spend_limit, tags }
+    }
+}
+
+impl RawKey {
+    pub(crate) fn check(
+        &self,
+        name: &str,
+        source: &Source,
+        env: Env<'_>,
+    ) -> Result<(KeyDigest, ClientKey), ConfigError> {
+        let settings = KeySettings {
             agent: self.agent.clone(),
             routes: self.routes.clone(),
             rate_limit: self.rate_limit,
             spend_limit: self.spend_limit,
             tags: self.tags.clone(),
         };
-        Ok((KeyDigest::of(secret.expose_secret()), key))
+        let checked = settings.check(name);
+        checked.map_err(|(setting, problem)| source.error(&["keys", name, setting], problem))?;
+        let secret = source.secret(env, &["keys", name, "key_env"], &self.key_env)?;
+        Ok((KeyDigest::of(secret.expose_secret()), ClientKey::new(name, settings)))
     }
 }

@@ -12,6 +12,7 @@ use holdgate_protocol::Api;
 use http::HeaderValue;
 
 use crate::judge::Judge;
+use crate::keyring::Keyring;
 use crate::route::{FallbackCause, TaskFrom};
 use crate::settings::Settings;
 use crate::upstream::Upstream;
@@ -24,13 +25,14 @@ pub struct Routing {
     pub job_caps: HashMap<u32, Usd>,
     /// The budgets that are enforced, by agent.
     pub budgets: HashMap<String, Budget>,
+    pub keys: Keyring,
 }
 
 impl Routing {
     /// The routing of a process that serves no client, and only makes calls of its own.
     pub fn without_routes(settings: Arc<Settings>) -> Self {
-        let (routes, job_caps, budgets) = Default::default();
-        Self { settings, routes, job_caps, budgets }
+        let (routes, job_caps, budgets, keys) = Default::default();
+        Self { settings, routes, job_caps, budgets, keys }
     }
 
     /// The route that takes a call in `api` which names `model`.

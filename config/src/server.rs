@@ -71,6 +71,7 @@ pub(crate) struct RawServer {
     shadow_queue_mib: Option<usize>,
     shadow_concurrency: Option<usize>,
     allow_anonymous: bool,
+    pub(crate) require_key: bool,
     allowed_origins: Vec<String>,
     tls: Option<TlsFiles>,
     admin_tls: Option<TlsFiles>,
@@ -298,7 +299,12 @@ impl RawServer {
             drain_timeout: timeout(source, &["server", "drain_timeout"], self.drain_timeout, 300)?,
         };
         let listeners = [
-            ("listen", server.listen, has_keys, "add a `[keys.NAME]` table"),
+            (
+                "listen",
+                server.listen,
+                has_keys,
+                "add a `[keys.NAME]` table or `server.require_key = true`",
+            ),
             ("admin", server.admin, server.admin_token.is_some(), "export HOLDGATE_ADMIN_TOKEN"),
         ];
         for (key, address, is_guarded, remedy) in listeners {

@@ -34,6 +34,7 @@ pub struct Settings {
     pub providers: BTreeMap<String, Arc<Provider>>,
     pub default_provider: Option<Arc<Provider>>,
     pub prices: PriceBook,
+    /// The file's own keys. [`crate::Keyring`] has all that are in force.
     pub keys: HashMap<KeyDigest, ClientKey>,
     pub routes: BTreeMap<String, RouteSettings>,
     pub experiments: BTreeMap<String, PlanSpec>,
@@ -46,6 +47,7 @@ pub struct Settings {
     apis: BTreeMap<String, Api>,
     /// Whether the providers are the three that a file without any gets.
     names_no_provider: bool,
+    requires_a_key: bool,
     pub(crate) source: Source,
 }
 
@@ -58,8 +60,9 @@ impl ConfigFile {
         if names_no_provider {
             tables.providers.extend(WITHOUT_A_FILE.map(|it| (it.into(), RawProvider::default())));
         }
+        let requires_a_key = tables.server.require_key || !tables.keys.is_empty();
         let mut settings = Settings {
-            server: tables.server.check(&source, env, !tables.keys.is_empty())?,
+            server: tables.server.check(&source, env, requires_a_key)?,
             providers: BTreeMap::new(),
             default_provider: None,
             prices,
@@ -72,6 +75,7 @@ impl ConfigFile {
             warnings: Vec::new(),
             apis: BTreeMap::new(),
             names_no_provider,
+            requires_a_key,
             source,
         };
         for (name, raw) in &tables.providers {
@@ -124,6 +128,18 @@ impl Settings {
     /// Whether replicas with other files may share this server's ledger.
     pub fn is_shared(&self) -> bool {
         self.server.database_url.is_some()
+    }
+
+    /// Whether the file has keys or `server.require_key`, so that no call is served without one.
+    pub fn requires_a_key(&self) -> bool {
+        self.requires_a_key
+    }
+
+    /// The providers that clients reach with their own keys, which holdgate's would replace.
+    pub fn providers_without_a_key(&self) -> impl Iterator<Item = &Arc<Provider>> {
+        (self.providers.values())
+            .filter(|it| it.credential.is_none() && it.tls.is_some())
+            .filter(|it| !self.names_no_provider || it.name == WITHOUT_A_FILE[0])
     }
 
     fn provider(&self, name: &str) -> Result<&Arc<Provider>, String> {
@@ -297,9 +313,8 @@ impl Settings {
                 target.model
             )
         });
-        let keyless = (self.providers.values())
-            .filter(|it| !self.keys.is_empty() && it.credential.is_none() && it.tls.is_some())
-            .filter(|it| !self.names_no_provider || it.name == WITHOUT_A_FILE[0])
+        let keyless = (self.providers_without_a_key())
+            .filter(|_| self.requires_a_key)
             .map(|provider| {
                 format!(
                     "provider `{}` has no `api_key_env`, and holdgate's own keys are never forwarded",

@@ -6,6 +6,7 @@ mod apply;
 mod contract;
 mod expected;
 mod file;
+mod key;
 mod phases;
 mod promote;
 mod review;

@@ -1,5 +1,5 @@
-//! The one writer of routes, experiments and contracts: what starts, decides, promotes and rolls
-//! back.
+//! The one writer of routes, keys, experiments and contracts: what starts, decides, promotes and
+//! rolls back.
 //!
 //! Each change is a list of decisions, drawn up in `change`. `writer` stores them together, and
 //! only then gives the gateway new routing. The state at any start is the fold of those decisions,
@@ -11,6 +11,7 @@ mod change;
 mod chores;
 mod compat;
 mod grading;
+mod keys;
 mod offline;
 mod readiness;
 mod repricing;
@@ -25,6 +26,7 @@ mod writer;
 
 pub use change::{Applied, Apply, Expected, PromoteRequest, Rollback};
 pub use compat::*;
+pub use keys::{Access, KeyChanged};
 pub use repricing::{Reprice, Repricing};
 pub use rollback::{RollbackPreview, RolledBack};
 pub use routes::RouteChanged;

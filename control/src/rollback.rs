@@ -82,16 +82,20 @@ pub(crate) async fn roll_back(
     }
 }
 
-fn warning_of(silent: &[Replica]) -> Option<String> {
+/// Names the replicas that have not been heard from, or returns `None` if there are none.
+pub(crate) fn describe_silent(silent: &[Replica]) -> Option<String> {
     let describe = |it: &Replica| {
         let host = it.address.as_ref().unwrap_or(&it.id);
         format!("{host} with the folder {} since {:.0}", it.folder, it.whole_until)
     };
-    (!silent.is_empty()).then(|| {
+    (!silent.is_empty()).then(|| silent.iter().map(describe).collect::<Vec<_>>().join(", "))
+}
+
+fn warning_of(silent: &[Replica]) -> Option<String> {
+    describe_silent(silent).map(|silent| {
         format!(
-            "The rollback is stored, but not every replica is listening (silent: {}). Send it to \
-             each of those that still serves.",
-            silent.iter().map(describe).collect::<Vec<_>>().join(", ")
+            "The rollback is stored, but not every replica is listening (silent: {silent}). Send it \
+             to each of those that still serves."
         )
     })
 }

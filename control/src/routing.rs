@@ -31,6 +31,7 @@ pub(crate) fn build_over(
             .filter_map(|(name, agent)| Some((name.clone(), agent.current()?.contract.budget?)))
             .filter(|(_, budget)| budget.enforce)
             .collect(),
+        keys: registry.keys.keyring(settings),
     };
     for (name, state) in &registry.routes {
         let Some(declared) = registry.served(name) else { continue };

@@ -12,7 +12,7 @@ use holdgate_ledger::{Ledger, LedgerError};
 use holdgate_registry::{ContractHistory, ControlError, Door, Label, Registry, Result};
 use holdgate_reports::{ExperimentView, Looks, Reports};
 
-use crate::change::{Applied, Apply, Change, Expected, PromoteRequest, Rollback};
+use crate::change::{Applied, Apply, Change, Expected, PromoteRequest, Rollback, check_version};
 use crate::repricing::{Reprice, Repricer, Repricing};
 use crate::review::{PATIENCE, Reviewer};
 use crate::rollback::{self, RollbackPreview, RolledBack};
@@ -256,9 +256,25 @@ impl Control {
         agent: &str,
         contract: Option<Contract>,
     ) -> Result<ContractHistory> {
+        self.set_contract_if(agent, contract, None).await
+    }
+
+    /// Like [`Self::set_contract`], but only if `if_version` is in force. 0 stands for no contract.
+    pub async fn set_contract_if(
+        &self,
+        agent: &str,
+        contract: Option<Contract>,
+        if_version: Option<u32>,
+    ) -> Result<ContractHistory> {
         let checked = contract.as_ref().map_or(Ok(()), |it| it.check(agent));
         checked.map_err(|error| ControlError::BadValue(error.to_string()))?;
-        self.edit(|change| change.set_contract(agent, contract.clone())).await?;
+        let stored = self.edit(|change| {
+            let current = change.registry.agents.get(agent).and_then(|it| it.current());
+            let what = format!("the contract of agent `{agent}`");
+            check_version(&what, current.map_or(0, |it| it.version), if_version)?;
+            change.set_contract(agent, contract.clone())
+        });
+        stored.await?;
         budgets::read(&self.writer).await;
         self.reports().contracts(agent).await
     }

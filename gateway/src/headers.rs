@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use holdgate_config::{KeyDigest, Provider, SESSION_COOKIE, Settings};
+use holdgate_config::{KeyDigest, Keyring, Provider, SESSION_COOKIE, Settings};
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONNECTION};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
@@ -52,12 +52,13 @@ pub(crate) struct Trust<'a> {
     /// Whether the client's key is one of holdgate's own.
     pub(crate) has_gateway_key: bool,
     pub(crate) settings: &'a Settings,
+    pub(crate) keys: &'a Keyring,
 }
 
 impl Trust<'_> {
     /// Whether a header or query parameter holds a credential that is not for this provider.
     pub(crate) fn withholds(self, name: &str, value: &[u8]) -> bool {
-        let is_ours = || self.settings.keys.contains_key(&KeyDigest::presented(value));
+        let is_ours = || self.keys.find(&KeyDigest::presented(value)).is_some();
         // Browsers send a host's cookies to all of its ports, the dashboard's login among them.
         if name == "cookie" && memchr::memmem::find(value, SESSION_COOKIE.as_bytes()).is_some() {
             return true;

@@ -95,8 +95,9 @@ pub(crate) fn prepare(
     payload: &mut Payload,
 ) -> Result<Outgoing, Unsent> {
     let (head, upstream, provider) = (context.head, &leg.upstream, &leg.upstream.provider);
-    let settings = context.settings();
-    let trust = Trust { is_home: leg.is_home(), has_gateway_key: leg.has_gateway_key, settings };
+    let (settings, keys) = (context.settings(), &context.routing.keys);
+    let trust =
+        Trust { is_home: leg.is_home(), has_gateway_key: leg.has_gateway_key, settings, keys };
     let mut headers = headers::for_provider(&head.headers, provider, trust);
     let mut outgoing = Outgoing {
         request: Request::new(Either::Left(Default::default())),

@@ -15,8 +15,10 @@ pub(crate) enum Refusal {
     Invalid(String),
     #[error("{0}")]
     BadValue(String),
-    #[error("the API key is missing or unknown; send one of the keys in holdgate's `[keys]`")]
+    #[error("the API key is missing or unknown; send one of holdgate's client keys")]
     UnknownKey,
+    #[error("this API key was revoked or replaced; ask whoever runs holdgate for a current one")]
+    RetiredKey,
     #[error(
         "this listener asks for no key, so it refuses a foreign `Origin` or `Host`; call it as \
          localhost, list the page in `server.allowed_origins`, or add a `[keys.NAME]` table"
@@ -87,7 +89,7 @@ impl Refusal {
         match self {
             Self::Invalid(_) => (400, "invalid_request"),
             Self::Untranslatable { .. } => (400, "untranslatable"),
-            Self::UnknownKey => (401, "invalid_api_key"),
+            Self::UnknownKey | Self::RetiredKey => (401, "invalid_api_key"),
             Self::SpendLimit { .. } => (402, "spend_limit_reached"),
             Self::JobCap(_) => (402, "job_cost_limit_reached"),
             Self::Budget { .. } => (402, "budget_reached"),

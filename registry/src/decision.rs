@@ -16,6 +16,8 @@ use utoipa::ToSchema;
 use crate::agent::Standing;
 use crate::error::Result;
 use crate::evaluation::Evaluation;
+use crate::key::KeyDecision;
+use crate::origin::{Door, Edit, Origin};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -105,6 +107,17 @@ pub enum Decision {
         agent: String,
         standing: Standing,
     },
+    /// A client key was issued, changed or revoked.
+    Key {
+        name: String,
+        decision: KeyDecision,
+        origin: Origin,
+    },
+    /// Whether a call needs a key from now on, even where the file asks for none.
+    KeyRequired {
+        is_required: bool,
+        origin: Origin,
+    },
     Announced(Announcement),
     /// A webhook took the announcement, or was given up on.
     Dispatched {
@@ -127,6 +140,7 @@ impl Decision {
     pub fn needs_format_2(&self) -> Option<&'static str> {
         match self {
             Self::Started { plan, .. } if !plan.follows_first_method() => Some("Starting a test"),
+            Self::Key { .. } | Self::KeyRequired { .. } => Some("Managing keys outside the file"),
             Self::Revised { revision, .. } if !revision.agent_targets.is_empty() => {
                 Some("A promotion for only some agents")
             }
@@ -144,66 +158,6 @@ impl Decision {
             }
             _ => None,
         }
-    }
-}
-
-/// The way by which a change came in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Door {
-    /// The config file, at a start or a reload.
-    File,
-    Api,
-    CommandLine,
-    Dashboard,
-    /// holdgate acted by itself, as on a verdict.
-    Holdgate,
-    /// A door that a later release has added.
-    #[serde(other)]
-    Other,
-}
-
-impl Door {
-    /// Names the door as the end of a sentence, such as `from the command line`.
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::File => "from the file",
-            Self::Api => "through the API",
-            Self::CommandLine => "from the command line",
-            Self::Dashboard => "on the dashboard",
-            Self::Holdgate => "by holdgate itself",
-            Self::Other => "in another way",
-        }
-    }
-}
-
-/// When a change was made, and through which door.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct Origin {
-    pub at: Timestamp,
-    pub door: Door,
-}
-
-impl Origin {
-    pub fn new(at: Timestamp, door: Door) -> Self {
-        Self { at, door }
-    }
-}
-
-/// Marks a route that was made, changed or deleted outside the file.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Edit {
-    /// What the file last said of the route. It counts again only once it says something else.
-    pub in_file: Option<RouteSettings>,
-}
-
-impl Edit {
-    /// The mark for a route with these `settings`, or `None` if the file says the same.
-    pub fn over(in_file: Option<&RouteSettings>, settings: Option<&RouteSettings>) -> Option<Self> {
-        (in_file != settings).then(|| Self { in_file: in_file.cloned() })
     }
 }
 
@@ -334,4 +288,4 @@ impl Announcement {
     }
 }
 
-displayed_as_in_json!(Cause, Door, State, EndReason, Stage);
+displayed_as_in_json!(Cause, State, EndReason, Stage);

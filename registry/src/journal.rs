@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use crate::decision::{Cause, Decision, Door, Origin};
+use crate::decision::{Cause, Decision};
+use crate::key::{KeyDecision, Keys};
+use crate::origin::{Door, Origin};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -39,14 +41,18 @@ pub struct JournalEntry {
 }
 
 impl JournalEntry {
-    /// The entry for `decision`, if people would call that a change. `served` gives a route's
-    /// settings as they were before it.
+    /// The `name` of a change in whether calls need a key at all. No key can have it.
+    pub const ALL_KEYS: &str = "*";
+
+    /// The entry for `decision`, if people would call that a change. `keys`, and the routes'
+    /// settings that `served` gives, are as they were before it.
     pub(crate) fn of<'a>(
         number: usize,
         decision: &Decision,
+        keys: &Keys,
         served: impl Fn(&str) -> Option<&'a RouteSettings>,
     ) -> Option<Self> {
-        use ChangeKind::{Contract, Experiment, Route};
+        use ChangeKind::{Contract, Experiment, Key, Route};
         let (at, door, kind, name, summary) = match decision {
             Decision::Defined { route, settings, origin: Some(Origin { at, door }), .. } => {
                 let summary = describe_definition(served(route), settings.as_ref());
@@ -75,9 +81,34 @@ impl JournalEntry {
             Decision::ContractEnded { agent, at, door } => {
                 (*at, *door, Contract, agent, "Ended.".into())
             }
+            Decision::Key { name, decision, origin } => {
+                (origin.at, Some(origin.door), Key, name, describe_key(name, decision, keys))
+            }
+            Decision::KeyRequired { is_required, origin } => {
+                let summary = match is_required {
+                    true => "Every call needs a key.",
+                    false => "Calls without a key are served.",
+                };
+                (origin.at, Some(origin.door), Key, &Self::ALL_KEYS.to_owned(), summary.into())
+            }
             _ => return None,
         };
         Some(Self { number, at, door, kind, name: name.clone(), summary })
+    }
+}
+
+fn describe_key(name: &str, decision: &KeyDecision, keys: &Keys) -> String {
+    match decision {
+        KeyDecision::Made { .. } => "Made.".into(),
+        KeyDecision::Changed { settings } => {
+            let before = keys.stored.get(name).map(|it| it.key.settings());
+            describe_differences(&before.unwrap_or_default(), settings)
+        }
+        KeyDecision::Rotated { overlap_until: Some(end), .. } => {
+            format!("Rotated, with an overlap until {end:.0}.")
+        }
+        KeyDecision::Rotated { .. } => "Rotated, with no overlap.".into(),
+        KeyDecision::Revoked { .. } => "Revoked.".into(),
     }
 }
 
@@ -91,12 +122,12 @@ fn describe_definition(before: Option<&RouteSettings>, after: Option<&RouteSetti
 }
 
 /// Names each top-level key whose value differs, with both values.
-pub(crate) fn describe_differences<T: Serialize>(before: &T, after: &T) -> String {
+fn describe_differences<T: Serialize>(before: &T, after: &T) -> String {
     let (before, after) = (json!(before), json!(after));
     let tables = [&before, &after].into_iter().filter_map(|it| it.as_object());
     let keys: BTreeSet<_> = tables.flat_map(|it| it.keys()).collect();
     let shown = |value: &Value| match value {
-        Value::Null => "nothing".into(),
+        empty if [Value::Null, json!({})].contains(empty) => "nothing".into(),
         Value::String(text) => format!("`{text}`"),
         other => format!("`{other}`"),
     };

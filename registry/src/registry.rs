@@ -10,11 +10,13 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::decision::{Announcement, Cause, Decision, Edit, Revision, State};
+use crate::decision::{Announcement, Cause, Decision, Revision, State};
 use crate::error::{ControlError, Result};
 use crate::experiment::{Experiment, Phase, covers_agents_of};
 use crate::journal::JournalEntry;
+use crate::key::Keys;
 use crate::limit::LimitAlert;
+use crate::origin::Edit;
 
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -34,6 +36,7 @@ pub struct Registry {
     pub routes: BTreeMap<String, RouteState>,
     pub experiments: BTreeMap<String, Experiment>,
     pub agents: BTreeMap<String, Agent>,
+    pub keys: Keys,
     /// The webhook messages that some receiver has yet to get, by id.
     pub outbox: BTreeMap<String, Announcement>,
     /// When each alert about a limit was last announced.
@@ -79,7 +82,9 @@ impl Registry {
 
     pub fn apply(&mut self, decision: Decision) -> Result<()> {
         self.decisions += 1;
-        let entry = JournalEntry::of(self.journal.len() + 1, &decision, |name| self.served(name));
+        let entry = JournalEntry::of(self.journal.len() + 1, &decision, &self.keys, |name| {
+            self.served(name)
+        });
         self.journal.extend(entry.map(Arc::new));
         match decision {
             Decision::Defined { route, settings, edit, is_stand_in, .. } => {
@@ -142,6 +147,8 @@ impl Registry {
             Decision::Contracted { agent, version, .. } => self.agent_mut(agent).sign(*version),
             Decision::ContractEnded { agent, at, .. } => self.agent_mut(agent).end_contract(at),
             Decision::Graded { agent, standing } => self.agent_mut(agent).standings.push(standing),
+            Decision::Key { name, decision, origin } => self.keys.apply(name, decision, origin),
+            Decision::KeyRequired { is_required, .. } => self.keys.is_required = Some(is_required),
             Decision::Announced(it) => {
                 if matches!(Topic::deserialize(&it.body["type"]), Ok(Topic::Limit)) {
                     let alert = LimitAlert::deserialize(&it.body["data"]).ok();

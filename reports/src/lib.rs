@@ -7,6 +7,7 @@
 mod agents;
 mod attention;
 mod audits;
+mod keys;
 mod labels;
 mod listing;
 mod planner;
@@ -22,6 +23,7 @@ mod verdict;
 pub use agents::{AgentLine, Agents, SpendApart};
 pub use attention::{Concern, ConcernKind};
 pub use audits::{AuditItem, Audits};
+pub use keys::KeyView;
 pub use listing::{Enrolment, ExperimentView, RouteView};
 pub use planner::{Forecast, ForecastRequest, History, KeyNames};
 pub use progress::{CandidateProgress, GatesAt, Progress};

@@ -6,7 +6,7 @@ use holdgate_config::ConfigFile;
 use holdgate_control::{Applied, Apply};
 
 use crate::Failure;
-use crate::output::visible;
+use crate::output::{notes, visible};
 use crate::remote::RemoteArgs;
 
 #[derive(clap::Args)]
@@ -39,6 +39,5 @@ fn describe(Applied { changes, dry_run, notices }: &Applied) -> String {
         (false, false) => "Applied, for all replicas:",
     };
     let changes: String = changes.iter().map(|it| format!("\n  {}", visible(it))).collect();
-    let notices: String = notices.iter().map(|it| format!("\nNote: {}", visible(it))).collect();
-    format!("{head}{changes}{notices}")
+    format!("{head}{changes}{}", notes(notices))
 }

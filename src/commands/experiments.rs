@@ -21,7 +21,7 @@ pub(crate) async fn run(Args { remote }: Args) -> Result<(), Failure> {
 
 fn describe(experiments: &[ExperimentView]) -> String {
     if experiments.is_empty() {
-        return "There are no experiments. Add an `[experiments.NAME]` table to start one.".into();
+        return "There are no experiments. `holdgate start` or an `[experiments.NAME]` table starts one.".into();
     }
     let rows = experiments.iter().map(|it| {
         vec![

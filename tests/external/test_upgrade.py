@@ -43,8 +43,11 @@ def test_format_2_waits_for_the_last_older_replica(cluster: Cluster) -> None:
     for refused in [
         replica.admin.post("/api/experiments", json=PLAN),
         replica.admin.put("/api/labels/first", json=label),
+        replica.admin.post("/api/keys", json={"name": "alice"}),
+        replica.admin.delete("/api/keys/tests"),
     ]:
         assert (refused.status_code, "older holdgate" in refused.text) == (503, True), refused.text
+    replica.admin.put("/api/routes/new", json={"model": "main/mock-small"}).raise_for_status()
     assert sql(FORMAT) == "1"
 
     sql("UPDATE holdgate_replicas SET is_done = true WHERE id = 'old'")

@@ -35,6 +35,8 @@ mod life;
 mod limits;
 mod load;
 mod login;
+mod managed_keys;
+mod managing_commands;
 mod memory_budget;
 mod metering;
 mod monitoring;

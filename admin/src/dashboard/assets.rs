@@ -15,15 +15,17 @@ const STYLE: &str = concat!(
     include_str!("../../assets/style/charts.css"),
     include_str!("../../assets/style/review.css"),
     include_str!("../../assets/style/widths.css"),
+    include_str!("../../assets/style/manage.css"),
 );
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const FILES: [(&str, &str, &str); 11] = [
+const FILES: [(&str, &str, &str); 12] = [
     ("dashboard.css", "text/css; charset=utf-8", STYLE),
     ("api.js", SCRIPT, include_str!("../../assets/api.js")),
     ("audit.js", SCRIPT, include_str!("../../assets/audit.js")),
     ("dashboard.js", SCRIPT, include_str!("../../assets/dashboard.js")),
     ("forms.js", SCRIPT, include_str!("../../assets/forms.js")),
     ("labelling.js", SCRIPT, include_str!("../../assets/labelling.js")),
+    ("manage.js", SCRIPT, include_str!("../../assets/manage.js")),
     ("morph.js", SCRIPT, include_str!("../../assets/morph.js")),
     ("planner.js", SCRIPT, include_str!("../../assets/planner.js")),
     ("reconcile.js", SCRIPT, include_str!("../../assets/reconcile.js")),

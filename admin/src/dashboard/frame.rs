@@ -18,14 +18,16 @@ use crate::guard::Visitor;
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; \
                       connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors \
                       'none'";
-const SECTIONS: [(&str, &str); 7] = [
+const SECTIONS: [(&str, &str); 9] = [
     ("/", "Overview"),
     ("/experiments", "Experiments"),
     ("/routes", "Routes"),
     ("/agents", "Agents"),
+    ("/keys", "Keys"),
     ("/jobs", "Jobs"),
     ("/reconcile", "Reconcile"),
     ("/audit", "Audit"),
+    ("/changes", "Changes"),
 ];
 
 /// A page's own part, which [`surround`] puts into the frame.
@@ -101,6 +103,7 @@ impl Frame<'_> {
 
 fn section_of(uri: &Uri) -> &'static str {
     let path = uri.path().replace("/new-experiment", "/experiments");
+    let path = path.replace("/new-route", "/routes").replace("/new-key", "/keys");
     SECTIONS.into_iter().map(|it| it.0).rfind(|start| path.starts_with(start)).unwrap_or_default()
 }
 

@@ -219,7 +219,7 @@ impl Welcome {
         Self {
             base_url: admin.gateway_url.replace("//0.0.0.0:", &host).replace("//[::]:", &host),
             model: settings.routes.keys().next().map_or("gpt-4.1-mini", String::as_str).into(),
-            needs_a_key: !settings.keys.is_empty(),
+            needs_a_key: admin.control.routing().load().keys.is_required,
             concerns,
         }
     }

@@ -3,15 +3,18 @@
 use askama::Template;
 use axum::Extension;
 use axum::extract::State;
+use axum::http::Method;
 use holdgate_ledger::Micros;
 use holdgate_pricing::Usd;
-use holdgate_registry::{Cause, Revision};
+use holdgate_registry::{Cause, ChangeKind, Revision};
 use holdgate_reports::{Amounts, RouteView, Savings, SavingsPeriod};
+use serde_json::json;
 
 use super::action::Action;
+use super::changes::ChangeList;
 use super::frame::{Page, Shown};
-use super::inline::{Inline, words as in_words};
-use super::table::{Table, number, words};
+use super::inline::{Inline, encoded, words as in_words};
+use super::table::{Keys, Table, number, words};
 use crate::Admin;
 use crate::error::ApiError;
 use crate::guard::Visitor;
@@ -21,6 +24,7 @@ use crate::input::Name;
 #[template(path = "routes.html")]
 struct Routes {
     table: Table,
+    may_change: bool,
 }
 
 #[derive(Template)]
@@ -31,6 +35,13 @@ struct Route<'a> {
     target: Inline,
     experiment: Option<Inline>,
     rollback: Option<Action>,
+    /// The address of its form, for a visitor who may change it.
+    edit: Option<String>,
+    delete: Option<Action>,
+    settings: Option<Keys>,
+    /// Whether the file says something else of it.
+    overrules_the_file: bool,
+    changes: ChangeList,
     revisions: Vec<Entry>,
     saved: Inline,
     net: Option<String>,
@@ -41,6 +52,7 @@ struct Entry {
     number: u32,
     at: Inline,
     why: Inline,
+    door: Option<&'static str>,
     target: Inline,
     action: Option<Action>,
 }
@@ -48,7 +60,7 @@ struct Entry {
 fn why(revision: &Revision) -> Inline {
     let cause = Inline::text(match revision.cause {
         Cause::File => "Set in the configuration file",
-        Cause::Edit => "Set",
+        Cause::Edit => "Set outside the file",
         Cause::ExperimentStarted => "Split for the start of",
         Cause::CandidateDropped => "A candidate lost its traffic in",
         Cause::ExperimentEnded => "Back on control at the end of",
@@ -70,7 +82,21 @@ fn saved(savings: &Savings) -> Inline {
     }
 }
 
-pub(super) async fn list(State(admin): State<Admin>) -> Shown {
+/// The button that deletes a route, or `None` while a live test prevents that.
+fn delete(admin: &Admin, route: &RouteView) -> Option<Action> {
+    let notices = admin.control.preview_route_deletion(&route.name).ok()?;
+    let name = &route.name;
+    let consequence =
+        format!("Route `{name}` will no longer be served. Its history and savings stay.");
+    let (path, body) =
+        (format!("/api/routes/{}", encoded(name)), json!({"if_version": route.version}));
+    Some(Action::new("Delete", consequence, path, body).by(Method::DELETE).noting(notices))
+}
+
+pub(super) async fn list(
+    State(admin): State<Admin>,
+    Extension(visitor): Extension<Visitor>,
+) -> Shown {
     let mut rows = Vec::new();
     for route in admin.control.reports().routes() {
         let latest = route
@@ -91,7 +117,8 @@ pub(super) async fn list(State(admin): State<Admin>) -> Shown {
     }
     let columns =
         [words("Route"), words("Target"), words("Latest change"), number("Saved [95% interval]")];
-    Page::live("Routes", &Routes { table: Table::new("Routes", columns, rows) })
+    let table = Table::new("Routes", columns, rows);
+    Page::live("Routes", &Routes { table, may_change: visitor.may_change })
 }
 
 pub(super) async fn show(
@@ -110,6 +137,7 @@ pub(super) async fn show(
             number: revision.revision,
             at: Inline::Time(revision.at),
             why: why(revision),
+            door: revision.door.map(|door| door.describe()),
             target: Inline::targets(revision),
             action: match is_offered && visitor.may_change {
                 true => Action::rollback(&admin.control, &route, Some(revision.revision))?,
@@ -138,7 +166,13 @@ pub(super) async fn show(
         number("Jobs"),
         number("Saved [95% interval]"),
     ];
+    let (registry, may_edit) = (admin.control.registry(), is_served && visitor.may_change);
     let page = Route {
+        edit: may_edit.then(|| format!("/routes/{}/edit", encoded(&name))),
+        delete: may_edit.then(|| delete(&admin, &route)).flatten(),
+        settings: route.settings.as_ref().map(Keys::of),
+        overrules_the_file: registry.edits.get(&name).is_some_and(|it| it.in_file.is_some()),
+        changes: ChangeList::of(&registry, ChangeKind::Route, &name)?,
         is_served,
         target: route.history.last().map(|it| Inline::Prose(it.describe_targets())).into(),
         experiment: route.experiment.as_ref().map(|it| Inline::link("experiments", it)),

@@ -39,6 +39,7 @@ impl Change {
         }
         let running = self.registry.experiments.values().filter(|it| it.state.is_testing());
         self.warnings.extend(running.filter_map(|it| warning_of_an_unscaled_margin(&it.plan)));
+        self.warn_of_overruled_keys();
         if settings.is_shared() {
             self.add_what_is_new()?;
         } else {

@@ -110,6 +110,12 @@ impl Change {
             ),
         });
         let registry = self.registry.clone();
+        let keys = registry.keys.in_force(&self.settings);
+        let limited = keys.filter(|key| key.routes.iter().flatten().any(|it| it == name)).count();
+        if limited > 0 {
+            self.warnings
+                .push(format!("Keys with it among their `routes` ({limited}) get 403 for it."));
+        }
         let shadows = registry.on_route(name).filter(|it| it.state.is_testing());
         self.warnings.extend(shadows.map(|it| format!("This ends `{}`.", it.plan.name)));
         self.stop_serving(name, Edit::over(registry.in_file(name), None))

@@ -151,7 +151,8 @@ mod tests {
         ] {
             let file = ConfigFile::parse("f".as_ref(), &format!("providers.p.base_url = '{base}'"));
             let settings = file.unwrap().settings(&|_| None).unwrap();
-            let trust = Trust { is_home: false, has_gateway_key: false, settings: &settings };
+            let keys = &Default::default();
+            let trust = Trust { is_home: false, has_gateway_key: false, settings: &settings, keys };
             let mut head = http::Request::get(received).body(()).unwrap().into_parts().0;
             crate::path::normalise(&mut head);
             let upstream = settings.upstream(&Target::new("p/a/b")).unwrap();

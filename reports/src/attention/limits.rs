@@ -11,7 +11,7 @@ impl Reports {
     /// Every budget and spend limit in force, counted as the gateway counts it to refuse a call.
     pub async fn limits(&self) -> Result<Vec<LimitUse>> {
         let mut limits = self.budgets().await?;
-        for key in self.settings.keys.values() {
+        for key in self.registry.keys.in_force(&self.settings) {
             let Some(limit) = key.spend_limit else { continue };
             let used = self.ledger.tally().key_spend(&key.name, now() - limit.period.micros());
             let spender = Spender::Key(key.name.clone());
@@ -51,8 +51,12 @@ impl Reports {
 
     /// The limits that refuse `agent`'s calls right now: its budget, and those of its own keys.
     pub async fn limits_reached_by(&self, agent: &str) -> Result<Vec<LimitUse>> {
-        let own_keys =
-            || self.settings.keys.values().filter(|it| it.agent.as_deref() == Some(agent));
+        let own_keys = || {
+            self.registry
+                .keys
+                .in_force(&self.settings)
+                .filter(|it| it.agent.as_deref() == Some(agent))
+        };
         let mut limits = self.limits().await?;
         limits.retain(|it| it.is_enforced && it.used >= it.limit);
         limits.retain(|it| match &it.spender {
