@@ -7,6 +7,7 @@ mod agents;
 mod amount;
 mod assets;
 mod audit;
+mod changes;
 mod charts;
 mod checklist;
 mod contract;
@@ -17,12 +18,15 @@ mod glossary;
 mod inline;
 mod job;
 mod jobs;
+mod key;
+mod keys;
 mod labellers;
 mod login;
 mod new_experiment;
 mod overview;
 mod reconcile;
 mod review;
+mod route_form;
 mod routes;
 mod table;
 mod unknown;
@@ -48,6 +52,12 @@ pub(crate) fn router(admin: &Admin) -> Router<Admin> {
         .route("/new-experiment/forecast", get(new_experiment::forecast))
         .route("/routes", get(routes::list))
         .route("/routes/{name}", get(routes::show))
+        .route("/routes/{name}/edit", get(route_form::edit))
+        .route("/new-route", get(route_form::new))
+        .route("/keys", get(keys::list))
+        .route("/keys/{name}", get(key::show))
+        .route("/new-key", get(key::new))
+        .route("/changes", get(changes::show))
         .route("/agents", get(agents::show))
         .route("/agents/{name}", get(agent::show))
         .route("/contract", get(contract::show))

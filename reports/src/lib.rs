@@ -8,6 +8,7 @@ mod advice;
 mod agents;
 mod attention;
 mod audits;
+mod keys;
 mod labels;
 mod listing;
 mod planner;
@@ -26,6 +27,7 @@ pub use advice::{
 pub use agents::{AgentLine, Agents, SpendApart};
 pub use attention::{Concern, ConcernKind};
 pub use audits::{AuditItem, Audits};
+pub use keys::KeyView;
 pub use listing::{Enrolment, ExperimentView, RouteView};
 pub use planner::{Alternative, Forecast, ForecastRequest, History, KeyNames};
 pub use progress::{CandidateProgress, GatesAt, Progress};

@@ -140,7 +140,14 @@ def test_a_contract_is_written_edited_and_retired(browser: Browser, server: Gate
         versions = [it["contract"] for it in server.read(path)["versions"]]
         assert versions == [first, first | {"budget": budget}]
 
+        # A form that someone else's change has overtaken is refused.
         page.get_by_role("link", name="Edit the contract").click()
+        expect(page.get_by_text("Version 2 is in force")).to_be_visible()
+        server.admin.put(path, json={"max_job_calls": 3}).raise_for_status()
+        page.get_by_role("button", name="Save the contract").click()
+        expect(page.locator("#contract .problem")).to_contain_text("meanwhile")
+        assert "409" in errors.pop()
+        page.reload()
         confirm(page, "Retire the contract")
         expect(page.get_by_role("link", name="Write a contract")).to_be_visible()
         assert server.read(path)["version"] is None

@@ -22,6 +22,10 @@ const PAGES: &[&str] = &[
     "/contract",
     "/contract?agent=helper",
     "/contract?agent=unheard-of",
+    "/keys",
+    "/new-key",
+    "/new-route",
+    "/changes",
     "/jobs",
     "/audit",
 ];

@@ -1,6 +1,7 @@
 //! What a new user sees: the checklist, and pages that use words where the API has keys.
 
 use holdgate_loadtest::Reply;
+use http::Method;
 use serde_json::json;
 
 use crate::harness::{Holdgate, assert_says};
@@ -71,6 +72,16 @@ async fn the_checklist_explains_a_call_that_reached_no_provider() {
     }
     stage.call(CHAT, &key, &plain()).await;
     assert!(!stage.page_text("/").await.contains(FAILED));
+}
+
+#[tokio::test]
+async fn the_lines_follow_keys_that_are_made_while_it_runs() {
+    let scene = Scene::start("").await;
+    assert!(!scene.page_text("/").await.contains("HOLDGATE_KEY"));
+    scene.post("/api/keys", json!({"name": "ana"})).await;
+    assert_says(scene.page_text("/").await, "Set HOLDGATE_KEY to this server's client key ana.");
+    scene.ask_by(Method::DELETE, "/api/keys/ana", None).await;
+    assert_says(scene.page_text("/").await, "Calls need a client key, and none reaches a model.");
 }
 
 #[tokio::test]

@@ -72,7 +72,7 @@ fn to_the_cent(amount: Usd) -> String {
 
 fn row(it: &WorkloadSpend) -> [Inline; 5] {
     let thin = (!it.has_enough_calls).then(|| Inline::Note("too few for advice".into()));
-    let spend = it.monthly_spend_usd.map(|spend| Inline::Text(to_the_cent(spend)));
+    let spend = it.monthly_spend_usd.map(Inline::amount);
     [
         Inline::optional_link("agents", it.workload.agent.as_deref()),
         Inline::Code(it.workload.model.clone()),

@@ -17,6 +17,7 @@ const STYLE: &str = concat!(
     include_str!("../../assets/style/checklist.css"),
     include_str!("../../assets/style/advice.css"),
     include_str!("../../assets/style/widths.css"),
+    include_str!("../../assets/style/manage.css"),
 );
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const FILES: &[(&str, &str, &str)] = &[
@@ -28,6 +29,7 @@ const FILES: &[(&str, &str, &str)] = &[
     ("fields.js", SCRIPT, include_str!("../../assets/fields.js")),
     ("forms.js", SCRIPT, include_str!("../../assets/forms.js")),
     ("labelling.js", SCRIPT, include_str!("../../assets/labelling.js")),
+    ("manage.js", SCRIPT, include_str!("../../assets/manage.js")),
     ("morph.js", SCRIPT, include_str!("../../assets/morph.js")),
     ("planner.js", SCRIPT, include_str!("../../assets/planner.js")),
     ("reconcile.js", SCRIPT, include_str!("../../assets/reconcile.js")),

@@ -106,12 +106,13 @@ pub(super) async fn show(
     let days = budget.map_or(30, |it| it.period.duration().as_secs() / 86_400);
     let name = encoded(&agent);
     let (page, api_path) = (format!("/agents/{name}"), format!("/api/agents/{name}/contract"));
-    let retire = current.filter(|_| visitor.may_change).map(|_| {
+    let retire = current.filter(|_| visitor.may_change).map(|current| {
         let consequence = format!(
             "Agent `{agent}` will no longer be graded, and its budget will stop no call. The \
              contract's versions stay on record."
         );
-        let action = Action::new("Retire the contract", consequence, api_path.clone(), json!({}));
+        let body = json!({"if_version": current.version});
+        let action = Action::new("Retire the contract", consequence, api_path.clone(), body);
         action.by(Method::DELETE).leading_to(page.clone())
     });
     let form = Form {

@@ -18,15 +18,24 @@ use crate::guard::Visitor;
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; \
                       connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors \
                       'none'";
-const SECTIONS: [(&str, &str); 8] = [
+const SECTIONS: &[(&str, &str)] = &[
     ("/", "Overview"),
     ("/advice", "Advice"),
     ("/experiments", "Experiments"),
     ("/routes", "Routes"),
     ("/agents", "Agents"),
+    ("/keys", "Keys"),
     ("/jobs", "Jobs"),
     ("/reconcile", "Reconcile"),
     ("/audit", "Audit"),
+    ("/changes", "Changes"),
+];
+/// The forms that lie outside the path of their section, each with that path.
+const FORMS: [(&str, &str); 4] = [
+    ("/new-experiment", "/experiments"),
+    ("/new-route", "/routes"),
+    ("/new-key", "/keys"),
+    ("/contract", "/agents"),
 ];
 
 /// A page's own part, which [`surround`] puts into the frame.
@@ -101,9 +110,8 @@ impl Frame<'_> {
 }
 
 fn section_of(uri: &Uri) -> &'static str {
-    let path = uri.path().replace("/new-experiment", "/experiments");
-    let path = if path == "/contract" { "/agents" } else { &path };
-    SECTIONS.into_iter().map(|it| it.0).rfind(|start| path.starts_with(start)).unwrap_or_default()
+    let path = FORMS.into_iter().find(|it| it.0 == uri.path()).map_or(uri.path(), |it| it.1);
+    SECTIONS.iter().map(|it| it.0).rfind(|start| path.starts_with(start)).unwrap_or_default()
 }
 
 pub(super) async fn surround(

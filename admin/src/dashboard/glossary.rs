@@ -89,8 +89,18 @@ const PLAN: [Entry; 37] = [
     ("apis", "APIs of", Plain),
 ];
 
+const ROUTE: [Entry; 4] = [
+    ("model", "Target", Plain),
+    ("fallbacks", "Fallbacks", Plain),
+    ("fallback_on", "Also falls back on", Choice),
+    ("task_from", "Task id from", Plain),
+];
+
 fn entries() -> impl Iterator<Item = Entry> {
-    PLAN.into_iter().chain(CONTRACT).chain([("seed", "Seed", Choice), ("method", "Method", Plain)])
+    PLAN.into_iter()
+        .chain(CONTRACT)
+        .chain(ROUTE)
+        .chain([("seed", "Seed", Choice), ("method", "Method", Plain)])
 }
 
 /// A key in words, with its place in the order of keys. What follows a known key after a dot is the
@@ -120,6 +130,7 @@ pub(super) fn value(value: &Value, unit: Unit) -> String {
         (Value::String(name), _, Choice) => name.replace('_', " "),
         (Value::String(text), ..) => text.clone(),
         (Value::Bool(is), ..) => if *is { "yes" } else { "no" }.into(),
+        (Value::Array(items), ..) if items.is_empty() => "none".into(),
         (Value::Array(items), ..) => {
             items.iter().map(|it| self::value(it, unit)).collect::<Vec<_>>().join(", ")
         }

@@ -57,12 +57,14 @@ impl Examples {
         let base_url = admin.gateway_url.replace("//0.0.0.0:", &host).replace("//[::]:", &host);
         let routing = admin.control.routing().load_full();
         // The key that reaches most is the likeliest to work.
-        let keys = routing.settings.keys.values();
+        let keys = routing.keys.current().filter(|_| routing.keys.is_required);
         let key = keys.min_by_key(|key| (key.routes.is_some(), &key.name));
         let server = Server { origin: base_url.trim_end_matches("/v1"), routing: &routing, key };
         let default = routing.settings.default_provider.as_ref().map(|it| &it.name);
         let providers = routing.settings.providers.values();
         let mut calls: Vec<_> = providers.filter_map(|it| server.example(it)).collect();
+        // A closed gateway whose keys are all revoked takes no call.
+        calls.retain(|_| key.is_some() || !routing.keys.is_required);
         calls.sort_by_key(|it| Some(&it.provider) != default);
         let credential = key.map(|_| header("Authorization: Bearer", "HOLDGATE_KEY"));
         let body = quoted(&json!({"task": "ticket-812", "success": true}).to_string());
