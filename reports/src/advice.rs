@@ -14,6 +14,7 @@ mod rates;
 mod reasoning;
 mod runaways;
 mod slow_lane;
+mod test_forecast;
 mod test_plan;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -46,7 +47,7 @@ impl Reports {
     fn advise(&self, workloads: &Workloads) -> Advice {
         let profiles = self.profiles(workloads);
         let models = Models::new(&self.settings, &profiles);
-        let mut found: Vec<_> = (profiles.iter().filter(|it| it.has_enough_calls()))
+        let mut found: Vec<_> = (profiles.iter().filter(|it| it.has_enough_attempts()))
             .flat_map(|profile| self.findings(profile, &models).map(move |it| (profile, it)))
             .collect();
         found.sort_by(|(a, one), (b, other)| {
@@ -95,7 +96,8 @@ impl Reports {
             runaways::find(profile),
         ];
         all.into_iter().flatten().filter(move |it| {
-            it.saved >= LEAST_SHARE * profile.spent()
+            (profile.has_enough_calls() || it.kind == AdviceKind::FailedAndRepeatedCalls)
+                && it.saved >= LEAST_SHARE * profile.spent()
                 && profile.monthly(it.saved) >= LEAST_MONTHLY_USD
         })
     }
@@ -142,13 +144,14 @@ fn summary(profiles: &[Profile], spend: f64, total: f64) -> String {
         None => "There is too little traffic for advice: no call has been answered in the last \
                  week. Send calls through holdgate, or import past ones."
             .into(),
-        Some(most) if most < FEWEST_CALLS => format!(
+        Some(most) if most < FEWEST_CALLS && total <= 0.0 => format!(
             "There is too little traffic for advice. It takes {FEWEST_CALLS} answered calls of known \
              cost from one agent to one model, and the most so far is {most}."
         ),
         _ if cents(total) == Usd::ZERO => format!("{pace} Its counts show nothing to save."),
         _ => format!(
-            "{pace} About {} of that might be saved, if items that overlap count once.",
+            "{pace} Up to about {} of that might be saved. That is untested, and counts items that \
+             overlap once.",
             money(total)
         ),
     }

@@ -49,7 +49,7 @@ pub(super) fn describe(advice: &Advice, top: usize) -> String {
             spend.unwrap_or("unknown".into()),
         ]
     });
-    let header = ["agent", "model", "calls come", "calls", "a month"];
+    let header = ["agent", "model", "source", "calls", "a month"];
     let mut parts = vec![advice.summary.clone()];
     parts.extend((!advice.workloads.is_empty()).then(|| table(&header, rows)));
     parts.extend((1..).zip(&advice.advice).take(top).map(|(rank, it)| describe_item(rank, it)));

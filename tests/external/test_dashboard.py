@@ -17,6 +17,7 @@ VIEWER_TOKEN = "viewer-93c07be1d45a28f6"
 DEMO_PAGES = {
     "/": "Ready to promote",
     "/?period=24h&by=model": "mock/preview",
+    "/advice": "Cache long prompts",
     "/experiments": "Do not adopt: the saving is too small",
     "/experiments/triage-shortlist": "Frontier",
     "/experiments/support-small": "Rolled back",

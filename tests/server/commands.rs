@@ -32,7 +32,9 @@ async fn the_demo_shows_each_verdict_and_leaves_nothing_behind() {
     for decision in ["SCALE", "ASSIST", "STOP", "INCOMPLETE"] {
         assert!(shown.contains(decision), "{decision}: {shown}");
     }
-    assert!(shown.contains("1. Try a cheaper model"), "{shown}");
+    for advice in ["Try a cheaper model", "Cache long prompts"] {
+        assert!(shown.contains(advice), "{advice}: {shown}");
+    }
     assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);
     assert_eq!(fs::read_dir(holdgate.path("")).unwrap().count(), 1);
 }

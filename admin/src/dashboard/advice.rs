@@ -55,7 +55,7 @@ pub(super) async fn show(
     let advice = admin.control.all_reviewed().await?.advice().await?;
     let card = AdviceCard::first(usize::MAX, &advice, visitor.may_change);
     let columns =
-        [words("Agent"), words("Model"), words("Calls come"), number("Calls"), number("A month")];
+        [words("Agent"), words("Model"), words("Source"), number("Calls"), number("A month")];
     let page = AdvicePage {
         card: AdviceCard { links_to_the_page: false, ..card },
         workloads: Table::new("Workloads", columns, advice.workloads.iter().map(row)),

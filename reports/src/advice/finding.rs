@@ -49,17 +49,23 @@ impl Finding {
 }
 
 fn describe_month(profile: &Profile, saved: f64) -> String {
-    format!(
-        "Those calls are {:.1} days of its traffic, so {} × 30 ÷ {0:.1} = {} a month.{}",
-        profile.days,
-        money(saved),
-        money(profile.monthly(saved)),
-        if profile.days <= 1.0 {
-            " Less than a day of traffic counts as a whole day's."
-        } else {
-            ""
-        }
-    )
+    let (saved, monthly) = (money(saved), money(profile.monthly(saved)));
+    if profile.has_imported_pace {
+        let [own, a_day] = [profile.calls as f64, profile.calls as f64 / profile.days].map(about);
+        format!(
+            "Its imported calls came at {a_day} a day, so {saved} × {a_day} ÷ {own} × 30 = \
+             {monthly} a month."
+        )
+    } else if profile.days <= 1.0 {
+        format!(
+            "Up to a day of traffic counts as a whole day's, so {saved} × 30 = {monthly} a month."
+        )
+    } else {
+        let days = (profile.days * 100.0).round() / 100.0;
+        format!(
+            "Those calls are {days} days of its traffic, so {saved} ÷ {days} × 30 = {monthly} a month."
+        )
+    }
 }
 
 /// An estimate, to the cent.

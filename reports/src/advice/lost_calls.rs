@@ -12,7 +12,7 @@ const FEWEST_CALLS: u64 = 5;
 
 pub(super) fn find(profile: &Profile) -> Option<Finding> {
     let sums = &profile.sums;
-    let (failed, repeated) = (sums.failed_cost.as_f64(), cost_of_repeats(profile));
+    let (failed, repeated) = (profile.cost_of_failures(), cost_of_repeats(profile));
     if sums.failed_calls + sums.repeated_calls < FEWEST_CALLS {
         return None;
     }
@@ -22,7 +22,7 @@ pub(super) fn find(profile: &Profile) -> Option<Finding> {
             "were paid for and gave no whole answer",
             format!(
                 "broke off, timed out or failed, and cost {}. One that stated no usage counts at its \
-                 estimate.",
+                 estimate, up to the cost of a mean answered call.",
                 money(failed)
             ),
             "Look for a timeout that is shorter than the model needs, in the client or in a proxy.",

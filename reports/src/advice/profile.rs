@@ -27,12 +27,17 @@ pub(super) struct Profile<'a> {
     /// The targets that have been tried for it, and lost.
     pub(super) rejected: Vec<&'a Target>,
     pub(super) sums: WorkloadSums,
-    pub(super) by_day: BTreeMap<Micros, WorkloadSums>,
+    /// In how many quarters of an hour it began a call.
+    pub(super) busy_quarters: u32,
+    /// A file with dates and no times puts all of a day's calls at one instant.
+    pub(super) has_times: bool,
     /// Its answered calls of known cost, and their cost.
     pub(super) calls: u64,
     pub(super) cost: f64,
     /// The days that its traffic takes to make these calls.
     pub(super) days: f64,
+    /// Whether `days` comes from the calls that were imported before it reached the gateway.
+    pub(super) has_imported_pace: bool,
 }
 
 fn answered(sums: &WorkloadSums) -> u64 {
@@ -76,21 +81,19 @@ impl Reports {
             self.profile(name, &parts, end)
         });
         let mut profiles: Vec<_> = profiles.collect();
-        drop_superseded_imports(&mut profiles);
+        replace_imports_with_their_sequels(&mut profiles, workloads);
         profiles.sort_by(|a, b| b.monthly(b.spent()).total_cmp(&a.monthly(a.spent())));
         profiles
     }
 
     fn profile(&self, name: WorkloadName, parts: &[&Workload], end: Micros) -> Option<Profile<'_>> {
         let (today, first) = (end.div_euclid(DAY), parts.first()?);
-        let (mut sums, mut by_day) = (WorkloadSums::default(), BTreeMap::<_, WorkloadSums>::new());
-        for (day, part) in parts.iter().flat_map(|it| it.days.range(today - WEEK..=today)) {
-            sums.merge(part);
-            by_day.entry(*day).or_default().merge(part);
-        }
+        let week = || parts.iter().flat_map(|it| it.days.range(today - WEEK..=today));
+        let mut sums = WorkloadSums::default();
+        week().for_each(|(_, day)| sums.merge(day));
         let all = Some(answered(&sums)).filter(|calls| *calls > 0)? as f64;
         let since = parts.iter().map(|it| it.since).min()?;
-        let in_whole_days: u64 = by_day.range(..today).map(|(_, sums)| answered(sums)).sum();
+        let in_whole_days: u64 = week().filter(|it| *it.0 < today).map(|it| answered(it.1)).sum();
         let days = match since.div_euclid(DAY) < today - WEEK {
             // Seven whole days hold each weekday and each hour once.
             true => (WEEK as f64 * all / in_whole_days as f64).min(WEEK as f64 + 1.0),
@@ -106,7 +109,9 @@ impl Reports {
             cost: sums.groups.iter().map(|it| it.cost).sum::<Usd>().as_f64(),
             name,
             sums,
-            by_day,
+            busy_quarters: week().map(|(_, day)| day.busy_quarters.count_ones()).sum(),
+            has_times: week().any(|(_, day)| day.began.is_some_and(|(first, last)| first < last)),
+            has_imported_pace: false,
             days,
         })
     }
@@ -144,16 +149,36 @@ impl Reports {
     }
 }
 
-/// An agent's imported past stands for its traffic only until the gateway has enough of its own.
-fn drop_superseded_imports(profiles: &mut Vec<Profile>) {
-    let key = |it: &Profile| (it.name.agent.clone(), it.name.model.clone());
-    let metered = profiles.iter().filter(|it| !it.is_imported() && it.has_enough_calls());
-    let began: BTreeMap<_, _> =
-        metered.filter_map(|it| Some((key(it), it.sums.began?.0))).collect();
-    profiles.retain(|it| {
-        let ended = it.sums.began.filter(|_| it.is_imported()).map(|(_, last)| last);
-        ended.is_none_or(|ended| began.get(&key(it)).is_none_or(|began| *began < ended))
-    });
+/// An agent's imported past stands for its traffic only until the gateway has had enough of its
+/// own. For its first day there it keeps that past's pace, or its figures would collapse.
+fn replace_imports_with_their_sequels(profiles: &mut Vec<Profile>, workloads: &Workloads) {
+    // A workload that a promotion has since moved has no profile, and its past is over all the same.
+    let has_enough = |it: &&Workload| it.days.values().map(answered).sum::<u64>() >= FEWEST_CALLS;
+    let metered =
+        workloads.iter().filter(|it| it.endpoint != Endpoint::Reported).filter(has_enough);
+    let mut began = BTreeMap::new();
+    for workload in metered {
+        let key = (workload.key.agent.as_deref(), workload.key.target.as_str());
+        began.entry(key).and_modify(|at| *at = workload.since.max(*at)).or_insert(workload.since);
+    }
+    let is_over = |it: &mut Profile| {
+        let began = began.get(&(it.name.agent.as_deref(), it.name.model.as_str())).copied();
+        it.is_imported() && began >= it.sums.began.map(|(_, last)| last)
+    };
+    let pasts: Vec<_> = profiles.extract_if(.., is_over).collect();
+    for past in pasts {
+        let is_its_sequel = |it: &&mut Profile| {
+            it.name.agent == past.name.agent && it.name.model == past.name.model
+        };
+        let Some(sequel) = profiles.iter_mut().filter(is_its_sequel).max_by_key(|it| it.calls)
+        else {
+            continue;
+        };
+        let days = past.days * sequel.calls as f64 / past.calls as f64;
+        if sequel.days <= 1.0 && days > 0.0 && days < 1.0 {
+            (sequel.days, sequel.has_imported_pace) = (days, true);
+        }
+    }
 }
 
 impl Profile<'_> {
@@ -165,9 +190,20 @@ impl Profile<'_> {
         self.calls >= FEWEST_CALLS
     }
 
+    /// Whether it has paid for enough calls, answered or not, to say what its failures cost.
+    pub(super) fn has_enough_attempts(&self) -> bool {
+        self.calls + self.sums.failed_calls >= FEWEST_CALLS
+    }
+
     /// What its answered and its failed calls cost together.
     pub(super) fn spent(&self) -> f64 {
-        self.cost + self.sums.failed_cost.as_f64()
+        self.cost + self.cost_of_failures()
+    }
+
+    /// An estimate rests on all calls to the model, so it is held to this workload's own mean call.
+    pub(super) fn cost_of_failures(&self) -> f64 {
+        let if_whole = self.sums.estimated_calls as f64 * self.cost / self.calls.max(1) as f64;
+        self.sums.failed_cost.as_f64() + self.sums.estimate.as_f64().min(if_whole)
     }
 
     pub(super) fn monthly(&self, amount: f64) -> f64 {

@@ -46,7 +46,9 @@ pub(super) fn without_caching(usage: &Usage) -> Usage {
 
 /// A rate for a million tokens, in words.
 pub(super) fn per_million(rate: Option<Rate>) -> String {
-    format!("${}", rate.map(|it| it.cost(1_000_000)).unwrap_or_default())
+    let amount = rate.map(|it| it.cost(1_000_000)).unwrap_or_default().to_string();
+    let has_tenths = amount.split_once('.').is_some_and(|(_, decimals)| decimals.len() == 1);
+    format!("${amount}{}", if has_tenths { "0" } else { "" })
 }
 
 impl Profile<'_> {

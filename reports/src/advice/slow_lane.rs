@@ -19,10 +19,8 @@ const SHORTEST_HISTORY: i64 = DAY * 5 / 6;
 pub(super) fn find(profile: &Profile) -> Option<Finding> {
     let (price, sums, calls) = (profile.price?, &profile.sums, profile.calls as f64);
     let (first, last) = sums.began?;
-    let busy: u32 = profile.by_day.values().map(|it| it.busy_quarters.count_ones()).sum();
-    // A file with dates and no times puts each day's calls at one instant.
-    let has_times = profile.by_day.values().any(|it| it.began.is_some_and(|(a, b)| a < b));
-    let comes_in_bursts = has_times
+    let busy = profile.busy_quarters;
+    let comes_in_bursts = profile.has_times
         && last.saturating_sub(first) >= SHORTEST_HISTORY
         && f64::from(busy) <= MOST_BUSY * (last.saturating_sub(first) / QUARTER) as f64
         && calls >= FEWEST_CALLS_A_QUARTER * f64::from(busy);

@@ -1,20 +1,17 @@
-//! The shadow test that would settle a finding: its plan, what it takes, and what stands in its way.
+//! The shadow test that would settle a finding: its plan, or what stands in its way.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use holdgate_holdout::describe::count;
-use holdgate_holdout::plan::{CONTROL, Differences, Plan, PlanSpec};
-use holdgate_holdout::shadow::{self, Traffic};
-use holdgate_ledger::{DAY, Endpoint, now};
-use holdgate_pricing::Usd;
-use holdgate_registry::Experiment;
+use holdgate_holdout::plan::{CONTROL, Differences, PlanSpec};
+use holdgate_ledger::Endpoint;
+use holdgate_registry::{Experiment, State};
 use serde_json::{Value, json};
 
 use super::answer::{AdviceItem, AdviceKind, TestForecast};
 use super::finding::{Finding, cents, money, round_up};
 use super::profile::Profile;
+use super::test_forecast::describe_effort;
 use crate::Reports;
-use crate::planner::{REASONABLE_DAYS, USUAL_DIFFERENCE_RATE, in_words};
 
 const MARGIN: f64 = 0.05;
 const MIN_SAVING: f64 = 0.2;
@@ -55,15 +52,21 @@ impl Reports {
                     .into();
         } else if let Some(test) = self.test_in_the_way(route, profile) {
             item.experiment = Some(test.plan.name.clone());
-            item.next_step = format!(
-                "Experiment `{}` is open on route `{route}`, and a route has one test at a time.",
-                test.plan.name
-            );
+            item.next_step = match test.state {
+                State::Adopted => format!(
+                    "A test on route `{route}` has found a winner. Promote or stop `{}` first.",
+                    test.plan.name
+                ),
+                _ => format!(
+                    "Route `{route}` has one test at a time, and `{}` is running.",
+                    test.plan.name
+                ),
+            };
         } else {
             let name = self.free_name(profile, finding.kind, names);
             match self.plan_for(&name, route, (profile, finding), profiles) {
                 Ok((plan, test)) => {
-                    item.next_step = describe_effort(&test);
+                    item.next_step = describe_effort(&test, finding);
                     (item.plan, item.test) = (Some(plan), Some(test));
                 }
                 Err(problem) => item.next_step = format!("No test is ready, as {problem}."),
@@ -147,67 +150,6 @@ impl Reports {
         }
         Ok((keys, test))
     }
-
-    fn forecast_of(
-        &self,
-        plan: &Plan,
-        profile: &Profile,
-        finding: &Finding,
-    ) -> Option<TestForecast> {
-        let differences = plan.differences?;
-        let is_prose = differences == Differences::Review;
-        let differing = if is_prose { 1.0 } else { USUAL_DIFFERENCE_RATE };
-        let size = shadow::forecast(plan, Traffic::new(plan, differing))?;
-        // Where other workloads begin its jobs, it has none of its own to count.
-        let jobs = Some(profile.jobs()).filter(|jobs| *jobs > 0).unwrap_or(profile.calls) as f64;
-        let copies: f64 = finding.to_try.iter().map(|(_, saving)| 1.0 - saving).sum();
-        let second_answers =
-            if is_prose { 0.0 } else { differing * profile.cost / profile.calls as f64 };
-        let cost = size.pairs as f64 * (copies * profile.cost / jobs + second_answers);
-        // Like the planner, this takes the pace over at least an hour.
-        let observed = now().saturating_sub(profile.sums.began?.0) as f64 / DAY as f64;
-        let observed =
-            if profile.days > 1.0 { profile.days } else { observed.clamp(1.0 / 24.0, 1.0) };
-        let days =
-            size.pairs as f64 * observed / jobs + plan.outcome_window.micros() as f64 / DAY as f64;
-        let providers =
-            plan.candidates.values().filter_map(|it| self.settings.providers.get(it.split().0));
-        let recipients: BTreeSet<_> = providers
-            .map(|it| format!("{} ({})", it.name, it.origin.host().unwrap_or_default()))
-            .collect();
-        let recipients: Vec<_> = recipients.into_iter().collect();
-        let notices = [
-            is_prose.then(|| {
-                "Pairs of replies that differ are kept with their requests, encrypted, for up to 14 \
-                 days, so that a person can review them."
-                    .into()
-            }),
-            (!profile.has_single_calls()).then(|| {
-                "These jobs make several calls, so a winner must also pass a live test before it is \
-                 promoted."
-                    .into()
-            }),
-            (days > REASONABLE_DAYS).then(|| {
-                "That is slow at this traffic. `holdgate replay` runs past requests at once.".into()
-            }),
-        ];
-        Some(TestForecast {
-            differences,
-            pairs: size.pairs,
-            days,
-            labels: size.labels * plan.candidates.len() as u64,
-            cost_usd: Usd::nearest(cost),
-            summary: describe_copies(plan, &recipients),
-            recipients,
-            notices: notices.into_iter().flatten().collect(),
-            refusal: self.settings.check_text_key(plan).is_err().then(|| {
-                "This test keeps replies for a person to review, and needs a key to encrypt them. \
-                 Set `HOLDGATE_TEXT_KEY` to a secret of at least 32 bytes, as from `openssl rand \
-                 -hex 32`, and restart holdgate."
-                    .into()
-            }),
-        })
-    }
 }
 
 /// The plan's keys, with a spend limit that only holds its place.
@@ -223,8 +165,10 @@ fn keys_of(route: &str, profile: &Profile, finding: &Finding) -> Value {
         0..150 => "10m",
         _ => "30m",
     };
+    // Each further candidate would give a person as many pairs again to review.
     let mut candidates = BTreeMap::new();
-    for (nth, (target, _)) in (1..).zip(&finding.to_try) {
+    for (nth, (target, _)) in (1..).zip(&finding.to_try).take(if is_short { usize::MAX } else { 1 })
+    {
         let mut name = as_name(target.model.rsplit('/').next().unwrap_or_default());
         if target.model == profile.name.model {
             name = "low-effort".into();
@@ -255,31 +199,4 @@ fn as_name(text: &str) -> String {
     let name = words.filter(|it| !it.is_empty()).collect::<Vec<_>>().join("-");
     let name: String = name.trim_start_matches('.').chars().take(40).collect();
     if name.is_empty() { "try".into() } else { name }
-}
-
-fn describe_copies(plan: &Plan, recipients: &[String]) -> String {
-    let models: Vec<_> = plan.candidates.values().map(|it| format!("`{}`", it.model)).collect();
-    format!(
-        "Copies of these requests, with their prompts, will go to {}, for {}. Clients keep getting \
-         the answers of `{}`.",
-        recipients.join(" and "),
-        models.join(", "),
-        plan.control.model
-    )
-}
-
-fn describe_effort(test: &TestForecast) -> String {
-    let people = match test.labels {
-        0 => "Nobody has to label anything.".into(),
-        labels => {
-            format!("The answers are free text, so a person reviews about {} pairs.", count(labels))
-        }
-    };
-    format!(
-        "A shadow test takes about {} jobs, {} and {}, with copies sent to {}. {people}",
-        count(test.pairs),
-        in_words(test.days),
-        money(test.cost_usd.as_f64()),
-        test.recipients.join(" and "),
-    )
 }

@@ -56,6 +56,7 @@ pub(super) fn four_weeks(now: Timestamp) -> Reports {
                 .for_each(|_| workload.add_job(&mut reports, at, &mut random));
         }
     }
+    add_uncached_prompts(&mut reports, now);
     add_loose_ends(&mut reports);
     reports
 }
@@ -84,6 +85,21 @@ impl Workload {
             at: Some(at),
             human_minutes: self.human_minutes,
             ..OutcomeReport::default()
+        });
+    }
+}
+
+/// An agent that sends one long handbook with every question, and never gets a cache hit.
+fn add_uncached_prompts(reports: &mut Reports, now: Timestamp) {
+    for (days_ago, minute) in (1..=DAYS).flat_map(|day| (0..30).map(move |it| (day, it))) {
+        reports.calls.push(CallReport {
+            id: format!("synthetic-handbook-{days_ago}-{minute}").into(),
+            agent: Some("synthetic-handbook".into()),
+            model: Some("mock/large".into()),
+            at: Some(now - SignedDuration::from_mins(24 * 60 * days_ago - minute)),
+            input_tokens: Some(150_000 + 40 * minute as u64),
+            output_tokens: Some(400),
+            ..CallReport::default()
         });
     }
 }

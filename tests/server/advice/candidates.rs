@@ -40,8 +40,11 @@ async fn a_model_must_hold_the_longest_prompt_and_is_priced_at_its_length() {
     assert!(models(&short[0]).contains(&"groq/openai/gpt-oss-120b"), "{short:?}");
     let long = advice_on(config, call(150_000)).await;
     assert_eq!(models(&long[0]), ["anthropic/claude-haiku-5-5"]);
-    assert_says(&short[0]["arithmetic"], "`anthropic/claude-haiku-5-5` charges $0.1 for a million");
-    assert_says(&long[0]["arithmetic"], "`anthropic/claude-haiku-5-5` charges $0.5 for a million");
+    assert_says(
+        &short[0]["arithmetic"],
+        "`anthropic/claude-haiku-5-5` charges $0.10 for a million",
+    );
+    assert_says(&long[0]["arithmetic"], "`anthropic/claude-haiku-5-5` charges $0.50 for a million");
 }
 
 #[tokio::test]

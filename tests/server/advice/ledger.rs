@@ -119,7 +119,14 @@ async fn an_imported_past_gives_way_to_the_gateway_s_own_calls() {
     scene.import_calls(calls(0..500)).await;
     assert_eq!(scene.only_advice().await["workload"]["api"], Value::Null);
     scene.ask_often("importer", 30, &chat("support", "", 500, 10)).await;
-    assert_eq!(scene.only_advice().await["workload"]["api"], "chat");
+    let item = scene.only_advice().await;
+    assert_eq!(item["workload"]["api"], "chat");
+    assert_says(&item["arithmetic"], "Its imported calls came at 500 a day");
+    // Each candidate takes its own reviews, so free text tries only the cheapest.
+    scene.ask_often("writer", 30, &chat("support", "", 500, 200)).await;
+    let [labels, prose] = scene.advice().await.try_into().unwrap();
+    let arms = |item: &Value| item["plan"]["candidates"].as_object().unwrap().len();
+    assert_eq!([arms(&labels), arms(&prose)], [2, 1]);
 }
 
 #[tokio::test]
@@ -128,4 +135,27 @@ async fn calls_of_too_many_workloads_are_counted_as_left_out() {
     let call = |nth| reported(nth, 1, json!({"agent": format!("user-{nth}")}));
     holdgate.import_calls((0..2010).map(call)).await;
     assert_says(&holdgate.get("/api/advice").await["notes"], "too many workloads: 10.");
+}
+
+#[tokio::test]
+async fn a_workload_whose_calls_mostly_fail_is_not_too_small_for_that_advice() {
+    let holdgate = Holdgate::start(PRICES).await;
+    let failing = calls(5..45).into_iter().map(|it| with(it, json!({"failed": true})));
+    holdgate.import_calls(calls(0..5).into_iter().chain(failing)).await;
+    let wanted = json!({"kind": "failed_and_repeated_calls", "monthly_saving_usd": "24"});
+    assert_has(&holdgate.only_advice().await, wanted);
+}
+
+#[tokio::test]
+async fn the_largest_counts_and_oddest_names_are_advised_on() {
+    let holdgate = Holdgate::start(PRICES).await;
+    let (most, name) = (1u64 << 40, format!("\u{1b}[2J`{}", "é".repeat(100)));
+    let odd = json!({"agent": name, "output_tokens": most, "reasoning_tokens": u64::MAX});
+    holdgate.import_calls(calls(0..40).into_iter().map(|it| with(it, odd.clone()))).await;
+    let [cheaper, effort] = holdgate.advice().await.try_into().unwrap();
+    let spend = 30.0 * 40.0 * most as f64 * 1e-4;
+    for (item, share) in [(cheaper, 0.9), (effort, 0.5)] {
+        assert!((dollars(&item["monthly_saving_usd"]) / spend - share).abs() < 1e-6, "{item}");
+    }
+    assert!(!holdgate.printed("advise --admin ADMIN").await.contains('\u{1b}'));
 }

@@ -91,7 +91,7 @@ impl Field {
                 self.send(agent, job, &chat("small", &content, 0, 20)).await;
             }
             "thinker" => {
-                let counted = json!({"answer": 20, "reasoning": 8 * size});
+                let counted = json!({"answer": 20, "reasoning": 10 * size});
                 let effort = if is_fixed { "low" } else { "medium" };
                 let asked = json!({"mock_counted": counted, "reasoning_effort": effort});
                 self.send(agent, job, &with(plain(size), asked)).await;
@@ -113,7 +113,7 @@ impl Field {
                 }
             }
             "repeater" => {
-                for _ in 0..if is_fixed || job % 2 == 0 { 1 } else { 2 } {
+                for _ in 0..if is_fixed || job.is_multiple_of(2) { 1 } else { 2 } {
                     self.send(agent, job, &plain(size + 400)).await;
                 }
             }

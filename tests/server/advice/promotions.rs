@@ -3,9 +3,10 @@
 use holdgate_loadtest::Behaviour;
 use serde_json::{Value, json};
 
-use super::dollars;
-use crate::harness::assert_says;
+use super::{chat, dollars, reported};
+use crate::harness::{assert_says, eventually};
 use crate::scene::Scene;
+use crate::stage::with;
 
 impl Scene {
     async fn lost_saving(&self) -> Option<Value> {
@@ -86,4 +87,28 @@ async fn the_form_prices_the_faster_ways_on_the_route_s_own_jobs() {
     assert!(dollars(&offered["cost_usd"]) > 0.0);
     let form = scene.page_text(&format!("/new-experiment/forecast?{query}")).await;
     assert_says(form, &offered["summary"].as_str().unwrap().replace('`', ""));
+}
+
+#[tokio::test]
+async fn advice_leads_to_a_promotion_whose_cost_is_then_watched() {
+    let scene = Scene::start("").await;
+    let body = chat("large", "", 200, 5);
+    scene.import_calls((0..50).map(|nth| reported(nth, 60, json!({"agent": "tagger"})))).await;
+    scene.ask_often("tagger", 40, &chat("large", "", 900, 5)).await;
+    let plan = scene.only_advice().await["plan"].take();
+    let quick = json!({"outcome_window": "3s", "margin": 0.25});
+    scene.post("/api/experiments", with(plan, quick)).await;
+    eventually("a winner", async || {
+        scene.ask_often("tagger", 5, &body).await;
+        let verdict = scene.get("/api/experiments/tagger-cheaper/verdict").await;
+        (verdict["verdict"] == "adopt").then_some(())
+    })
+    .await;
+    assert_says(&scene.only_advice().await["next_step"], "has found a winner");
+    scene.post("/api/experiments/tagger-cheaper/promote", json!({})).await;
+    scene.ask_often("tagger", 40, &body).await;
+    assert_eq!(scene.lost_saving().await, None);
+    assert_eq!(scene.advice().await, [] as [Value; 0], "neither `large` nor its past is left");
+    scene.ask_often("tagger", 40, &chat("large", "", 200, 20_000)).await;
+    assert_eq!(scene.lost_saving().await.unwrap()["subject"], "tagger-cheaper");
 }

@@ -64,9 +64,12 @@ pub struct WorkloadSums {
     /// The calls in `groups` that were streamed, and those that demanded JSON or a tool call.
     pub streamed_calls: u64,
     pub structured_calls: u64,
-    /// Calls that were paid for and gave their client no whole answer, and their cost or estimate.
+    /// Calls that were paid for and gave their client no whole answer, and their known cost.
     pub failed_calls: u64,
     pub failed_cost: Usd,
+    /// Those of them that have only an estimate, and its sum.
+    pub estimated_calls: u64,
+    pub estimate: Usd,
     /// Answered calls that seem to repeat the one before them in their job, and their tokens.
     pub repeated_calls: u64,
     pub repeated_input: u64,
@@ -165,7 +168,9 @@ impl WorkloadSums {
         };
         if let Some(lost) = lost.filter(|it| *it > Usd::ZERO) {
             sign.count(&mut self.failed_calls, 1);
-            sign.money(&mut self.failed_cost, lost);
+            let is_estimate = call.cost.known().is_none();
+            sign.count(&mut self.estimated_calls, is_estimate.into());
+            sign.money(if is_estimate { &mut self.estimate } else { &mut self.failed_cost }, lost);
         }
     }
 
@@ -178,7 +183,11 @@ impl WorkloadSums {
     pub(super) fn count_job(&mut self, cost: Usd, calls: u64, sign: Sign) {
         let place = bucket_of(cost);
         if calls > 0 && place > 0 {
-            self.jobs.entry(place).or_default().change(JobBucket { jobs: 1, calls, cost }, sign);
+            let bucket = self.jobs.entry(place).or_default();
+            bucket.change(JobBucket { jobs: 1, calls, cost }, sign);
+            if bucket.jobs == 0 {
+                self.jobs.remove(&place);
+            }
         }
     }
 
@@ -220,6 +229,7 @@ impl WorkloadSums {
             (&mut self.streamed_calls, other.streamed_calls),
             (&mut self.structured_calls, other.structured_calls),
             (&mut self.failed_calls, other.failed_calls),
+            (&mut self.estimated_calls, other.estimated_calls),
             (&mut self.repeated_calls, other.repeated_calls),
             (&mut self.repeated_input, other.repeated_input),
             (&mut self.repeated_output, other.repeated_output),
@@ -232,13 +242,14 @@ impl WorkloadSums {
             Sign::Plus.count(sum, part);
         }
         self.failed_cost += other.failed_cost;
+        self.estimate += other.estimate;
         self.shortest_opening =
             self.shortest_opening.into_iter().chain(other.shortest_opening).min();
         self.longest_prompt = self.longest_prompt.max(other.longest_prompt);
         self.slowest_call = self.slowest_call.max(other.slowest_call);
         other.began.into_iter().for_each(|began| self.cover(began));
         self.busy_quarters |= other.busy_quarters;
-        for (place, bucket) in other.jobs.iter().filter(|it| it.1.jobs > 0) {
+        for (place, bucket) in &other.jobs {
             self.jobs.entry(*place).or_default().change(*bucket, Sign::Plus);
         }
     }
