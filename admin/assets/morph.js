@@ -75,8 +75,10 @@ function pair(olds, freshes) {
     if (free.size === 0 || partners.size === freshes.length) break;
     const keyOf = (element) => {
       const sign = likeness(element);
-      // A focused button must never turn into one that does something else.
-      const identity = [element.nodeName, element.getAttribute("id"), element.dataset.opens];
+      // A focused button must never turn into one that does something else, nor an entry with a
+      // `data-key` into another.
+      const { opens, key } = element.dataset;
+      const identity = [element.nodeName, element.getAttribute("id"), opens, key];
       return sign === undefined ? undefined : JSON.stringify([...identity, sign]);
     };
     const waiting = Map.groupBy(free, keyOf);

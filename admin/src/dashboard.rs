@@ -13,6 +13,7 @@ mod checklist;
 mod contract;
 mod experiment;
 mod experiments;
+mod figures;
 mod frame;
 mod glossary;
 mod inline;

@@ -75,7 +75,7 @@ def test_the_lines_work_with_the_file_at_hand(
     }
     with (
         start_gateway(tmp_path, config | {"providers": providers}) as gateway,
-        open_page(browser, str(gateway.admin.base_url), PHONE) as (page, _),
+        open_page(browser, str(gateway.admin.base_url), PHONE, "dark") as (page, _),
     ):
         log_in(page, "/", ADMIN_TOKEN)
         check_accessibility(page)

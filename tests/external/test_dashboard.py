@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+import httpx
 import pytest
 from playwright.sync_api import Browser, Page, expect
 
 from harness.browser import DESKTOP, PHONE, Scheme, check_accessibility, open_page
 from harness.dashboard import confirm, log_in, work
 from harness.gateway import ADMIN_TOKEN, Gateway, config_for, holdgate, start_gateway
-from harness.process import required_path, serving
+from harness.process import PATIENCE_SECONDS, required_path, serving
 from harness.providers import Mock
 
 VIEWER_TOKEN = "viewer-93c07be1d45a28f6"
@@ -33,13 +34,15 @@ DEMO_PAGES = {
     "/agents/synthetic-summaries": "(lenient)",
     "/contract": "New contract",
     "/contract?agent=synthetic-support": "is in force",
-    "/keys": "Keys",
+    "/keys": "team=search",
+    "/keys/ana": "Limits and tags",
     "/new-key": "New key",
     "/new-route": "New route",
     "/routes/support/edit": "Edit support",
-    "/changes": "Changes",
+    "/changes": "ana",
     "/jobs": "synthetic-coding-past",
     "/jobs?task=synthetic-support-7": "Arm",
+    "/reconcile": "cost report",
     "/audit": "Did this job succeed?",
 }
 
@@ -47,7 +50,13 @@ DEMO_PAGES = {
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
     with serving([required_path("HOLDGATE_BIN"), "demo"], tmp_path_factory.mktemp("demo")) as it:
-        yield it.announced(r"open the dashboard:\s+(http://\S+)", it.stdout)
+        url = it.announced(r"open the dashboard:\s+(http://\S+)", it.stdout)
+        key = {"name": "ana", "keep_open": True, "tags": {"team": "search"}}
+        key["spend_limit"] = {"usd": 50, "period": "1d"}
+        httpx.post(
+            f"{url.rstrip('/')}/api/keys", json=key, timeout=PATIENCE_SECONDS
+        ).raise_for_status()
+        yield url
 
 
 @pytest.fixture

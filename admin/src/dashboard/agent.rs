@@ -7,9 +7,9 @@ use holdgate_registry::{LimitUse, Spender, Standing, Tenure};
 use holdgate_reports::Window;
 
 use super::frame::{Page, Shown};
-use super::glossary;
 use super::inline::{Inline, Tone, capitalised, encoded, words as in_words};
 use super::table::{Keys, Table, number, words};
+use super::{figures, glossary};
 use crate::Admin;
 use crate::input::Name;
 
@@ -29,7 +29,7 @@ struct Agent<'a> {
     refusals: Vec<Inline>,
     terms: Table,
     budget: Option<Budget>,
-    figures: Table,
+    figures: [Table; 3],
     measured: Inline,
     estimate: Inline,
     stability: Option<String>,
@@ -66,10 +66,6 @@ pub(super) async fn show(State(admin): State<Admin>, Name(name): Name) -> Shown 
         .is_some_and(|it| it.enforce);
     let reached = admin.control.reports().limits_reached_by(&name).await?;
     let spent = reached.iter().find(|it| matches!(it.spender, Spender::Agent(_)));
-    let figures = card.shown().map(|(measure, text, label)| {
-        let value = Inline::figure(card.figures.get(&measure).copied().flatten(), |_| text);
-        [Inline::Text(measure.title(&card.unit)), value, Inline::Label(label)]
-    });
     let page = Agent {
         api_path: format!("/api/agents/{}", encoded(&name)),
         since: Inline::Time(card.since),
@@ -91,11 +87,7 @@ pub(super) async fn show(State(admin): State<Admin>, Name(name): Name) -> Shown 
                 .or_else(|| Some(it.value?.as_f64() / it.limit.as_f64().max(f64::MIN_POSITIVE))),
             is_enforced,
         }),
-        figures: Table::new(
-            "Figures of the agent",
-            [words("Figure"), number("Value"), words("Label")],
-            figures,
-        ),
+        figures: figures::tables(&card),
         measured: label(Label::Measured),
         estimate: label(Label::Estimate),
         stability: card.sensitivity.sentences().into_iter().next(),
@@ -143,7 +135,7 @@ fn sweep(sweep: &Sweep) -> [Inline; 3] {
     let flips = flips.collect::<Vec<_>>().join("; ");
     [
         Inline::Text(capitalised(&in_words(sweep.assumption))),
-        Inline::Text(Figure::describe(Some(sweep.declared))),
+        Inline::Text(Figure::describe(Some(sweep.declared))).exactly(Some(sweep.declared)),
         Inline::text(if flips.is_empty() { "holds" } else { &flips }),
     ]
 }

@@ -9,7 +9,7 @@ use holdgate_reports::{AgentLine, SpendApart, Window};
 use super::frame::{Page, Shown};
 use super::glossary;
 use super::inline::Inline;
-use super::table::{Table, number, words};
+use super::table::{Table, number, unit_cost, words};
 use crate::Admin;
 
 #[derive(Template)]
@@ -26,7 +26,7 @@ pub(super) async fn show(State(admin): State<Admin>) -> Shown {
         words("Decision"),
         number("Spend"),
         number("Success rate"),
-        number("Cost per success"),
+        unit_cost("Cost per success"),
         number("Profit or loss"),
     ];
     let apart = |(title, it): (&str, &SpendApart)| {

@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use holdgate_holdout::describe::dollars;
+use holdgate_holdout::describe::{count, dollars};
 use holdgate_pricing::Balance;
 
 const CENTS: usize = 2;
@@ -16,6 +16,15 @@ pub(super) enum Bound {
     Exact,
     AtLeast,
     AtMost,
+}
+
+/// What the amounts of a column are, which decides how much their small ones matter.
+#[derive(Clone, Copy)]
+pub(super) enum Scale {
+    /// Sums of money, for which cents will do once any of them reaches a dollar.
+    Totals,
+    /// The costs of single jobs, where a fraction of a cent can be the whole difference.
+    UnitCosts,
 }
 
 #[derive(Clone, Copy)]
@@ -39,13 +48,14 @@ impl Amount {
         Self { bound: Bound::AtLeast, ..self }
     }
 
-    /// Gives all of `amounts` the same decimals: cents once any of them reaches a dollar.
-    pub(super) fn share_decimals(amounts: Vec<&mut Self>) {
+    /// Gives all of `amounts` the same decimals.
+    pub(super) fn share_decimals(amounts: Vec<&mut Self>, scale: Scale) {
         let largest = amounts.iter().map(|it| it.usd.magnitude()).max().unwrap_or_default();
         let finest = amounts.iter().map(|it| own_decimals(it.usd)).max().unwrap_or(CENTS);
-        let decimals = match own_decimals(largest.into()) {
-            CENTS => CENTS,
-            own => finest.min(own + MOST_EXTRA_DECIMALS),
+        let decimals = match (own_decimals(largest.into()), scale) {
+            (CENTS, Scale::Totals) => CENTS,
+            (CENTS, Scale::UnitCosts) => finest.min(2 * CENTS),
+            (own, _) => finest.min(own + MOST_EXTRA_DECIMALS),
         };
         amounts.into_iter().for_each(|amount| amount.decimals = decimals);
     }
@@ -71,10 +81,12 @@ impl fmt::Display for Amount {
             Bound::AtLeast => "≥\u{a0}",
             Bound::AtMost => "≤\u{a0}",
         })?;
-        match decimals == own_decimals(usd) {
-            true => write!(f, "{sign}{}", dollars(Some(size))),
-            false => write!(f, "{sign}${:.decimals$}", size.as_f64()),
+        if decimals == own_decimals(usd) {
+            return write!(f, "{sign}{}", dollars(Some(size)));
         }
+        let digits = format!("{:.decimals$}", size.as_f64());
+        let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
+        write!(f, "{sign}${}.{fraction}", whole.parse().map_or(whole.into(), count))
     }
 }
 
@@ -82,10 +94,10 @@ impl fmt::Display for Amount {
 mod tests {
     use super::*;
 
-    fn column(amounts: &[f64], bound: Bound) -> String {
+    fn column(amounts: &[f64], bound: Bound, scale: Scale) -> String {
         let mut amounts: Vec<_> =
             amounts.iter().map(|it| Amount::new(Balance::nearest(*it), bound)).collect();
-        Amount::share_decimals(amounts.iter_mut().collect());
+        Amount::share_decimals(amounts.iter_mut().collect(), scale);
         amounts.iter().map(|it| it.to_string().replace('\u{a0}', "")).collect::<Vec<_>>().join(" ")
     }
 
@@ -101,7 +113,9 @@ mod tests {
             (&[3.0, -0.004], Bound::AtMost, "≤$3.00 <$0.00"),
             (&[0.0, 0.0], Bound::Exact, "$0.00 $0.00"),
         ] {
-            assert_eq!(column(amounts, bound), wanted);
+            assert_eq!(column(amounts, bound, Scale::Totals), wanted);
         }
+        assert_eq!(column(&[1200.5, 0.007], Bound::Exact, Scale::UnitCosts), "$1,200.5000 $0.0070");
+        assert_eq!(column(&[12.5, 3.0], Bound::Exact, Scale::UnitCosts), "$12.50 $3.00");
     }
 }

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 
-use super::amount::{Amount, Bound};
+use super::amount::{Amount, Bound, Scale};
 use super::glossary;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -179,8 +179,11 @@ impl Inline {
     }
 
     /// Gives the amounts that lead these pieces the same decimals.
-    pub(super) fn share_decimals<'a>(pieces: impl IntoIterator<Item = &'a mut Self>) {
-        Amount::share_decimals(pieces.into_iter().filter_map(Self::leading_amount).collect());
+    pub(super) fn share_decimals<'a>(pieces: impl IntoIterator<Item = &'a mut Self>, scale: Scale) {
+        Amount::share_decimals(
+            pieces.into_iter().filter_map(Self::leading_amount).collect(),
+            scale,
+        );
     }
 
     fn leading_amount(&mut self) -> Option<&mut Amount> {

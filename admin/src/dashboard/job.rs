@@ -12,7 +12,7 @@ use serde_json::json;
 use super::action::Action;
 use super::frame::{Page, Shown};
 use super::inline::{Inline, Tone, capitalised, counted, encoded, words as in_words};
-use super::table::{Table, number, words};
+use super::table::{Table, number, unit_cost, words};
 use crate::calls::{CallView, ChargeView, JobView, OutcomeView};
 use crate::guard::Visitor;
 
@@ -46,7 +46,7 @@ pub(super) fn page(control: &Control, job: &JobView, visitor: Visitor) -> Shown 
         number("Tokens in"),
         number("Tokens out"),
         number("Time"),
-        number("Cost"),
+        unit_cost("Cost"),
     ];
     let charge = |it: &ChargeView| {
         [Inline::text(&it.name), Inline::Time(it.at), Inline::cost(it.cost_usd, 0)]

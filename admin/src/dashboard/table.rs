@@ -5,6 +5,7 @@ use askama::filters::HtmlSafe;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::amount::Scale;
 use super::glossary;
 use super::inline::Inline;
 
@@ -13,14 +14,20 @@ const MOST_COLUMNS_ON_A_PHONE: usize = 3;
 pub(super) struct Column {
     title: String,
     is_numeric: bool,
+    scale: Scale,
 }
 
 pub(super) fn words(title: &str) -> Column {
-    Column { title: title.into(), is_numeric: false }
+    Column { title: title.into(), is_numeric: false, scale: Scale::Totals }
 }
 
 pub(super) fn number(title: &str) -> Column {
-    Column { title: title.into(), is_numeric: true }
+    Column { is_numeric: true, ..words(title) }
+}
+
+/// A column of what one job or outcome costs, which keeps fractions of a cent.
+pub(super) fn unit_cost(title: &str) -> Column {
+    Column { scale: Scale::UnitCosts, ..number(title) }
 }
 
 /// A table in which each row's first cell names the row.
@@ -44,8 +51,11 @@ impl Table {
         let columns: Vec<_> = columns.into_iter().collect();
         let stacks = columns.len() > MOST_COLUMNS_ON_A_PHONE;
         let mut rows: Vec<Vec<Inline>> = rows.into_iter().map(Into::into).collect();
-        for place in 0..columns.len() {
-            Inline::share_decimals(rows.iter_mut().filter_map(|row| row.get_mut(place)));
+        for (place, column) in columns.iter().enumerate() {
+            Inline::share_decimals(
+                rows.iter_mut().filter_map(|row| row.get_mut(place)),
+                column.scale,
+            );
         }
         Self { name, columns, rows, stacks }
     }
@@ -53,7 +63,7 @@ impl Table {
     /// Makes the table scroll on a phone instead of stacking, for columns that are read across.
     /// It is then the amounts of a row that share their decimals.
     pub(super) fn side_by_side(mut self) -> Self {
-        self.rows.iter_mut().for_each(Inline::share_decimals);
+        self.rows.iter_mut().for_each(|row| Inline::share_decimals(row, Scale::UnitCosts));
         Self { stacks: false, ..self }
     }
 
