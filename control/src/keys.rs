@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use holdgate_config::{KeyDigest, KeySettings};
 use holdgate_holdout::Span;
 use holdgate_registry::{ControlError, Result};
@@ -17,9 +15,6 @@ use crate::service::Control;
 
 /// It lets secret scanners, and people, tell whose key it is.
 const PREFIX: &str = "hgk_";
-/// With this many random bytes a key cannot be guessed from its digest, and is too long to be taken
-/// for a key's name, which is stored.
-const RANDOM_BYTES: usize = 48;
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
@@ -54,10 +49,12 @@ pub struct Access {
     pub if_changed: Vec<String>,
 }
 
+/// With 256 random bits a key cannot be guessed from its digest. It is also too long to be taken for
+/// a key's name, which is stored.
 fn draw_key() -> (String, KeyDigest) {
     // This generator is cryptographically secure, and seeded by the operating system.
-    let bytes: [u8; RANDOM_BYTES] = rand::random();
-    let key = format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(bytes));
+    let [high, low]: [u128; 2] = rand::random();
+    let key = format!("{PREFIX}{high:032x}{low:032x}");
     let digest = KeyDigest::of(&key);
     (key, digest)
 }

@@ -97,6 +97,11 @@ impl JournalEntry {
     }
 }
 
+/// Words a time for a sentence, to the minute.
+pub fn describe_time(at: Timestamp) -> String {
+    at.strftime("%-d %b %Y, %H:%M UTC").to_string()
+}
+
 fn describe_key(name: &str, decision: &KeyDecision, keys: &Keys) -> String {
     match decision {
         KeyDecision::Made { .. } => "Made.".into(),
@@ -105,7 +110,7 @@ fn describe_key(name: &str, decision: &KeyDecision, keys: &Keys) -> String {
             describe_differences(&before.unwrap_or_default(), settings)
         }
         KeyDecision::Rotated { overlap_until: Some(end), .. } => {
-            format!("Rotated, with an overlap until {end:.0}.")
+            format!("Rotated, with an overlap until {}.", describe_time(*end))
         }
         KeyDecision::Rotated { .. } => "Rotated, with no overlap.".into(),
         KeyDecision::Revoked { .. } => "Revoked.".into(),

@@ -24,7 +24,7 @@ pub use error::{ControlError, Result};
 pub use evaluation::{Arm, Candidate, Evaluation, ShadowEvaluation};
 pub use experiment::{Experiment, Phase, PlanArm, covers_agents_of};
 pub use explanation::describe_failing;
-pub use journal::{ChangeKind, JournalEntry};
+pub use journal::{ChangeKind, JournalEntry, describe_time};
 pub use key::{KeyDecision, Keys, StoredKey};
 pub use limit::{LimitAlert, LimitLevel, LimitUse, Spender};
 pub use lineage::Lineage;

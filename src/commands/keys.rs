@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::Failure;
 use crate::assignment::{Assignment, assign};
 use crate::output::{self, notes, table, time};
-use crate::remote::{Answer, Remote, RemoteArgs, path_of};
+use crate::remote::{Answer, RemoteArgs, path_of};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -80,9 +80,7 @@ pub(crate) async fn run(Args { action, remote }: Args) -> Result<(), Failure> {
             })
         }
         Action::Create { name, assignments, close, keep_open } => {
-            if !close && !keep_open {
-                refuse_to_close_unasked(&server).await?;
-            }
+            check_closing(&server.get("/api/access").await?.parse()?, close, keep_open)?;
             let mut request = assign(Value::Null, &assignments);
             request.extend([("name".into(), name.into()), ("keep_open".into(), keep_open.into())]);
             show_key(&remote, &server.post("/api/keys", &request).await?)
@@ -119,16 +117,21 @@ pub(crate) async fn run(Args { action, remote }: Args) -> Result<(), Failure> {
 }
 
 /// Closing the gateway stops every client that has no key yet, so it takes a flag.
-async fn refuse_to_close_unasked(server: &Remote) -> Result<(), Failure> {
-    let access: Access = server.get("/api/access").await?.parse()?;
-    match access.first_key_closes {
-        false => Ok(()),
-        true => Err(Failure::input(anyhow!(
+fn check_closing(access: &Access, close: bool, keep_open: bool) -> Result<(), Failure> {
+    if access.first_key_closes && !close && !keep_open {
+        return Err(Failure::input(anyhow!(
             "this would be the first key; add `--keep-open` to go on serving calls without one, or \
              `--close`.\nWith `--close`:{}",
             notes(&access.if_changed)
-        ))),
+        )));
     }
+    if close && !access.key_required && !access.first_key_closes {
+        return Err(Failure::input(anyhow!(
+            "the gateway was left open on purpose, so no new key closes it; leave out `--close`, \
+             and run `holdgate keys close`"
+        )));
+    }
+    Ok(())
 }
 
 /// Only the key goes to stdout, so that a script can take it.

@@ -1,5 +1,7 @@
 """A database of format 1 that a replica of the first release is still using."""
 
+import re
+
 from harness.cluster import PLAN, Cluster, spent
 from harness.process import REPOSITORY, wait_for
 
@@ -48,6 +50,9 @@ def test_format_2_waits_for_the_last_older_replica(cluster: Cluster) -> None:
     ]:
         assert (refused.status_code, "older holdgate" in refused.text) == (503, True), refused.text
     replica.admin.put("/api/routes/new", json={"model": "main/mock-small"}).raise_for_status()
+    log = cluster.run("export", "--log", "--admin", str(replica.admin.base_url))
+    assert set(re.findall(r'"decision":"\{\\"(\w+)', log)) == {"defined", "declared", "revised"}
+    assert set(re.findall(r'cause\\":\\"(\w+)', log)) == {"file"}
     assert sql(FORMAT) == "1"
 
     sql("UPDATE holdgate_replicas SET is_done = true WHERE id = 'old'")

@@ -61,6 +61,7 @@ async fn the_keys_command_asks_before_closing_and_prints_only_the_key() {
     assert_says(text(&unasked.stderr), "closes the gateway");
     let key = done(&scene, "keys create alice tags.team=42 routes=support --keep-open").await;
     assert_eq!(status("").await, 200);
+    assert_says(scene.printed("keys create bob --close --admin ADMIN").await, "on purpose");
     assert_says(done(&scene, "keys close").await, "gets 401");
     assert_eq!([status(&key).await, status("").await], [200, 401]);
 

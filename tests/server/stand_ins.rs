@@ -93,6 +93,7 @@ async fn nothing_is_made_unless_the_plan_starts_and_no_call_moves() {
     assert_eq!(try_on(&stage, "support", "main/large", json!({})).await.status, 201);
     assert_eq!(try_on(&stage, "fresh", "other/large", json!({"name": "b"})).await.status, 201);
     assert_eq!(stage.target_of("fresh").await, "other/large");
+    assert_says(stage.page_text("/routes/fresh/edit").await, "clients send go on to that provider");
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@ use axum::extract::State;
 use axum::http::Method;
 use holdgate_control::Access;
 use holdgate_holdout::describe::dollars;
+use holdgate_registry::describe_time;
 use holdgate_reports::KeyView;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -47,7 +48,7 @@ pub(super) fn state(key: &KeyView) -> Inline {
         (true, ..) => Inline::Badge(Tone::Plain, "Revoked".into()),
         (_, true, _) => active.and(Inline::Note("In the file".into())),
         (.., Some(end)) => {
-            let end = end.strftime("%-d %b, %H:%M UTC");
+            let end = describe_time(end);
             active.and(Inline::Note(format!("The earlier key works until {end}")))
         }
         _ => active,

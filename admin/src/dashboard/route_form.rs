@@ -70,13 +70,29 @@ fn notices(admin: &Admin, route: &RouteView, settings: &RouteSettings) -> Vec<St
     [moved, frozen, ended, mirrored, in_file].into_iter().flatten().collect()
 }
 
+/// A route's `model` says which provider its clients hold keys for, so a wrong one gives those away.
+fn notice_of_clients_keys(admin: &Admin) -> Option<String> {
+    let routing = admin.control.routing().load();
+    let providers = &routing.settings.providers;
+    let keyless = providers.values().filter(|it| it.credential.is_none());
+    let names: Vec<_> = keyless.map(|it| format!("`{}`", it.name)).collect();
+    (!routing.keys.is_required && providers.len() > 1 && !names.is_empty()).then(|| {
+        format!(
+            "With a model at {}, the keys that this route's clients send go on to that provider, \
+             as it has no `api_key_env`.",
+            names.join(" or ")
+        )
+    })
+}
+
 fn page(admin: &Admin, title: &str, route: Option<&RouteView>, settings: &RouteSettings) -> Shown {
     let RouteSettings { model, fallbacks, fallback_on, task_from } = settings;
     let mut causes: Vec<_> = fallback_on.iter().map(|it| json!(it)).collect();
     causes.sort_by_key(Value::to_string);
     causes.dedup();
     let causes = Value::from(causes).to_string();
-    let notices = route.map(|it| notices(admin, it, settings)).unwrap_or_default();
+    let mut notices = route.map(|it| notices(admin, it, settings)).unwrap_or_default();
+    notices.extend(notice_of_clients_keys(admin));
     let form = Form {
         name: route.map(|it| (it.name.as_str(), encoded(&it.name))),
         version: route.map_or(0, |it| it.version),

@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::http::Method;
 use holdgate_ledger::Micros;
 use holdgate_pricing::Usd;
-use holdgate_registry::{Cause, ChangeKind, Revision};
+use holdgate_registry::{Cause, ChangeKind, Door, Revision};
 use holdgate_reports::{Amounts, RouteView, Savings, SavingsPeriod};
 use serde_json::json;
 
@@ -137,7 +137,7 @@ pub(super) async fn show(
             number: revision.revision,
             at: Inline::Time(revision.at),
             why: why(revision),
-            door: revision.door.map(|door| door.describe()),
+            door: revision.door.filter(|door| *door != Door::File).map(Door::describe),
             target: Inline::targets(revision),
             action: match is_offered && visitor.may_change {
                 true => Action::rollback(&admin.control, &route, Some(revision.revision))?,

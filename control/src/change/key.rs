@@ -7,7 +7,7 @@ use holdgate_config::{KeyDigest, KeySettings, did_you_mean};
 use holdgate_holdout::Span;
 use holdgate_ledger::timestamp;
 use holdgate_registry::ControlError::{self, BadValue, WrongState};
-use holdgate_registry::{Decision, KeyDecision, Result};
+use holdgate_registry::{Decision, KeyDecision, Result, describe_time};
 
 use super::Change;
 
@@ -74,7 +74,7 @@ impl Change {
         let end = timestamp(self.at.as_microsecond() + overlap.micros());
         let overlap_until = Some(end).filter(|_| overlap.micros() > 0);
         self.warnings.push(match overlap_until {
-            Some(end) => format!("The earlier key stops working at {end:.0}."),
+            Some(end) => format!("The earlier key works until {}.", describe_time(end)),
             None => "The earlier key has stopped working.".into(),
         });
         self.warn_of_leaving_the_file(name);
