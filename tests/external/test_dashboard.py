@@ -1,5 +1,6 @@
 """The dashboard in Chromium, used as a person would."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
@@ -15,6 +16,8 @@ from harness.process import PATIENCE_SECONDS, required_path, serving
 from harness.providers import Mock
 
 VIEWER_TOKEN = "viewer-93c07be1d45a28f6"
+# What the API calls verdicts and decisions, which pages give in words.
+CODES = re.compile(r"reject_|insufficient_|rolled_back|\b(SCALE|ASSIST|STOP|INCOMPLETE)\b")
 DEMO_PAGES = {
     "/": "Ready to promote",
     "/?period=24h&by=model": "mock/preview",
@@ -218,6 +221,7 @@ def test_every_page_of_the_demo_is_marked_and_accessible(
             expect(page.get_by_role("banner")).to_contain_text("Demo data (synthetic)")
             expect(page.get_by_role("main")).to_contain_text(worth_seeing)
             assert set(page.locator(".label").all_inner_texts()) <= {"synthetic"}, path
+            expect(page.get_by_role("main")).not_to_contain_text(CODES)
             page.locator("details").evaluate_all("all => all.forEach(it => { it.open = true })")
             links = page.get_by_role("navigation", name="Sections").get_by_role("link")
             for link in links.all():

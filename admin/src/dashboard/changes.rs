@@ -6,6 +6,7 @@ use axum::extract::State;
 use holdgate_registry::{ChangeKind, Door, JournalEntry, Registry};
 
 use super::frame::{Page, Shown};
+use super::glossary;
 use super::inline::{Inline, capitalised};
 use crate::Admin;
 use crate::changes::ChangesQuery;
@@ -71,7 +72,7 @@ impl ChangeList {
             at: Inline::Time(it.at),
             door: capitalised(door(it.door)),
             subject: Some(subject(it)),
-            summary: Inline::Prose(it.summary.clone()),
+            summary: glossary::history(&it.summary),
         });
         let next =
             found.next_before.map(|it| ChangesQuery { before: Some(it), limit: None, ..query });

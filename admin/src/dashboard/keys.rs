@@ -57,8 +57,8 @@ pub(super) fn state(key: &KeyView) -> Inline {
 
 pub(super) fn spend(key: &KeyView) -> Inline {
     key.settings.spend_limit.map_or(Inline::absent("no limit"), |limit| {
-        let amounts = format!("{} of {}", dollars(key.used_usd), dollars(Some(limit.usd)));
-        Inline::Text(amounts).and(Inline::Note(format!("in the last {}", limit.period)))
+        let of = format!("of {} in the last {}", dollars(Some(limit.usd)), limit.period);
+        Inline::cost(key.used_usd, 0).and(Inline::Note(of))
     })
 }
 
