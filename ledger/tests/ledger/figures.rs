@@ -34,6 +34,10 @@ pub(crate) fn try_figures(ledger: &Opened, mix: &Mix) -> Result<Vec<String>, Led
         for (target, it) in views.unsettled() {
             lines.push(format!("{target} {} {}", it.lacking_a_price, it.lacking_an_estimate));
         }
+        let workloads = views.snapshot().workloads();
+        let mut workloads: Vec<_> = workloads.iter().map(|it| format!("{it:?}")).collect();
+        workloads.sort();
+        lines.append(&mut workloads);
         Ok(lines)
     }))?;
     lines.push(format!("{:?}", ledger.tally().calibration("mock/large")));
