@@ -76,7 +76,8 @@ def test_several_candidates_with_edits_and_a_judge(browser: Browser, server: Gat
 def test_an_experiment_needs_no_route(
     browser: Browser, mock: Mock, tmp_path: Path, is_called: bool
 ) -> None:
-    config = config_for(main=mock) | {"routes": {}}
+    config = config_for(main=mock)
+    del config["routes"]
     config["prices"]["cheap"] = CHEAP
     with (
         start_gateway(tmp_path, config) as server,
