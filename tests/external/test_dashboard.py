@@ -220,7 +220,7 @@ def test_every_page_of_the_demo_is_marked_and_accessible(
             page.goto(path)
             expect(page.get_by_role("banner")).to_contain_text("Demo data (synthetic)")
             expect(page.get_by_role("main")).to_contain_text(worth_seeing)
-            assert set(page.locator(".label").all_inner_texts()) <= {"synthetic"}, path
+            assert set(page.locator(".label").all_text_contents()) <= {"synthetic"}, path
             expect(page.get_by_role("main")).not_to_contain_text(CODES)
             page.locator("details").evaluate_all("all => all.forEach(it => { it.open = true })")
             links = page.get_by_role("navigation", name="Sections").get_by_role("link")
