@@ -1,11 +1,14 @@
 //! One module for each subcommand.
 
+pub(crate) mod advise;
 pub(crate) mod agents;
 pub(crate) mod analyze;
 pub(crate) mod apply;
 pub(crate) mod audit;
+pub(crate) mod changes;
 pub(crate) mod check;
 pub(crate) mod completions;
+pub(crate) mod contract;
 pub(crate) mod demo;
 pub(crate) mod experiments;
 pub(crate) mod export;
@@ -13,6 +16,7 @@ pub(crate) mod grade;
 pub(crate) mod health;
 pub(crate) mod import;
 pub(crate) mod init;
+pub(crate) mod keys;
 pub(crate) mod label_error;
 pub(crate) mod plan;
 pub(crate) mod prices;
@@ -27,6 +31,7 @@ pub(crate) mod savings;
 pub(crate) mod scorecard;
 pub(crate) mod serve;
 pub(crate) mod spend;
+pub(crate) mod start;
 pub(crate) mod stop;
 pub(crate) mod verdict;
 pub(crate) mod verify;

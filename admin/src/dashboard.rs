@@ -1,23 +1,33 @@
 //! Pages for people. They only read: each button posts to the API, as any other client would.
 
 mod action;
+mod advice;
 mod agent;
 mod agents;
+mod amount;
 mod assets;
 mod audit;
+mod changes;
 mod charts;
+mod checklist;
+mod contract;
 mod experiment;
 mod experiments;
+mod figures;
 mod frame;
+mod glossary;
 mod inline;
 mod job;
 mod jobs;
+mod key;
+mod keys;
 mod labellers;
 mod login;
 mod new_experiment;
 mod overview;
 mod reconcile;
 mod review;
+mod route_form;
 mod routes;
 mod spend;
 mod table;
@@ -36,6 +46,7 @@ use crate::Admin;
 pub(crate) fn router(admin: &Admin) -> Router<Admin> {
     Router::new()
         .route("/", get(overview::show))
+        .route("/advice", get(advice::show))
         .route("/experiments", get(experiments::show))
         .route("/experiments/{name}", get(experiment::show))
         .route("/experiments/{name}/review", get(review::show))
@@ -43,9 +54,16 @@ pub(crate) fn router(admin: &Admin) -> Router<Admin> {
         .route("/new-experiment/forecast", get(new_experiment::forecast))
         .route("/routes", get(routes::list))
         .route("/routes/{name}", get(routes::show))
+        .route("/routes/{name}/edit", get(route_form::edit))
+        .route("/new-route", get(route_form::new))
+        .route("/keys", get(keys::list))
+        .route("/keys/{name}", get(key::show))
+        .route("/new-key", get(key::new))
+        .route("/changes", get(changes::show))
         .route("/agents", get(agents::show))
         .route("/agents/{name}", get(agent::show))
         .route("/spend", get(spend::show))
+        .route("/contract", get(contract::show))
         .route("/jobs", get(jobs::show))
         .route("/reconcile", get(reconcile::show))
         .route("/audit", get(audit::show))

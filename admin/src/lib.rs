@@ -1,10 +1,12 @@
 //! The admin listener: spend, calls, experiments and routes over HTTP, with its OpenAPI document
 //! and the dashboard.
 
+mod advice;
 mod agents;
 mod attention;
 mod audits;
 mod calls;
+mod changes;
 mod compat;
 mod dashboard;
 mod error;
@@ -15,6 +17,7 @@ mod guesses;
 mod health;
 mod import;
 mod input;
+mod keys;
 mod labels;
 mod log;
 mod off_thread;
@@ -43,6 +46,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouterExt};
 use utoipa_axum::routes;
 
+pub use crate::changes::{COMMAND_LINE, Changes};
 pub use crate::compat::{SpendGroup, SpendReport};
 pub use crate::error::{ErrorBody, Problem};
 use crate::guesses::{Guesses, Peer};
@@ -112,6 +116,7 @@ fn router(admin: Admin) -> Router {
         .routes(routes!(spend::series))
         .routes(routes!(spend::costliest_jobs))
         .routes(routes!(attention::list))
+        .routes(routes!(advice::list))
         .routes(routes!(spend::reprice))
         .routes(routes!(export::spend))
         .routes(import.layer(middleware::from_fn_with_state(threads, off_thread::always)))
@@ -137,7 +142,12 @@ fn router(admin: Admin) -> Router {
         .routes(routes!(pairs::lost))
         .routes(routes!(pairs::label, pairs::withdraw))
         .routes(routes!(routes::list))
-        .routes(routes!(routes::show))
+        .routes(routes!(routes::show, routes::set, routes::delete))
+        .routes(routes!(changes::list))
+        .routes(routes!(keys::list, keys::make))
+        .routes(routes!(keys::show, keys::set, keys::revoke))
+        .routes(routes!(keys::rotate))
+        .routes(routes!(keys::access, keys::set_access))
         .routes(routes!(routes::rollback))
         .routes(routes!(routes::savings))
         .routes(routes!(routes::total_savings))

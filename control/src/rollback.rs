@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use holdgate_ledger::{LedgerError, Replica};
-use holdgate_registry::{ControlError, Registry, Result, Revision};
+use holdgate_registry::{ControlError, Door, Registry, Result, Revision};
 use holdgate_reports::RouteView;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -61,9 +61,11 @@ pub(crate) async fn roll_back(
     writer: &Writer,
     route: &str,
     request: Rollback,
+    door: Door,
 ) -> Result<RolledBack> {
     let stored = retry_on_conflict(|| async {
         let (guard, mut change) = writer.begin().await;
+        change.door = door;
         // Even to say that nothing needs undoing, a replica has to know the latest revision.
         writer.check_connected(&guard)?;
         let changed = change.roll_back(route, request)?;
@@ -72,7 +74,7 @@ pub(crate) async fn roll_back(
     });
     match stored.await {
         Err(ControlError::Ledger(why @ (LedgerError::Unreachable(_) | LedgerError::Behind(_)))) => {
-            roll_back_offline(writer, route, request, &why).await
+            roll_back_offline(writer, route, request, door, &why).await
         }
         answer => {
             Ok(RolledBack { warning: warning_of(&writer.ledger.silent_replicas()), ..answer? })
@@ -80,16 +82,20 @@ pub(crate) async fn roll_back(
     }
 }
 
-fn warning_of(silent: &[Replica]) -> Option<String> {
+/// Names the replicas that have not been heard from, or returns `None` if there are none.
+pub(crate) fn describe_silent(silent: &[Replica]) -> Option<String> {
     let describe = |it: &Replica| {
         let host = it.address.as_ref().unwrap_or(&it.id);
         format!("{host} with the folder {} since {:.0}", it.folder, it.whole_until)
     };
-    (!silent.is_empty()).then(|| {
+    (!silent.is_empty()).then(|| silent.iter().map(describe).collect::<Vec<_>>().join(", "))
+}
+
+fn warning_of(silent: &[Replica]) -> Option<String> {
+    describe_silent(silent).map(|silent| {
         format!(
-            "The rollback is stored, but not every replica is listening (silent: {}). Send it to \
-             each of those that still serves.",
-            silent.iter().map(describe).collect::<Vec<_>>().join(", ")
+            "The rollback is stored, but not every replica is listening (silent: {silent}). Send it \
+             to each of those that still serves."
         )
     })
 }
@@ -99,9 +105,11 @@ async fn roll_back_offline(
     writer: &Writer,
     route: &str,
     request: Rollback,
+    door: Door,
     why: &LedgerError,
 ) -> Result<RolledBack> {
     let (mut guard, mut change) = writer.begin().await;
+    change.door = door;
     let changed = change.roll_back(route, request)?;
     if changed {
         let mut offline = guard.offline.clone();

@@ -16,6 +16,8 @@ use utoipa::ToSchema;
 use crate::agent::Standing;
 use crate::error::Result;
 use crate::evaluation::Evaluation;
+use crate::key::KeyDecision;
+use crate::origin::{Door, Edit, Origin};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -30,6 +32,15 @@ pub enum Decision {
     Defined {
         route: String,
         settings: Option<RouteSettings>,
+        /// This is absent where only `edit` changes, and in what the first release wrote.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        origin: Option<Origin>,
+        /// This is present while the settings are not the file's.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        edit: Option<Edit>,
+        /// Whether the route is made as a [`holdgate_config::StandIn`] for its `model`.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_stand_in: bool,
     },
     Revised {
         route: String,
@@ -38,6 +49,9 @@ pub enum Decision {
         /// Format 1 has no [`Cause::Return`], so that is stored as a rollback with this flag.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_return: bool,
+        /// Likewise, [`Cause::Edit`] is stored as a change in the file with this flag.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_edit: bool,
     },
     Started {
         plan: FrozenPlan,
@@ -80,14 +94,29 @@ pub enum Decision {
     Contracted {
         agent: String,
         version: Box<ContractVersion>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        door: Option<Door>,
     },
     ContractEnded {
         agent: String,
         at: Timestamp,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        door: Option<Door>,
     },
     Graded {
         agent: String,
         standing: Standing,
+    },
+    /// A client key was issued, changed or revoked.
+    Key {
+        name: String,
+        decision: KeyDecision,
+        origin: Origin,
+    },
+    /// Whether a call needs a key from now on, even where the file asks for none.
+    KeyRequired {
+        is_required: bool,
+        origin: Origin,
     },
     Announced(Announcement),
     /// A webhook took the announcement, or was given up on.
@@ -111,6 +140,7 @@ impl Decision {
     pub fn needs_format_2(&self) -> Option<&'static str> {
         match self {
             Self::Started { plan, .. } if !plan.follows_first_method() => Some("Starting a test"),
+            Self::Key { .. } | Self::KeyRequired { .. } => Some("Managing keys outside the file"),
             Self::Revised { revision, .. } if !revision.agent_targets.is_empty() => {
                 Some("A promotion for only some agents")
             }
@@ -144,6 +174,9 @@ pub struct Revision {
     #[schema(value_type = BTreeMap<String, Value>)]
     pub agent_targets: BTreeMap<String, Target>,
     pub experiment: Option<String>,
+    /// Null in a revision by a release that did not record it.
+    #[serde(default)]
+    pub door: Option<Door>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -158,6 +191,8 @@ pub enum Cause {
     Rollback,
     /// A target was put back that had been rolled back. A rollback undoes this.
     Return,
+    /// The route's `model` was set outside the file.
+    Edit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -210,6 +245,9 @@ pub struct Step {
     pub all_agents: bool,
     /// The reason that the operator gave.
     pub reason: Option<String>,
+    /// Null in a step by a release that did not record it.
+    #[serde(default)]
+    pub door: Option<Door>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

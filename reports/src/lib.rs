@@ -4,9 +4,11 @@
 //!
 //! A new report is a module with its answer's type and one method of [`Reports`].
 
+mod advice;
 mod agents;
 mod attention;
 mod audits;
+mod keys;
 mod labels;
 mod listing;
 mod planner;
@@ -20,11 +22,15 @@ mod spending;
 mod split;
 mod verdict;
 
+pub use advice::{
+    Advice, AdviceItem, AdviceKind, CandidateSaving, TestForecast, WorkloadName, WorkloadSpend,
+};
 pub use agents::{AgentLine, Agents, SpendApart};
 pub use attention::{Concern, ConcernKind};
 pub use audits::{AuditItem, Audits};
+pub use keys::KeyView;
 pub use listing::{Enrolment, ExperimentView, RouteView};
-pub use planner::{Forecast, ForecastRequest, History, KeyNames};
+pub use planner::{Alternative, Forecast, ForecastRequest, History, KeyNames};
 pub use progress::{CandidateProgress, GatesAt, Progress};
 pub use readiness::{Obstacle, ObstacleKind};
 pub use savings::{Amounts, Net, Savings, SavingsPeriod, TotalSavings};

@@ -6,7 +6,7 @@ use holdgate_config::ConfigFile;
 use holdgate_control::{Applied, Apply};
 
 use crate::Failure;
-use crate::output::visible;
+use crate::output::{notes, visible};
 use crate::remote::RemoteArgs;
 
 #[derive(clap::Args)]
@@ -32,11 +32,12 @@ pub(crate) async fn run(Args { file, prune, dry_run, remote }: Args) -> Result<(
     remote.report(&remote.connect()?.post("/api/apply", &request).await?, describe)
 }
 
-fn describe(Applied { changes, dry_run }: &Applied) -> String {
+fn describe(Applied { changes, dry_run, notices }: &Applied) -> String {
     let head = match (changes.is_empty(), dry_run) {
         (true, _) => "Nothing to change.",
         (false, true) => "Nothing was changed. Without `--dry-run`:",
         (false, false) => "Applied, for all replicas:",
     };
-    changes.iter().fold(head.into(), |text, change| format!("{text}\n  {}", visible(change)))
+    let changes: String = changes.iter().map(|it| format!("\n  {}", visible(it))).collect();
+    format!("{head}{changes}{}", notes(notices))
 }

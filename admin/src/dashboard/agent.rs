@@ -2,7 +2,7 @@
 
 use askama::Template;
 use axum::extract::State;
-use holdgate_economics::{Decision, Figure, Graded, Label, Scorecard, Sweep, Term};
+use holdgate_economics::{Figure, Graded, Label, Scorecard, Sweep, Term};
 use holdgate_ledger::Dimension;
 use holdgate_registry::{LimitUse, Spender, Standing, Tenure};
 use holdgate_reports::Window;
@@ -11,6 +11,7 @@ use super::frame::{Page, Shown};
 use super::inline::{Inline, Tone, capitalised, encoded, words as in_words};
 use super::spend::View;
 use super::table::{Keys, Table, number, words};
+use super::{figures, glossary};
 use crate::Admin;
 use crate::input::Name;
 
@@ -27,14 +28,14 @@ struct Agent<'a> {
     spend_href: String,
     export_href: String,
     tone: Tone,
-    advice: &'static str,
+    decision: &'static str,
     reason: Inline,
     notes: Vec<Inline>,
     /// Why the agent's calls are refused right now, if they are.
     refusals: Vec<Inline>,
     terms: Table,
     budget: Option<Budget>,
-    figures: Table,
+    figures: [Table; 3],
     measured: Inline,
     estimate: Inline,
     stability: Option<String>,
@@ -71,10 +72,6 @@ pub(super) async fn show(State(admin): State<Admin>, Name(name): Name) -> Shown 
         .is_some_and(|it| it.enforce);
     let reached = admin.control.reports().limits_reached_by(&name).await?;
     let spent = reached.iter().find(|it| matches!(it.spender, Spender::Agent(_)));
-    let figures = card.shown().map(|(measure, text, label)| {
-        let value = Inline::figure(card.figures.get(&measure).copied().flatten(), |_| text);
-        [Inline::Text(measure.title(&card.unit)), value, Inline::Label(label)]
-    });
     let mut view = View::default().only(&Dimension::Agent, Some(&name));
     (view.split.since, view.split.until) = (Some(card.since), Some(card.until));
     let totals = admin.control.reports().spend(&view.split).await?.all.totals;
@@ -86,14 +83,9 @@ pub(super) async fn show(State(admin): State<Admin>, Name(name): Name) -> Shown 
         api_path: format!("/api/agents/{}", encoded(&name)),
         since: Inline::Time(card.since),
         tone: card.decision.into(),
-        advice: match card.decision {
-            Decision::Scale => "give it more work",
-            Decision::Assist => "keep it, with people beside it",
-            Decision::Stop => "it does not earn its place",
-            Decision::Incomplete => "no decision can be given",
-        },
-        reason: Inline::Prose(card.reason.clone()),
-        notes: card.notes.iter().cloned().map(Inline::Prose).collect(),
+        decision: glossary::decision(card.decision),
+        reason: Inline::Prose(glossary::reason(card.contract_version, &card.reason)),
+        notes: card.notes.iter().map(|it| glossary::prose(it)).collect(),
         refusals: reached.iter().map(|it| Inline::Prose(it.summary())).collect(),
         terms: Table::new(
             "Terms of the contract",
@@ -108,11 +100,7 @@ pub(super) async fn show(State(admin): State<Admin>, Name(name): Name) -> Shown 
                 .or_else(|| Some(it.value?.as_f64() / it.limit.as_f64().max(f64::MIN_POSITIVE))),
             is_enforced,
         }),
-        figures: Table::new(
-            "Figures of the agent",
-            [words("Figure"), number("Value"), words("Label")],
-            figures,
-        ),
+        figures: figures::tables(&card),
         measured: label(Label::Measured),
         estimate: label(Label::Estimate),
         stability: card.sensitivity.sentences().into_iter().next(),
@@ -141,23 +129,26 @@ fn term(graded: &Graded, card: &Scorecard, spent: Option<&LimitUse>) -> [Inline;
         .tolerable_net_bias
         .map(|it| Inline::Note(format!("Tolerates {:.1} points of the judge's bias", 100.0 * it)));
     [
-        Inline::Code(graded.term.to_string()),
+        Inline::Text(glossary::title(&graded.term.to_string())),
         spent.map_or(graded.grade.into(), |_| refusing()),
-        Inline::Prose(spent.map_or_else(|| graded.reason.clone(), LimitUse::amounts))
+        Inline::Prose(spent.map_or_else(|| glossary::reworded(&graded.reason), LimitUse::amounts))
             .and(bias.into()),
         card.labels.get(&graded.term.measure()).copied().map(Inline::Label).into(),
     ]
 }
 
 fn sweep(sweep: &Sweep) -> [Inline; 3] {
-    let flips = sweep
-        .flips
-        .iter()
-        .map(|it| format!("becomes {} at {}", it.decision, Figure::describe(Some(it.at))));
+    let flips = sweep.flips.iter().map(|it| {
+        format!(
+            "becomes “{}” at {}",
+            glossary::decision(it.decision),
+            Figure::describe(Some(it.at))
+        )
+    });
     let flips = flips.collect::<Vec<_>>().join("; ");
     [
         Inline::Text(capitalised(&in_words(sweep.assumption))),
-        Inline::Text(Figure::describe(Some(sweep.declared))),
+        Inline::Text(Figure::describe(Some(sweep.declared))).exactly(Some(sweep.declared)),
         Inline::text(if flips.is_empty() { "holds" } else { &flips }),
     ]
 }
@@ -173,5 +164,5 @@ fn version(Tenure { version, until }: &Tenure) -> Version {
 }
 
 fn standing(standing: &Standing) -> [Inline; 3] {
-    [Inline::Time(standing.at), standing.decision.into(), Inline::Prose(standing.reason.clone())]
+    [Inline::Time(standing.at), standing.decision.into(), glossary::prose(&standing.reason)]
 }

@@ -8,9 +8,10 @@ use holdgate_pricing::Usd;
 use holdgate_reports::{AgentLine, SpendApart, Window};
 
 use super::frame::{Page, Shown};
+use super::glossary;
 use super::inline::{Inline, counted};
 use super::spend::{USUAL_PERIOD, View};
-use super::table::{Table, number, words};
+use super::table::{Table, number, unit_cost, words};
 use crate::Admin;
 
 #[derive(Template)]
@@ -31,7 +32,7 @@ pub(super) async fn show(State(admin): State<Admin>) -> Shown {
         words("Decision"),
         number("Spend"),
         number("Success rate"),
-        number("Cost per success"),
+        unit_cost("Cost per success"),
         number("Profit or loss"),
     ];
     let apart = |(title, it): (&str, &SpendApart)| {
@@ -72,11 +73,13 @@ fn row(line: &AgentLine) -> [Inline; 6] {
             measure.describe_bound(it, figure(Measure::UnpricedCalls))
         });
         let label = line.labels.get(&measure).filter(|_| figure(measure).is_some());
-        value.and(label.copied().map(Inline::Label).into())
+        value.exactly(figure(measure)).and(label.copied().map(Inline::Label).into())
     };
     [
         Inline::link("agents", &line.agent),
-        Inline::from(line.decision).and(Inline::Note(line.reason.replace('`', ""))),
+        Inline::from(line.decision).and(Inline::Note(
+            glossary::reason(line.contract_version, &line.reason).replace('`', ""),
+        )),
         line.spent.as_ref().map(spend).into(),
         cell(Measure::SuccessRate),
         cell(Measure::CostPerSuccessUsd),

@@ -1,12 +1,14 @@
 //! The form that starts an experiment, and the planner's answer beside it.
 
+mod choices;
+
 use askama::Template;
 use axum::Extension;
 use axum::extract::State;
 use axum::response::Html;
 use holdgate_economics::Label;
-use holdgate_holdout::Target;
 use holdgate_holdout::describe::{count, dollars, planned_percent, rate};
+use holdgate_holdout::{Rules, Target};
 use holdgate_reports::{Forecast, ForecastRequest, KeyNames, RouteView};
 
 use super::frame::{Page, Shown, render};
@@ -20,6 +22,10 @@ use crate::input::Params;
 #[template(path = "new_experiment.html")]
 struct Form {
     routes: Vec<RouteView>,
+    /// The models that clients call without a route, for which starting a test makes one.
+    unrouted: Vec<choices::Unrouted>,
+    /// The targets that are suggested as someone types.
+    targets: Vec<String>,
     judges: Vec<String>,
     has_text_key: bool,
     may_change: bool,
@@ -42,6 +48,7 @@ enum Answer {
         label: Inline,
         facts: Vec<(String, Inline)>,
         warnings: Vec<Inline>,
+        alternatives: Vec<Inline>,
         /// The plan keys that the forecast rests on, which the form sends with the rest.
         frozen: Vec<(&'static str, f64)>,
     },
@@ -57,7 +64,10 @@ pub(super) async fn show(
     let settings = admin.control.settings();
     let judges = settings.judges.keys().cloned().collect();
     let (has_text_key, may_change) = (settings.server.text_key.is_some(), visitor.may_change);
-    Page::still("New experiment", &Form { routes, judges, has_text_key, may_change })
+    let (unrouted, targets) =
+        (choices::unrouted(&admin.control.reports()).await?, choices::listed_targets(&settings));
+    let form = Form { routes, unrouted, targets, judges, has_text_key, may_change };
+    Page::still("New experiment", &form)
 }
 
 /// Renders the forecast as an HTML fragment. A half-filled form is not an error, so its problem is
@@ -155,6 +165,11 @@ impl Answer {
             label: Inline::Label(Label::Estimate.or_synthetic(is_synthetic)),
             facts: facts.map(fact).into(),
             warnings: forecast.warnings.iter().cloned().map(Inline::Prose).collect(),
+            alternatives: forecast
+                .alternatives
+                .iter()
+                .map(|it| Inline::Prose(it.summary.clone()))
+                .collect(),
             average: if is_live { "on average" } else { "in a typical test" },
             frozen: rates.into_iter().filter(|_| is_live).collect(),
         }

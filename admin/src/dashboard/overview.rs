@@ -1,23 +1,27 @@
 //! The first page: spend, savings, experiments, and what waits for a person.
 
 use askama::Template;
+use axum::Extension;
 use axum::extract::State;
 use axum::http::request::Parts;
-use axum::http::uri::Authority;
-use holdgate_config::host_of;
 use holdgate_ledger::{GroupBy, Micros};
 use holdgate_reports::{Concern, ConcernKind, ExperimentView, SeriesQuery, TimeStep, TotalSavings};
 use serde::{Deserialize, Serialize};
 
+use super::advice::AdviceCard;
 use super::charts::SpendChart;
-use super::experiments;
+use super::checklist::{Checklist, has_enough_traffic};
 use super::frame::{Page, Shown};
 use super::inline::{Inline, Tone, counted, words};
 use super::table::Table;
+use super::{experiments, glossary};
 use crate::Admin;
+use crate::guard::Visitor;
 use crate::input::Params;
 
 const MOST_EXPERIMENTS: usize = 8;
+/// More would push what needs attention off the first screen.
+const MOST_ADVICE: usize = 1;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 enum Period {
@@ -63,6 +67,8 @@ struct Tile {
 struct Overview {
     periods: [Tab; 3],
     groupings: [Tab; 2],
+    checklist: Option<Checklist>,
+    advice: Option<AdviceCard>,
     tiles: [Tile; 3],
     concerns: Vec<[Inline; 3]>,
     experiments: Table,
@@ -74,9 +80,7 @@ struct Overview {
 #[derive(Template)]
 #[template(path = "welcome.html")]
 struct Welcome {
-    base_url: String,
-    model: String,
-    needs_a_key: bool,
+    checklist: Checklist,
     concerns: Vec<[Inline; 3]>,
 }
 
@@ -99,6 +103,7 @@ impl Choice {
 
 pub(super) async fn show(
     State(admin): State<Admin>,
+    Extension(visitor): Extension<Visitor>,
     Params(choice): Params<Choice>,
     head: Parts,
 ) -> Shown {
@@ -113,9 +118,13 @@ pub(super) async fn show(
             control.ledger().query(|snapshot| snapshot.spend(0..Micros::MAX, None)).await;
         all_time.map(|spend| spend.totals.calls + spend.totals.charges == 0)
     };
-    if !has_spend && is_unused().await? {
-        return Page::live("Overview", &Welcome::new(&admin, &head, concerns));
-    }
+    let advice = reports.advice().await?;
+    let checklist = match Checklist::read(&admin, &head, &advice).await? {
+        Some(checklist) if !has_spend && is_unused().await? => {
+            return Page::live("Overview", &Welcome { checklist, concerns });
+        }
+        other => other,
+    };
     let savings = reports.total_savings(times.clone()).await?;
     let all = reports.experiments().await?;
     let gaps = control.ledger().query(move |it| Ok(it.gaps(&times).len() as u64)).await?;
@@ -135,6 +144,10 @@ pub(super) async fn show(
         periods: periods.map(|(text, period)| choice.tab(text, Choice { period, ..choice }, "")),
         groupings: groupings.map(|(text, by)| choice.tab(text, Choice { by, ..choice }, "#spend")),
         tiles: [spend, saved(&savings), by_state(&all)],
+        // Until there is advice, the checklist says what it takes.
+        advice: (checklist.is_none() || has_enough_traffic(&advice))
+            .then(|| AdviceCard::first(MOST_ADVICE, &advice, visitor.may_change)),
+        checklist,
         concerns,
         has_more_experiments: all.len() > MOST_EXPERIMENTS,
         experiments: experiments::table(&reports, all, MOST_EXPERIMENTS).await?,
@@ -185,6 +198,7 @@ fn concern(Concern { kind, subject, summary, .. }: Concern) -> [Inline; 3] {
         ConcernKind::CandidateFailing => (Tone::Bad, "Failing calls", Some("experiments")),
         ConcernKind::JudgeFailing => (Tone::Bad, "Judge failing", Some("experiments")),
         ConcernKind::CappedJobs => (Tone::Bad, "Cap too low", Some("experiments")),
+        ConcernKind::SavingGone => (Tone::Bad, "Saving gone", Some("experiments")),
         ConcernKind::ReadyToPromote => (Tone::Good, "Ready to promote", Some("experiments")),
         ConcernKind::IncompleteExperiment => {
             (Tone::Warning, "Incomplete data", Some("experiments"))
@@ -207,20 +221,9 @@ fn concern(Concern { kind, subject, summary, .. }: Concern) -> [Inline; 3] {
     });
     let audit = || Inline::Link { href: "/audit".into(), text: "Audit".into() };
     let subject = subject.or((kind == ConcernKind::AuditsWaiting).then(audit));
+    let summary = match kind {
+        ConcernKind::MissedTerms => glossary::reworded(&summary),
+        _ => summary,
+    };
     [Inline::Badge(tone, title.into()), subject.into(), Inline::Prose(summary)]
-}
-
-impl Welcome {
-    fn new(admin: &Admin, head: &Parts, concerns: Vec<[Inline; 3]>) -> Self {
-        let settings = admin.control.settings();
-        let authority = host_of(head).and_then(|it| it.parse::<Authority>().ok());
-        // A listener on every address is reached by the name that reached this one.
-        let host = format!("//{}:", authority.as_ref().map_or("127.0.0.1", |it| it.host()));
-        Self {
-            base_url: admin.gateway_url.replace("//0.0.0.0:", &host).replace("//[::]:", &host),
-            model: settings.routes.keys().next().map_or("gpt-4.1-mini", String::as_str).into(),
-            needs_a_key: !settings.keys.is_empty(),
-            concerns,
-        }
-    }
 }

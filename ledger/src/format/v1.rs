@@ -39,6 +39,7 @@ enum Record<'a> {
 /// Appends the payload. Returns false, and appends nothing, for an event that format 1 cannot hold.
 pub(super) fn write(event: &Event, buffer: &mut Vec<u8>) -> bool {
     event.call().is_none_or(|it| it.endpoint != crate::Endpoint::Gemini && it.tags.is_empty())
+        && event.call().is_none_or(|it| !it.names_provider && !it.is_structured)
         && event.spend_roll_up().is_none_or(|it| it.tags.is_empty() && it.cache_writes.is_none())
         && write_what_fits(event, buffer)
 }
@@ -140,7 +141,7 @@ stored_struct! { Call<'a> for crate::Call {
     reply_bytes: u64,
     usage: Usage<'a>,
     cost: Cost,
-} without tags }
+} without tags, names_provider, is_structured }
 stored_struct! { Assignment for crate::Assignment { trial: u32, arm: Option<u8> } }
 
 #[derive(Serialize, Deserialize)]

@@ -49,6 +49,11 @@ struct Record {
     tags: Vec<String>,
     #[prost(message, optional, tag = "11")]
     cache_writes: Option<CacheWrites>,
+    /// These two are fields of the call in [`Kind::Format1`].
+    #[prost(bool, tag = "25")]
+    names_provider: bool,
+    #[prost(bool, tag = "26")]
+    is_structured: bool,
 }
 
 #[derive(Message)]
@@ -183,7 +188,9 @@ impl Record {
             Event::Call(_) | Event::Repriced(_) | Event::Withdrawn(_) => {
                 let call = event.call()?;
                 let is_gemini = call.endpoint == Endpoint::Gemini;
-                return Some(Self { is_gemini, ..Self::around_format_1(event, &call.tags)? });
+                let crate::Call { names_provider, is_structured, .. } = *call;
+                let rest = Self::around_format_1(event, &call.tags)?;
+                return Some(Self { is_gemini, names_provider, is_structured, ..rest });
             }
             Event::RolledUp(_) => {
                 let spend = event.spend_roll_up()?;
@@ -225,6 +232,8 @@ impl Record {
                     Tags::from_ordered(pairs.iter().map(|[name, value]| (&**name, &**value)));
                 if let Some(call) = event.call_mut() {
                     call.tags = tags;
+                    call.names_provider = self.names_provider;
+                    call.is_structured = self.is_structured;
                     if self.is_gemini {
                         call.endpoint = Endpoint::Gemini;
                     }

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::costliest::{Costliest, CostlyJob};
 use super::evidence::Evidence;
+use super::first_calls::FirstCalls;
 use super::gaps::{Gaps, Watermark};
 use super::job_detail::JobDetail;
 use super::milestones::Milestone;
@@ -27,6 +28,7 @@ use super::route_apis::RouteApis;
 use super::route_history::RouteHistory;
 use super::settle::{CallScan, Unsettled};
 use super::trial::TrialHistory;
+use super::workloads::Workloads;
 use crate::error::Result;
 use crate::{Call, CallId, Endpoint, Event, Gap, LedgerError, Micros, Series};
 
@@ -41,10 +43,12 @@ pub(super) struct Readable {
     /// Maps the old position in each [`Event::Moved`] to that event's own position.
     pub(super) moved: Arc<BTreeMap<u64, u64>>,
     pub(super) tag_names: Arc<BTreeSet<CompactString>>,
+    pub(super) first_calls: FirstCalls,
     pub(super) gaps: Gaps,
     pub(super) route_history: Arc<RouteHistory>,
     pub(super) route_apis: Arc<RouteApis>,
     pub(super) costliest: Arc<Costliest>,
+    pub(super) workloads: Arc<Workloads>,
     pub(super) unsettled: Arc<BTreeMap<CompactString, Unsettled>>,
     pub(super) unmatched_outcomes: u64,
     /// Reported calls that the gateway has since recorded too, until they are withdrawn.
@@ -127,6 +131,11 @@ impl Snapshot {
         agents: Option<&[String]>,
     ) -> (ArmSums, Option<Range<Micros>>) {
         self.state.route_history.last_week(route, agents)
+    }
+
+    /// The recent sums of each workload. They hold no file open, so they may outlive the snapshot.
+    pub fn workloads(&self) -> Arc<Workloads> {
+        Arc::clone(&self.state.workloads)
     }
 
     /// The APIs in which `route` has answered in the last week: any agent, or one of `agents`.
