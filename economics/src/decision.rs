@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::terms::Finding;
 use crate::{Grade, Graded, Term};
 
 /// The terms that a decision needs. They are fixed here, so that leaving one out of a contract can
@@ -26,13 +27,41 @@ pub enum Decision {
     Assist,
     /// The agent is not worth its cost, or the baseline is better.
     Stop,
-    /// A required term is not set, or a term is not graded.
+    /// A required term is not set, or a term is not graded and could change the decision.
     #[default]
     Incomplete,
 }
 
-/// The decision, and one sentence that says why.
-pub(crate) fn decide(terms: &[Graded]) -> (Decision, String) {
+/// The decision, and why. Terms that depend on what failed calls cost are tried both ways. More cost
+/// never improves a decision, so one that is the same at both ends holds for every cost between.
+pub(crate) fn decide(findings: &[Finding]) -> (Decision, String) {
+    let assuming = |grade| {
+        let terms = findings.iter().map(|it| match it.depends_on_failed_calls {
+            true => Graded { grade, ..it.graded.clone() },
+            false => it.graded.clone(),
+        });
+        decide_on(&terms.collect::<Vec<_>>())
+    };
+    let (best, reason) = assuming(Grade::Meets);
+    let open = || findings.iter().filter(|it| it.depends_on_failed_calls).map(|it| &it.graded);
+    let Some(first) = open().next().filter(|_| best != Decision::Incomplete) else {
+        return (best, reason);
+    };
+    match assuming(Grade::Misses).0 {
+        worst if worst == best => {
+            (best, format!("{reason} That holds whatever its failed or cut calls cost."))
+        }
+        worst => {
+            let (terms, why) = (names(open()), &first.reason);
+            let range = format!(
+                "It is {best} if its failed or cut calls cost nothing, and {worst} at worst."
+            );
+            (Decision::Incomplete, format!("{range} Not graded: {terms} ({why})."))
+        }
+    }
+}
+
+fn decide_on(terms: &[Graded]) -> (Decision, String) {
     let unset = REQUIRED.iter().filter(|(_, term)| terms.iter().all(|it| it.term != *term));
     let unset: Vec<_> = unset.map(|(dimension, term)| format!("`{term}` ({dimension})")).collect();
     if !unset.is_empty() {

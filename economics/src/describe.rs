@@ -23,7 +23,7 @@ impl Scorecard {
             _ => true,
         };
         self.figures.iter().filter(is_shown).filter_map(|(measure, figure)| {
-            let value = measure.describe_bound(*figure, self.figure(UnpricedCalls));
+            let value = measure.describe_within(*figure, self.bounds.get(measure));
             Some((*measure, value, *self.labels.get(measure)?))
         })
     }

@@ -37,25 +37,6 @@ pub enum Measure {
 }
 
 impl Measure {
-    /// Like [`Self::describe`], with `≥` or `≤` in front if calls of unknown cost make the figure a
-    /// bound.
-    pub fn describe_bound(self, figure: Option<Figure>, unpriced_calls: Option<Figure>) -> String {
-        let sign = match self {
-            _ if figure.is_none() || unpriced_calls.is_none_or(|it| it.as_f64() == 0.0) => "",
-            Self::SpendUsd
-            | Self::CostPerOutcomeUsd
-            | Self::CostPer1000Usd
-            | Self::EffectiveCostUsd
-            | Self::CostPerSuccessUsd
-            | Self::P95JobCostUsd
-            | Self::MaxJobCostUsd
-            | Self::MaxJobSpendUsd => "≥\u{a0}",
-            Self::ProfitUsd | Self::NetValueUsd | Self::GainOverBaselineUsd => "≤\u{a0}",
-            _ => "",
-        };
-        format!("{sign}{}", self.describe(figure))
-    }
-
     /// The measure's title for people. `unit` is what the contract calls an outcome.
     pub fn title(self, unit: &str) -> String {
         let title = match self {

@@ -6,7 +6,7 @@ use holdgate_holdout::Score;
 use holdgate_pricing::{Balance, Usd};
 
 use crate::job::cost_of_time;
-use crate::sums::{Flags, weighted};
+use crate::sums::{Flags, Tail, weighted};
 use crate::{Contract, Estimate, Figure, JudgeError, Label, Measure, Sums};
 
 pub(crate) type Figures = BTreeMap<Measure, Option<Figure>>;
@@ -21,7 +21,9 @@ pub(crate) struct Case<'a> {
     /// The value that outcomes brought with them.
     pub(crate) reported_value: Usd,
     /// [`Sums::tail`] at the contract's hourly cost.
-    pub(crate) tail: Option<[Usd; 2]>,
+    pub(crate) tail: Option<Tail>,
+    /// Whether failed calls count at their ceilings. Otherwise they count as nothing.
+    is_at_the_ceiling: bool,
 }
 
 fn whole() -> u64 {
@@ -45,6 +47,28 @@ impl<'a> Case<'a> {
             judge: judge.filter(counts),
             reported_value: sums.value,
             tail: sums.tail(contract.human_hourly_cost.unwrap_or_default()),
+            is_at_the_ceiling: false,
+        }
+    }
+
+    /// The case in which failed calls cost the most that they can, if there are any and each has a
+    /// ceiling.
+    pub(crate) fn at_the_ceiling(&self) -> Option<Self> {
+        let failed = self.sums.failed;
+        (failed.calls > 0 && failed.most().is_some())
+            .then(|| Self { is_at_the_ceiling: true, ..self.clone() })
+    }
+
+    /// All spend, the most in one job, and the tail.
+    fn costs(&self) -> (Usd, Usd, Option<[Usd; 2]>) {
+        let sums = self.sums;
+        match self.is_at_the_ceiling {
+            true => (
+                sums.spend + sums.failed.ceiling,
+                sums.most_spend_at_the_ceiling,
+                self.tail.map(|it| it.at_the_ceiling),
+            ),
+            false => (sums.spend, sums.most_spend, self.tail.map(|it| it.known)),
         }
     }
 
@@ -71,9 +95,8 @@ impl<'a> Case<'a> {
         let inferred = (inferred_rate.filter(|_| trials > 0))
             .map(|rate| (rate * (self.inferred_jobs() * whole()) as f64).round() as u64);
         let successes = inferred.map(|inferred| sums.score + inferred);
-        // Free tools and refused calls say nothing of what the unpriced calls beside them cost.
-        let is_known = sums.spend > Usd::ZERO || (sums.jobs > 0 && sums.unpriced == 0);
-        let spend = is_known.then_some(sums.spend);
+        let (spend, most_spend, tail) = self.costs();
+        let spend = sums.knows_its_spend().then_some(spend);
         let time = cost_of_time(sums.microminutes, contract.human_hourly_cost.unwrap_or_default());
         let effective = spend.map(|spend| spend + time + sums.losses);
         let value = inferred.and_then(|inferred| self.value(inferred));
@@ -92,7 +115,7 @@ impl<'a> Case<'a> {
             (flags.stated > 0).then(|| Figure::Rate(flags.raised as f64 / sums.outcomes as f64))
         };
         let per_outcome = |times| per(weighted(spend?, times * whole()), outcomes * whole());
-        let tail = |end: usize| money(spend.and(self.tail).map(|tail| tail[end]));
+        let tail = |end: usize| money(spend.and(tail).map(|tail| tail[end]));
         let as_count = |score: u64| match score % whole() {
             0 => Figure::Count(score / whole()),
             _ => Figure::Rate(score as f64 / whole() as f64),
@@ -114,7 +137,7 @@ impl<'a> Case<'a> {
             (CostPerSuccessUsd, money(effective.zip(successes).and_then(|it| per(it.0, it.1)))),
             (P95JobCostUsd, tail(0)),
             (MaxJobCostUsd, tail(1)),
-            (MaxJobSpendUsd, money(spend.map(|_| sums.most_spend))),
+            (MaxJobSpendUsd, money(spend.map(|_| most_spend))),
             (MaxJobCalls, count(sums.most_calls).filter(|_| sums.jobs > 0)),
             (JobsRepeatingATool, count(sums.repeating_jobs)),
             (ValueUsd, money(value)),

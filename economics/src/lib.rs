@@ -2,10 +2,12 @@
 //! beforehand. No I/O and no clock. `docs/contracts.md` gives the definitions.
 
 mod audit;
+mod bounds;
 mod budget;
 mod contract;
 mod decision;
 mod describe;
+mod failed;
 mod figure;
 mod figures;
 mod job;
@@ -18,9 +20,11 @@ mod sums;
 mod terms;
 
 pub use audit::{Audit, Estimate, JudgeError, Leaning};
-pub use budget::BudgetUse;
+pub use bounds::Bounds;
+pub use budget::{BudgetUse, UnknownSpend};
 pub use contract::{Baseline, Budget, Contract, ContractVersion};
 pub use decision::Decision;
+pub use failed::FailedCalls;
 pub use figure::{Figure, Measure};
 pub use job::{JobFacts, Judged, Reported};
 pub use label::Label;

@@ -9,9 +9,10 @@ use utoipa::ToSchema;
 
 use crate::decision::decide;
 use crate::figures::Case;
+use crate::terms::Finding;
 use crate::{
-    BudgetUse, Contract, ContractVersion, Decision, Figure, Graded, JudgeError, Label, Measure,
-    Sensitivity, Sums,
+    Bounds, Budget, BudgetUse, Contract, ContractVersion, Decision, FailedCalls, Figure, Graded,
+    JudgeError, Label, Measure, Sensitivity, Sums,
 };
 
 /// What is graded, and by what: all that a scorecard rests on but its jobs.
@@ -44,6 +45,11 @@ pub struct Scorecard {
     /// The figures, each null where it is unknown or undefined.
     #[schema(value_type = BTreeMap<Measure, Value>)]
     pub figures: BTreeMap<Measure, Option<Figure>>,
+    /// The ends of each figure that leaves out an unknown cost. The others are exact.
+    #[serde(default)]
+    pub bounds: BTreeMap<Measure, Bounds>,
+    /// The calls among `unpriced_calls` that failed or were cut off; null without any.
+    pub failed_calls: Option<FailedCalls>,
     pub labels: BTreeMap<Measure, Label>,
     pub terms: Vec<Graded>,
     pub sensitivity: Sensitivity,
@@ -73,13 +79,17 @@ impl Scorecard {
             (scope.version.as_ref(), sums.audit.error(), Contract::default());
         let contract = version.map_or(&unwritten, |it| &it.contract);
         let case = Case::new(&sums, contract, judge.as_ref());
-        let budget = contract.budget.map(|it| it.grade(&scope.budget_use, sums.jobs > 0));
+        let budget = contract.budget.map(|it| {
+            let it = Budget { enforce: it.enforce && !sums.follows_first_release, ..it };
+            it.grade_with(&scope.budget_use, sums.unknown_in_budget, sums.jobs > 0)
+        });
         let grade = |case: &Case| case.grade_terms().into_iter().chain(budget.clone()).collect();
-        let terms: Vec<Graded> = grade(&case);
+        let findings: Vec<Finding> = grade(&case);
         let (decision, reason) = match version {
-            Some(_) => decide(&terms),
+            Some(_) => decide(&findings),
             None => (Decision::Incomplete, "No contract governed it at the window's end.".into()),
         };
+        let terms: Vec<_> = findings.into_iter().map(|it| it.graded).collect();
         let figures = case.figures(|it| it.value);
         let label =
             |measure: &Measure| (*measure, case.label(*measure).or_synthetic(scope.synthetic));
@@ -93,6 +103,8 @@ impl Scorecard {
             decision,
             reason,
             labels: figures.keys().map(label).collect(),
+            bounds: case.bounds(&figures),
+            failed_calls: Some(sums.failed).filter(|it| !it.is_empty()),
             figures,
             sensitivity: Sensitivity::of(&case, &|case| decide(&grade(case)).0),
             judge: judge.clone().map(|error| JudgeFigures::new(&case, error, &terms)),
@@ -127,7 +139,10 @@ fn notes(case: &Case) -> Vec<String> {
     let [has_outcomes, is_judged] = [case.outcomes() > 0, case.judge.is_some()].map(u64::from);
     let counted = [
         (sums.unrecorded, "Calls of any agent that were served but not recorded"),
-        (sums.unpriced, "Calls of unknown cost, which make every cost a lower bound"),
+        (
+            sums.unpriced.saturating_sub(sums.failed.calls),
+            "Calls of unknown cost, which make every cost a lower bound",
+        ),
         (
             unreported * has_outcomes * (1 - is_judged),
             "Jobs with no outcome, whose cost counts though they add no success or value",
@@ -140,5 +155,11 @@ fn notes(case: &Case) -> Vec<String> {
     let few = (1..20).contains(&sums.jobs).then(|| {
         "With under 20 jobs, the 95th percentile is the dearest job, not a second finding.".into()
     });
-    present.map(|(number, what)| format!("{what}: {}.", count(number))).chain(few).collect()
+    let time = case.has_unpriced_time().then(|| {
+        "People's time has no `human_hourly_cost`, so effective costs are lower bounds and profit \
+         is an upper bound."
+            .into()
+    });
+    let present = present.map(|(number, what)| format!("{what}: {}.", count(number)));
+    sums.failed.notes().chain(time).chain(present).chain(few).collect()
 }

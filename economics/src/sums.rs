@@ -4,7 +4,7 @@ use holdgate_holdout::Score;
 use holdgate_pricing::Usd;
 
 use crate::job::cost_of_time;
-use crate::{Audit, ContractVersion, JobFacts, Reported};
+use crate::{Audit, ContractVersion, FailedCalls, JobFacts, Reported, UnknownSpend};
 
 /// Outcomes that stated a flag, and those in which it was true.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,11 +26,18 @@ pub struct Sums {
     pub(crate) calls: u64,
     pub(crate) charges: u64,
     pub(crate) unpriced: u64,
+    /// The calls among `unpriced` that failed or were cut off.
+    pub(crate) failed: FailedCalls,
+    pub(crate) unknown_in_budget: UnknownSpend,
     pub(crate) unrecorded: u64,
+    /// Whether to grade as release 0.1.0 did, to verify its records.
+    pub(crate) follows_first_release: bool,
     pub(crate) spend: Usd,
     pub(crate) losses: Usd,
     pub(crate) microminutes: u128,
     pub(crate) most_spend: Usd,
+    /// The most spend in a job, with failed calls at their ceilings.
+    pub(crate) most_spend_at_the_ceiling: Usd,
     pub(crate) most_calls: u64,
     pub(crate) repeating_jobs: u64,
     /// Outcomes that rest on no judge. The fields from here to `highest_value` cover only these,
@@ -44,10 +51,25 @@ pub struct Sums {
     pub(crate) unvalued_score: u64,
     pub(crate) highest_value: Option<Usd>,
     pub(crate) audit: Audit,
-    /// The effective cost of each job that took nobody's time.
-    untimed: Vec<Usd>,
-    /// The spend plus losses of each other job, and its time in millionths of a minute.
-    timed: Vec<(Usd, u64)>,
+    /// The effective cost of each job that took nobody's time and had no failed call.
+    fixed: Vec<Usd>,
+    varying: Vec<VaryingCost>,
+}
+
+/// A job whose effective cost depends on the hourly cost, or on what its failed calls cost.
+#[derive(Clone, Copy, Debug)]
+struct VaryingCost {
+    spend_and_losses: Usd,
+    microminutes: u64,
+    ceiling: Usd,
+}
+
+/// The 95th percentile and the maximum of jobs' effective cost.
+#[derive(Clone, Copy)]
+pub(crate) struct Tail {
+    pub(crate) known: [Usd; 2],
+    /// With failed calls at their ceilings.
+    pub(crate) at_the_ceiling: [Usd; 2],
 }
 
 /// `amount` times a score in millionths.
@@ -58,7 +80,20 @@ pub(crate) fn weighted(amount: Usd, score: u64) -> Usd {
 
 impl Sums {
     pub fn add(&mut self, job: &JobFacts, version: Option<&ContractVersion>) {
+        self.add_with_failed_calls(job, FailedCalls::default(), version);
+    }
+
+    /// Like [`Self::add`], where `failed` are some of the job's calls of unknown cost.
+    pub fn add_with_failed_calls(
+        &mut self,
+        job: &JobFacts,
+        failed: FailedCalls,
+        version: Option<&ContractVersion>,
+    ) {
         self.jobs += 1;
+        self.failed += failed;
+        self.most_spend_at_the_ceiling =
+            self.most_spend_at_the_ceiling.max(job.spend + failed.ceiling);
         self.calls += u64::from(job.calls);
         self.charges += u64::from(job.charges);
         self.unpriced += u64::from(job.unpriced);
@@ -71,9 +106,10 @@ impl Sums {
             outcome.map_or((Usd::ZERO, 0), |it| (it.losses, it.human_microminutes));
         self.losses += losses;
         self.microminutes += u128::from(time);
-        match time {
-            0 => self.untimed.push(job.spend + losses),
-            _ => self.timed.push((job.spend + losses, time)),
+        let (spend_and_losses, ceiling) = (job.spend + losses, failed.ceiling);
+        match (time, ceiling) {
+            (0, Usd::ZERO) => self.fixed.push(spend_and_losses),
+            _ => self.varying.push(VaryingCost { spend_and_losses, microminutes: time, ceiling }),
         }
         match (&job.judged, outcome) {
             (Some(judged), _) => {
@@ -87,6 +123,25 @@ impl Sums {
             (None, Some(outcome)) => self.add_outcome(outcome),
             (None, None) => {}
         }
+    }
+
+    pub fn set_unknown_in_budget(&mut self, unknown: UnknownSpend) {
+        self.unknown_in_budget = unknown;
+    }
+
+    /// The calls whose cost is unknown although they neither failed nor were cut off.
+    pub(crate) fn other_unknown_calls(&self) -> u64 {
+        self.unpriced.saturating_sub(self.failed.calls).saturating_add(self.unrecorded)
+    }
+
+    /// Whether `spend` says anything of what was spent.
+    pub(crate) fn knows_its_spend(&self) -> bool {
+        // Free tools and refused calls say nothing of what the unpriced calls beside them cost.
+        let is_free = match self.follows_first_release {
+            true => self.unpriced < self.calls.max(1),
+            false => self.unpriced == self.failed.calls && self.failed.most() == Some(Usd::ZERO),
+        };
+        self.spend > Usd::ZERO || (self.jobs > 0 && is_free)
     }
 
     fn add_outcome(&mut self, outcome: &Reported) {
@@ -110,16 +165,27 @@ impl Sums {
     /// Drops the costs that cannot reach the tail. No job may be added afterwards.
     pub(crate) fn keep_only_the_tail(&mut self) {
         let place = self.above_p95();
-        if place < self.untimed.len() {
-            self.untimed.select_nth_unstable_by(place, |left, right| right.cmp(left));
-            self.untimed.truncate(place + 1);
+        if place < self.fixed.len() {
+            self.fixed.select_nth_unstable_by(place, |left, right| right.cmp(left));
+            self.fixed.truncate(place + 1);
         }
     }
 
-    /// The 95th percentile and the maximum of jobs' effective cost; `None` without jobs.
-    pub(crate) fn tail(&self, hourly: Usd) -> Option<[Usd; 2]> {
-        let timed = self.timed.iter().map(|&(cost, time)| cost + cost_of_time(time.into(), hourly));
-        let mut costs: Vec<Usd> = self.untimed.iter().copied().chain(timed).collect();
+    /// The tail at this hourly cost, or `None` without jobs.
+    pub(crate) fn tail(&self, hourly: Usd) -> Option<Tail> {
+        let known = self.tail_with(hourly, |_| Usd::ZERO)?;
+        let at_the_ceiling = match self.failed.ceiling {
+            Usd::ZERO => known,
+            _ => self.tail_with(hourly, |job| job.ceiling)?,
+        };
+        Some(Tail { known, at_the_ceiling })
+    }
+
+    fn tail_with(&self, hourly: Usd, failed: fn(&VaryingCost) -> Usd) -> Option<[Usd; 2]> {
+        let varying = self.varying.iter().map(|job| {
+            job.spend_and_losses + cost_of_time(job.microminutes.into(), hourly) + failed(job)
+        });
+        let mut costs: Vec<Usd> = self.fixed.iter().copied().chain(varying).collect();
         let most = *costs.iter().max()?;
         let (_, p95, _) = costs.select_nth_unstable_by(self.above_p95(), |a, b| b.cmp(a));
         Some([*p95, most])

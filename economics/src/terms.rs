@@ -4,6 +4,7 @@ use holdgate_holdout::describe::count;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::bounds::Cost;
 use crate::figures::{Case, Figures};
 use crate::label_error::{
     USUAL_DISAGREEMENT, bias_that_flips_value, labels_needed, tolerable_net_bias,
@@ -69,12 +70,13 @@ pub struct Graded {
     pub labels_needed: Option<u64>,
 }
 
-/// How much of a job's cost a figure holds.
-#[derive(Clone, Copy, PartialEq)]
-enum Cost {
-    None,
-    Spend,
-    Effective,
+/// A graded term, as a decision takes it.
+#[derive(Clone)]
+pub(crate) struct Finding {
+    pub(crate) graded: Graded,
+    /// Whether it is not graded only because it holds if failed calls cost nothing, and may miss if
+    /// they cost more.
+    pub(crate) depends_on_failed_calls: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -89,7 +91,6 @@ struct Rule {
     term: Term,
     limit: Figure,
     measure: Measure,
-    cost: Cost,
     outcomes: Outcomes,
 }
 
@@ -98,19 +99,19 @@ fn rules(contract: &Contract) -> impl Iterator<Item = Rule> {
     let (rate, money, balance) = (Figure::Rate, Figure::from, Figure::Money);
     #[rustfmt::skip]
     let all = [
-        (Term::MinSuccessRate, contract.min_success_rate.map(rate), Cost::None, Successes),
-        (Term::MaxErrorRate, contract.max_error_rate.map(rate), Cost::None, Flags("error_flagged")),
-        (Term::MinConfirmedRate, contract.min_confirmed_rate.map(rate), Cost::None, Flags("confirmed")),
-        (Term::MaxCostPerOutcome, contract.max_cost_per_outcome.map(money), Cost::Spend, Counted),
-        (Term::MaxCostPerSuccess, contract.max_cost_per_success.map(money), Cost::Effective, Successes),
-        (Term::MaxP95JobCost, contract.max_p95_job_cost.map(money), Cost::Effective, Unused),
-        (Term::MinNetValue, contract.min_net_value.map(balance), Cost::Effective, Successes),
-        (Term::MinGainOverBaseline, contract.min_gain_over_baseline.map(balance), Cost::Effective, Successes),
-        (Term::MaxJobSpend, contract.max_job_spend.map(money), Cost::Spend, Unused),
-        (Term::MaxJobCalls, contract.max_job_calls.map(Figure::Count), Cost::None, Unused),
+        (Term::MinSuccessRate, contract.min_success_rate.map(rate), Successes),
+        (Term::MaxErrorRate, contract.max_error_rate.map(rate), Flags("error_flagged")),
+        (Term::MinConfirmedRate, contract.min_confirmed_rate.map(rate), Flags("confirmed")),
+        (Term::MaxCostPerOutcome, contract.max_cost_per_outcome.map(money), Counted),
+        (Term::MaxCostPerSuccess, contract.max_cost_per_success.map(money), Successes),
+        (Term::MaxP95JobCost, contract.max_p95_job_cost.map(money), Unused),
+        (Term::MinNetValue, contract.min_net_value.map(balance), Successes),
+        (Term::MinGainOverBaseline, contract.min_gain_over_baseline.map(balance), Successes),
+        (Term::MaxJobSpend, contract.max_job_spend.map(money), Unused),
+        (Term::MaxJobCalls, contract.max_job_calls.map(Figure::Count), Unused),
     ];
-    all.into_iter().filter_map(|(term, limit, cost, outcomes)| {
-        Some(Rule { term, limit: limit?, measure: term.measure(), cost, outcomes })
+    all.into_iter().filter_map(|(term, limit, outcomes)| {
+        Some(Rule { term, limit: limit?, measure: term.measure(), outcomes })
     })
 }
 
@@ -119,15 +120,18 @@ struct Readings {
     point: Figures,
     worst: Figures,
     best: Figures,
+    /// The judge's worst with failed calls at their ceilings, if they have them.
+    dearest: Option<Figures>,
 }
 
 impl Case<'_> {
     /// Grades every term except the budget.
-    pub(crate) fn grade_terms(&self) -> Vec<Graded> {
+    pub(crate) fn grade_terms(&self) -> Vec<Finding> {
         let readings = Readings {
             point: self.figures(|it| it.value),
             worst: self.figures(|it| it.lower),
             best: self.figures(|it| it.upper),
+            dearest: self.at_the_ceiling().map(|case| case.figures(|it| it.lower)),
         };
         rules(&self.contract).map(|rule| rule.grade(self, &readings)).collect()
     }
@@ -148,11 +152,11 @@ impl Rule {
         self.value_in(figures).is_some_and(holds)
     }
 
-    fn grade(&self, case: &Case, readings: &Readings) -> Graded {
+    fn grade(&self, case: &Case, readings: &Readings) -> Finding {
         let value = self.value_in(&readings.point);
         let judge = case.judge.filter(|_| self.outcomes == Outcomes::Successes);
         let tolerable = judge.and_then(|_| self.tolerable_net_bias(case, &readings.point));
-        let mut labels_needed = None;
+        let (mut labels_needed, mut depends_on_failed_calls) = (None, false);
         let mut ask_for_labels = |judge| {
             labels_needed = self.labels_needed(case, judge, tolerable);
             (Grade::NotGraded, audit_shortfall(case, judge, labels_needed))
@@ -164,16 +168,49 @@ impl Rule {
         } else if let Some(reason) = self.lack_of_assumption(&readings.best) {
             (Grade::NotGraded, reason.into())
         } else if !self.holds_in(&readings.best) {
-            (Grade::Misses, self.comparison(case, value, false))
+            let sign = match value.is_some() && case.leaves_out_a_cost(self.measure) {
+                true if self.is_floor() => "≤\u{a0}",
+                true => "≥\u{a0}",
+                false => "",
+            };
+            (Grade::Misses, format!("{sign}{}", self.comparison(case, value, false)))
         } else if let Some(judge) = judge.filter(|_| !self.holds_in(&readings.worst)) {
             ask_for_labels(judge)
         } else if let Some(reason) = self.unknown_cost(case) {
             (Grade::NotGraded, reason)
+        } else if case.leaves_out_a_cost(self.measure) {
+            let (grade, reason) = self.with_failed_calls(case, readings);
+            depends_on_failed_calls = grade == Grade::NotGraded;
+            (grade, reason)
         } else {
             (Grade::Meets, self.comparison(case, value, true))
         };
-        let Self { term, limit, .. } = *self;
-        Graded { term, limit, value, grade, reason, tolerable_net_bias: tolerable, labels_needed }
+        let (term, limit, tolerable_net_bias) = (self.term, self.limit, tolerable);
+        let graded =
+            Graded { term, limit, value, grade, reason, tolerable_net_bias, labels_needed };
+        Finding { graded, depends_on_failed_calls }
+    }
+
+    /// Grades a term that holds if failed calls cost nothing.
+    fn with_failed_calls(&self, case: &Case, readings: &Readings) -> (Grade, String) {
+        let Some(dearest) = &readings.dearest else {
+            return (Grade::NotGraded, case.sums.failed.without_a_ceiling());
+        };
+        let (known, at_worst) = (self.value_in(&readings.point), self.value_in(dearest));
+        let holds = self.holds_in(dearest);
+        let [least, most] = [(known, true), (at_worst, holds)]
+            .map(|(value, holds)| self.comparison(case, value, holds));
+        match holds {
+            true if least == most => (Grade::Meets, least),
+            true => (
+                Grade::Meets,
+                format!("{least}; with failed or cut calls at their ceiling, {most}"),
+            ),
+            false => (
+                Grade::NotGraded,
+                format!("{least}, but with failed or cut calls at their ceiling, {most}"),
+            ),
+        }
     }
 
     fn lack_of_data(&self, case: &Case, figures: &Figures) -> Option<String> {
@@ -192,7 +229,12 @@ impl Rule {
             Outcomes::Flags(field) if self.value_in(figures).is_none() => {
                 format!("no outcome states `{field}`; send it as true or false")
             }
-            _ if self.cost != Cost::None && has_no_price => "no call has a price".into(),
+            _ if self.measure.cost() != Cost::None && has_no_price => {
+                match case.sums.failed.calls == case.sums.unpriced {
+                    true => "every call that may have been billed failed or was cut off".into(),
+                    false => "no call has a price".into(),
+                }
+            }
             _ => return None,
         })
     }
@@ -210,15 +252,14 @@ impl Rule {
         }
     }
 
-    /// Says why the cost is incomplete, if it is. Such a cost can miss a limit, but not meet one.
+    /// Says why the cost is incomplete, failed calls aside. Such a cost can miss a limit, but not
+    /// meet one.
     fn unknown_cost(&self, case: &Case) -> Option<String> {
-        let has_unpriced_time =
-            case.sums.microminutes > 0 && case.contract.human_hourly_cost.is_none();
-        let unknown = case.sums.unpriced.saturating_add(case.sums.unrecorded);
-        match self.cost {
+        let unknown = case.sums.other_unknown_calls();
+        match self.measure.cost() {
             Cost::None => None,
             _ if unknown > 0 => Some(lower_bound(unknown)),
-            Cost::Effective if has_unpriced_time => {
+            Cost::Effective if case.has_unpriced_time() => {
                 Some("outcomes report people's time, but there is no `human_hourly_cost`".into())
             }
             _ => None,

@@ -172,8 +172,6 @@ impl Meter {
             .api
             .and_then(|_| self.settings.price(target, model.map(|it| it.as_str()), started));
         let Settlement { ending, cost, usage } = settle(measured, &self.reader, transfer, price);
-        // A reply that cannot be translated fails its client, and still costs what its usage says.
-        let ending = if transfer == Ending::Failed { transfer } else { ending };
         let mut call = Call {
             target: target.as_str().into(),
             first_byte: measured.first_byte,
@@ -193,6 +191,7 @@ impl Meter {
             self.follow_up = unrouted.finish(&mut call);
         } else if matches!(cost, Cost::Unknown { .. }) {
             call.cost = self.with_an_estimate(&call, price);
+            call.most_tokens = self.measured.most_tokens.filter(|_| call.lost_its_usage());
         }
         call
     }

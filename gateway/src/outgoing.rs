@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 use holdgate_config::{Provider, Upstream};
+use holdgate_pricing::MostTokens;
 use holdgate_protocol::path::{Routed, asks_for_a_stream};
 use holdgate_protocol::{Api, RequestBody, Vendor};
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
@@ -73,6 +74,7 @@ pub(crate) struct Outgoing {
     /// The API that the provider answers in, or `None` for a request that is not metered.
     pub(crate) metered_as: Option<Api>,
     pub(crate) asks_for_a_stream: bool,
+    pub(crate) most_tokens: Option<MostTokens>,
     pub(crate) delivery: Delivery,
 }
 
@@ -102,6 +104,7 @@ pub(crate) fn prepare(
         request: Request::new(Either::Left(Default::default())),
         metered_as: None,
         asks_for_a_stream: false,
+        most_tokens: None,
         delivery: Delivery::default(),
     };
     let place = match std::mem::replace(payload, Payload::Spent) {
@@ -163,6 +166,8 @@ fn add_model_call(
     headers.remove(CONTENT_ENCODING);
     *outgoing.request.body_mut() = Either::Left(slices.into());
     outgoing.metered_as = asked.routed.api().map(|_| api);
+    let (model, quirks) = (upstream.target.split().1, upstream.fitting(false).quirks);
+    outgoing.most_tokens = outgoing.metered_as.and_then(|api| body.most_tokens(api, model, quirks));
     outgoing.asks_for_a_stream = asked.body.asks_for_a_stream()
         || (spoken.names_model_in_path() && asks_for_a_stream(context.head.uri.path()));
     outgoing.delivery = fitting::delivery(context, leg, asked, &fitted)?;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use compact_str::CompactString;
-use holdgate_pricing::{Price, Unpriced, Usage, Usd};
+use holdgate_pricing::{MostTokens, Price, Unpriced, Usage, Usd};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
@@ -40,6 +40,9 @@ pub struct Call {
     pub response_id: Option<CompactString>,
     pub request_bytes: u64,
     pub reply_bytes: u64,
+    /// The most tokens that the request allowed. It is kept only if the usage never arrived.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub most_tokens: Option<MostTokens>,
     pub usage: Usage,
     pub cost: Cost,
 }

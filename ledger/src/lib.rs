@@ -17,6 +17,7 @@ mod error;
 mod estimate;
 mod event;
 mod export;
+mod failed_call;
 mod folder;
 mod format;
 mod gap;
@@ -47,6 +48,7 @@ pub use event::{
     Capped, Enrolled, Event, FrozenPlan, JobKey, Repriced, Shortened, Trial, TrialKind,
 };
 pub use export::{Export, Exporter, LogPage, LogStretch, is_export};
+pub use failed_call::FailedCall;
 pub use folder::{accept_lost_log, read_decisions};
 pub use gap::Gap;
 pub use grading::{Grading, GradingCounts, GradingResult};

@@ -13,6 +13,7 @@ mod checkpoint;
 mod compaction;
 mod costliest;
 mod evidence;
+mod failures;
 mod fold;
 mod gaps;
 mod health;

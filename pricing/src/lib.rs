@@ -12,6 +12,7 @@
 mod balance;
 mod book;
 mod catalog;
+mod ceiling;
 mod discount;
 mod money;
 mod price;
@@ -20,6 +21,7 @@ mod usage;
 pub use balance::Balance;
 pub use book::{PriceBook, PriceQuery};
 pub use catalog::{Catalog, CatalogError, Listing};
+pub use ceiling::MostTokens;
 pub use discount::Discount;
 pub use money::{MoneyError, Rate, Usd};
 pub use price::{LongContext, Price};

@@ -42,8 +42,7 @@ impl Routed {
         let limits = ["max_completion_tokens", "max_tokens", "max_output_tokens"];
         let mut limits =
             limits.map(|it| body.get(it)).into_iter().chain([gemini.get("maxOutputTokens")]);
-        let choices = body.get("n").or(gemini.get("candidateCount")).as_u64().unwrap_or(1);
-        Some(limits.find_map(|it| it.as_u64())?.saturating_mul(choices.max(1)))
+        Some(limits.find_map(|it| it.as_u64())?.saturating_mul(body.choices()))
     }
 
     /// Whether the provider will answer at once, and go on working until a poll shows the usage.

@@ -2,6 +2,7 @@
 
 mod copy;
 mod edits;
+mod most_tokens;
 mod rewrite;
 mod session;
 mod stored_state;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use holdgate_economics::{Decision, Figure, Grade, Label, Measure, Term};
+use holdgate_economics::{Bounds, Decision, Figure, Grade, Label, Measure, Term};
 use holdgate_ledger::{GroupBy, Series, Totals};
 use holdgate_pricing::Usd;
 use holdgate_registry::Result;
@@ -47,6 +47,9 @@ pub struct AgentLine {
     pub misses: Vec<Term>,
     #[schema(value_type = BTreeMap<Measure, Value>)]
     pub figures: BTreeMap<Measure, Option<Figure>>,
+    /// The ends of each figure that leaves out an unknown cost.
+    #[serde(default)]
+    pub bounds: BTreeMap<Measure, Bounds>,
     pub labels: BTreeMap<Measure, Label>,
 }
 
@@ -106,6 +109,7 @@ impl Reports {
                 decision: card.decision,
                 reason: card.reason,
                 figures: card.figures,
+                bounds: card.bounds,
                 labels: card.labels,
             });
         }

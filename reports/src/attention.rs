@@ -1,13 +1,12 @@
 //! What waits for a person: decisions to take, and gaps in the data.
 
 mod limits;
-
-use std::cmp::Reverse;
+mod unknown_cost;
 
 use holdgate_economics::Grade;
 use holdgate_holdout::Verdict;
 use holdgate_holdout::describe::count;
-use holdgate_ledger::{DAY, GroupBy, Series, now};
+use holdgate_ledger::{DAY, GroupBy, Series, now, timestamp};
 use holdgate_registry::{Experiment, LimitLevel, Result, State};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -38,11 +37,15 @@ pub enum ConcernKind {
     LimitNear,
     AuditsWaiting,
     UnpricedModel,
+    /// The price catalog is too old to be trusted.
+    OldPrices,
     SlowExperiment,
     UnknownField,
     UnmatchedOutcomes,
     LedgerGaps,
     TooManySeries,
+    /// Calls that failed or were cut off before their usage arrived.
+    FailedCalls,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -93,6 +96,7 @@ impl Reports {
         }));
         concerns.extend(self.gaps_in_the_data().await?);
         concerns.extend(self.unknown_fields());
+        concerns.extend(self.old_prices());
         concerns.sort_by_key(|concern| concern.kind);
         Ok(concerns)
     }
@@ -165,6 +169,14 @@ impl Reports {
         Ok(concerns)
     }
 
+    fn old_prices(&self) -> Option<Concern> {
+        self.settings.providers.values().find(|provider| provider.catalog_id.is_some())?;
+        let warning = self.settings.prices.catalog().age_warning(timestamp(now()))?;
+        let (first, rest) = warning.split_at_checked(1)?;
+        let summary = format!("{}{rest}.", first.to_uppercase());
+        Some(Concern::new(ConcernKind::OldPrices, None, None, summary))
+    }
+
     fn unknown_fields(&self) -> impl Iterator<Item = Concern> {
         let by_target = self.ledger.tally().unknown_fields().into_iter().take(MOST_MODELS);
         by_target.map(|(target, fields)| {
@@ -187,22 +199,11 @@ impl Reports {
         let times = TimeStep::Day.latest(DAYS);
         let read = self.ledger.query(move |snapshot| {
             let gaps = snapshot.gaps(&times).len() as u64;
-            let spend = snapshot.spend(times, Some(GroupBy::Model))?;
-            Ok((spend, snapshot.unsettled(), snapshot.unmatched_outcomes(), gaps))
+            let spend = snapshot.spend(times.clone(), Some(GroupBy::Model))?;
+            let unknown = unknown_cost::concerns(snapshot, &spend, times.start);
+            Ok((spend, unknown, snapshot.unmatched_outcomes(), gaps))
         });
-        let (spend, unsettled, unmatched, gaps) = read.await?;
-        let mut models: Vec<_> = spend.groups.iter().filter(|it| it.1.unpriced_calls > 0).collect();
-        models.sort_by_key(|(_, totals)| Reverse(totals.unpriced_calls));
-        let unpriced = models.into_iter().take(MOST_MODELS).map(|(model, totals)| {
-            let (model, calls) = (model.as_deref(), totals.unpriced_calls);
-            let cause = match model.and_then(|it| unsettled.get(it)) {
-                Some(it) if it.lacking_a_price > 0 => "Add its price under `[prices]` and reload.",
-                _ => "Their usage did not arrive in full.",
-            };
-            let summary =
-                format!("Calls of unknown cost in {DAYS} days: {}. {cause}", count(calls));
-            Concern::new(ConcernKind::UnpricedModel, model, Some(calls), summary)
-        });
+        let (spend, unknown, unmatched, gaps) = read.await?;
         let unnamed = spend.groups.get(&Some(Series::OTHER_MODELS.into())).map_or(0, |it| it.calls);
         let counted = [
             (
@@ -235,6 +236,6 @@ impl Reports {
                     format!("{what}: {}. {advice}", count(number)),
                 )
             });
-        Ok(unpriced.chain(others).collect())
+        Ok(unknown.into_iter().chain(others).collect())
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::Reports;
-use crate::scorecard::Window;
+use crate::scorecard::{Gathered, Window};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Audits {
@@ -56,7 +56,7 @@ impl Reports {
     }
 
     async fn waiting_in_scorecard(&self, agent: &str) -> Result<Vec<String>> {
-        let (scope, mut jobs) = self.gather(agent, Window::default()).await?;
+        let Gathered { scope, mut jobs, .. } = self.gather(agent, Window::default()).await?;
         let find = move || {
             let is_drawn = |job: &Judged| scope.version.as_ref().is_some_and(|it| it.draws(job));
             let mut positions = Vec::new();

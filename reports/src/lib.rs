@@ -27,7 +27,7 @@ pub use planner::{Forecast, ForecastRequest, History, KeyNames};
 pub use progress::{CandidateProgress, GatesAt, Progress};
 pub use readiness::{Obstacle, ObstacleKind};
 pub use savings::{Amounts, Net, Savings, SavingsPeriod, TotalSavings};
-pub use scorecard::{Window, grade};
+pub use scorecard::{Window, grade, grade_at_prices};
 pub use sources::{Looks, Reports};
 pub use spending::{CostliestJobs, GroupTrend, JobLine, SeriesQuery, SpendSeries, TimeStep, Trend};
 pub use verdict::{ArmReport, Current, VerdictReport};

@@ -24,7 +24,7 @@ pub(super) fn describe(all: &Agents) -> String {
     use Measure::{CostPerSuccessUsd, Jobs, ProfitUsd, SpendUsd, SuccessRate};
     let row = |line: &AgentLine| {
         let known = |measure| line.figures.get(&measure).copied().flatten();
-        let figure = |it: Measure| it.describe_bound(known(it), known(Measure::UnpricedCalls));
+        let figure = |it: Measure| it.describe_within(known(it), line.bounds.get(&it));
         let decision =
             line.contract_version.map_or("no contract".into(), |_| line.decision.to_string());
         let figures = [Jobs, SuccessRate, SpendUsd, CostPerSuccessUsd, ProfitUsd].map(figure);

@@ -2,6 +2,7 @@
 //! are those that a server would give.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::anyhow;
 use holdgate_config::did_you_mean;
@@ -9,7 +10,7 @@ use holdgate_economics::ContractVersion;
 use holdgate_holdout::describe::count;
 use holdgate_import::{Importer, Kind};
 use holdgate_ledger::{Event, Ledger, Micros, Options, Reports, now, timestamp};
-use holdgate_reports::{Window, grade};
+use holdgate_reports::{Window, grade_at_prices};
 
 use super::import::{agent_name, store_file};
 use super::scorecard::{Requirement, describe};
@@ -73,7 +74,8 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     let (since, until) = (timestamp(first), timestamp(last.max(first) + 1));
     let version = ContractVersion::new(1, since, 0, contract.clone());
     let window = Window { since: Some(since), until: Some(until) };
-    let mut card = grade(&ledger, agent, window, Some((&version, since)), false).await?;
+    let mut card =
+        grade_at_prices(&ledger, Arc::new(prices), agent, window, Some((&version, since))).await?;
     let unmatched = ledger.query(|snapshot| Ok(snapshot.unmatched_outcomes())).await?;
     ledger.close()?;
     let left_out = [

@@ -56,7 +56,8 @@ pub(super) fn describe(report: &SpendReport) -> String {
     let rows = groups.chain([row("total", totals)]);
     let mut text = table(&[first, "jobs", "calls", "unpriced", "cost"], rows);
     if totals.unpriced_calls > 0 {
-        text += "\n\nUnpriced calls are not in the cost, so the real cost is higher.";
+        text += "\n\nUnpriced calls have no price, or failed or were cut off before their usage arrived.\n\
+                 They are left out, so the real cost is higher by what was billed for them.";
     }
     if totals.estimated_calls > 0 {
         let (calls, estimate) = (count(totals.estimated_calls), dollars(Some(totals.estimate_usd)));

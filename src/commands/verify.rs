@@ -47,10 +47,11 @@ struct Claim {
 /// Reads and verifies a record. The outer error means that the file is not a record, and the inner
 /// one that the record does not hold.
 fn replay(args: &Args) -> Result<Result<Held, Differences>, Failure> {
-    const FORMATS: [&str; 3] = [
+    const FORMATS: [&str; 4] = [
         holdgate_holdout::record::FORMAT,
         holdgate_economics::record::FORMAT,
         holdgate_holdout::shadow::record::FORMAT,
+        holdgate_economics::record::FORMAT_WITH_FAILED_CALLS,
     ];
     fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T, Differences> {
         serde_json::from_slice(text).map_err(|error| Differences(vec![error.to_string()]))
@@ -63,7 +64,7 @@ fn replay(args: &Args) -> Result<Result<Held, Differences>, Failure> {
         Ok(Claim { format }) if format == FORMATS[0] => {
             return Ok(parse(&text).and_then(|record| experiment::verify(&record, pin)));
         }
-        Ok(Claim { format }) if format == FORMATS[1] => {
+        Ok(Claim { format }) if format == FORMATS[1] || format == FORMATS[3] => {
             return Ok(parse(&text).and_then(|record| scorecard::verify(&record, pin)));
         }
         Ok(Claim { format }) if format == FORMATS[2] => {

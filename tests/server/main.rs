@@ -11,6 +11,7 @@ mod assignment;
 mod audits;
 mod automation;
 mod backup;
+mod bounds;
 mod client_keys;
 mod clients;
 mod commands;

@@ -56,7 +56,7 @@ fn row(line: &AgentLine) -> [Inline; 6] {
     let figure = |measure| line.figures.get(&measure).copied().flatten();
     let cell = |measure: Measure| {
         let value = Inline::figure(figure(measure), |it| {
-            measure.describe_bound(it, figure(Measure::UnpricedCalls))
+            measure.describe_within(it, line.bounds.get(&measure))
         });
         let label = line.labels.get(&measure).filter(|_| figure(measure).is_some());
         value.and(label.copied().map(Inline::Label).into())

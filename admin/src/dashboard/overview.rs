@@ -192,6 +192,8 @@ fn concern(Concern { kind, subject, summary, .. }: Concern) -> [Inline; 3] {
         ConcernKind::MissedTerms => (Tone::Bad, "Missed terms", Some("agents")),
         ConcernKind::AuditsWaiting => (Tone::Open, "Labels wanted", None),
         ConcernKind::UnpricedModel => (Tone::Warning, "Unknown cost", None),
+        ConcernKind::OldPrices => (Tone::Warning, "Old prices", None),
+        ConcernKind::FailedCalls => (Tone::Warning, "Failed or cut calls", None),
         ConcernKind::SlowExperiment => (Tone::Warning, "Slow test", Some("experiments")),
         ConcernKind::UnknownField => (Tone::Warning, "Fields left out", None),
         ConcernKind::UnmatchedOutcomes => (Tone::Warning, "Unmatched outcomes", None),

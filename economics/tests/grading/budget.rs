@@ -14,8 +14,7 @@ fn a_budget_tracks_in_its_first_period_and_is_never_prorated() {
         ("3.2", 1, 30, Grade::NotGraded, Decision::Incomplete, "lower bound"),
     ] {
         let contract_age = days * 86_400_000_000;
-        let budget_use =
-            BudgetUse { spent: usd(spent), calls: 20, unpriced, contract_age, estimate: usd("0") };
+        let budget_use = BudgetUse { spent: usd(spent), calls: 20, unpriced, contract_age };
         let scope = Scope { budget_use, ..scope(json!({"budget": {"usd": 400, "period": "30d"}})) };
         let card = grade_in(&scope, &jobs(20, "0.1", 20));
         let term = card.terms.last().unwrap();

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod agent;
+mod bounds;
 mod budget;
 mod decision;
 mod figures;

@@ -18,7 +18,7 @@ fn record() -> Value {
 }
 
 /// As a forger would, who knows how digests are made.
-fn with_fresh_digests(mut record: Value) -> Value {
+pub(crate) fn with_fresh_digests(mut record: Value) -> Value {
     record["scope"]["version"]["digest"] =
         digest(record["scope"]["version"]["contract"].to_string()).into();
     record["evidence_digest"] = digest(record["evidence"].to_string()).into();
@@ -28,7 +28,7 @@ fn with_fresh_digests(mut record: Value) -> Value {
     record
 }
 
-fn verify(record: &Value, pin: Option<&str>) -> Result<Decision, String> {
+pub(crate) fn verify(record: &Value, pin: Option<&str>) -> Result<Decision, String> {
     let record: Record = serde_json::from_str(&record.to_string()).map_err(|it| it.to_string())?;
     record.verify(pin).map(|it| it.scorecard.decision).map_err(|it| it.to_string())
 }

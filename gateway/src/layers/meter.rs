@@ -22,7 +22,8 @@ where
     service_fn(move |attempt: Prepared<'a>| {
         let watchers = watchers_of(&attempt);
         let Prepared { worker, settings, call, upstream, outgoing, audience } = attempt;
-        let Outgoing { mut request, metered_as, asks_for_a_stream, delivery } = outgoing;
+        let Outgoing { mut request, metered_as, asks_for_a_stream, most_tokens, delivery } =
+            outgoing;
         let id = call.id;
         let mut meter =
             Meter::new(Arc::clone(worker), settings, (call, metered_as), upstream, watchers);
@@ -36,6 +37,7 @@ where
         };
         meter.reply_id = delivery.reply_id();
         meter.measured.streamed = asks_for_a_stream;
+        meter.measured.most_tokens = most_tokens;
         meter.measured.request_bytes = request.body().size_hint().lower();
         async move {
             let (provider, was_sent) = (&meter.upstream.provider, &mut meter.measured.was_sent);

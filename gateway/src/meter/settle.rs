@@ -1,7 +1,7 @@
 //! The rules that give a call its ending and its cost.
 
 use holdgate_ledger::{Cost, Ending};
-use holdgate_pricing::{Price, Unpriced, Usage};
+use holdgate_pricing::{MostTokens, Price, Unpriced, Usage};
 use holdgate_protocol::{Progress, ReplyReader};
 
 /// What the gateway sees of a call without reading the reply's content.
@@ -13,6 +13,7 @@ pub(crate) struct Measured {
     pub(crate) status: Option<u16>,
     pub(crate) streamed: bool,
     pub(crate) request_bytes: u64,
+    pub(crate) most_tokens: Option<MostTokens>,
     pub(crate) reply_bytes: u64,
     /// The microseconds from the start to the reply's first byte of content.
     pub(crate) first_byte: Option<u64>,
@@ -62,5 +63,7 @@ pub(crate) fn settle(
             None => Cost::of(&counted.usage, price),
         },
     };
+    // A reply that cannot be translated fails its client, and still costs what its usage says.
+    let ending = if transfer == Ending::Failed { transfer } else { ending };
     Settlement { ending, cost, usage: counted.map(|counted| counted.usage).unwrap_or_default() }
 }

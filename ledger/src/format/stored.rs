@@ -17,9 +17,11 @@ pub(super) trait Stored<'a, T>: Sized {
     fn load(self) -> Option<T>;
 }
 
-/// Declares a stored struct, and converts it field by field to and from the type after `for`.
+/// Declares a stored struct, and converts it field by field to and from the type after `for`. The
+/// fields after `without` are not stored, and load as their defaults.
 macro_rules! stored_struct {
-    ($name:ident $(<$life:lifetime>)? for $domain:path { $($field:ident: $kind:ty),* $(,)? }) => {
+    ($name:ident $(<$life:lifetime>)? for $domain:path { $($field:ident: $kind:ty),* $(,)? }
+        $(without $($later:ident),+)?) => {
         #[derive(serde::Serialize, serde::Deserialize)]
         $(#[serde(bound(deserialize = "'de: 'a"))] #[doc = concat!("It borrows text for `", stringify!($life), "`.")])?
         struct $name $(<$life>)? { $($field: $kind),* }
@@ -31,7 +33,7 @@ macro_rules! stored_struct {
 
             fn load(self) -> Option<$domain> {
                 use $domain as Domain;
-                Some(Domain { $($field: self.$field.load()?),* })
+                Some(Domain { $($field: self.$field.load()?,)* $($($later: Default::default(),)+)? })
             }
         }
     };

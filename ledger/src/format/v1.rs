@@ -39,6 +39,7 @@ enum Record<'a> {
 /// Appends the payload. Returns false, and appends nothing, for an event that format 1 cannot hold.
 pub(super) fn write(event: &Event, buffer: &mut Vec<u8>) -> bool {
     event.call().is_none_or(|call| call.endpoint != crate::Endpoint::Gemini)
+        && event.call().is_none_or(|call| call.most_tokens.is_none())
         && write_what_fits(event, buffer)
 }
 
@@ -139,7 +140,7 @@ stored_struct! { Call<'a> for crate::Call {
     reply_bytes: u64,
     usage: Usage<'a>,
     cost: Cost,
-}}
+} without most_tokens }
 stored_struct! { Assignment for crate::Assignment { trial: u32, arm: Option<u8> } }
 
 #[derive(Serialize, Deserialize)]

@@ -7,6 +7,7 @@
 
 mod mirrored;
 
+use holdgate_pricing::MostTokens;
 use prost::{Message, Oneof};
 
 use super::v1;
@@ -42,6 +43,11 @@ struct Record {
     /// Whether the call in [`Kind::Format1`], which says Chat there, was in Gemini's own API.
     #[prost(bool, tag = "13")]
     is_gemini: bool,
+    /// The `most_tokens` of the call in [`Kind::Format1`].
+    #[prost(uint64, optional, tag = "20")]
+    most_input: Option<u64>,
+    #[prost(uint64, optional, tag = "21")]
+    most_output: Option<u64>,
 }
 
 #[derive(Oneof)]
@@ -170,7 +176,9 @@ impl Record {
                 v1::write_what_fits(event, &mut payload).then_some(())?;
                 let kind = Some(Kind::Format1(payload.get(1..)?.into()));
                 let is_gemini = event.call()?.endpoint == Endpoint::Gemini;
-                return Some(Self { kind, is_gemini, ..Self::default() });
+                let most = event.call()?.most_tokens;
+                let (most_input, most_output) = most.map(|it| (it.input, it.output)).unzip();
+                return Some(Self { kind, is_gemini, most_input, most_output, ..Self::default() });
             }
             // Format 1 holds all of these whole.
             Event::Outcome(_)
@@ -195,6 +203,9 @@ impl Record {
                 let mut event = v1::read(&body)?;
                 if self.is_gemini {
                     event.call_mut()?.endpoint = Endpoint::Gemini;
+                }
+                if let Some((input, output)) = self.most_input.zip(self.most_output) {
+                    event.call_mut()?.most_tokens = Some(MostTokens::new(input, output));
                 }
                 event
             }

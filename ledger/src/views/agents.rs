@@ -22,7 +22,7 @@ use super::spend::DAY;
 use super::tables;
 use crate::error::Result;
 use crate::log::ReadEvents;
-use crate::{JobKey, LedgerError, Micros, Source};
+use crate::{FailedCall, JobKey, LedgerError, Micros, Source};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AgentJob {
@@ -31,6 +31,8 @@ pub struct AgentJob {
     pub began: Micros,
     is_revised: bool,
     pub facts: JobFacts,
+    /// The first 100 of its calls that failed or were cut off before their usage arrived.
+    pub failed_calls: Vec<FailedCall>,
 }
 
 /// A snapshot of one agent's jobs, to be read off the fold thread.
@@ -60,7 +62,8 @@ fn agent_job(key: JobKey, job: &Job, share: &Share, run_start: u64) -> AgentJob 
     let Share { position, began, spend, calls, charges, unpriced, repeats_a_tool, .. } = *share;
     let outcome = job.merged();
     let facts = JobFacts { spend, calls, charges, unpriced, repeats_a_tool, outcome, judged };
-    AgentJob { position, began, is_revised: position < run_start, facts }
+    let failed_calls = share.failed.clone();
+    AgentJob { position, began, is_revised: position < run_start, facts, failed_calls }
 }
 
 fn shares(

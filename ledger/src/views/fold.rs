@@ -48,6 +48,7 @@ impl State {
     }
 
     fn note_unsettled(&mut self, call: &Call, cost: Cost, position: u64, change: i64) {
+        self.readable.failures.count(call, cost, change);
         let is_unsettled = cost.lacks_only_a_price() || cost.lacks_an_estimate();
         let targets = &mut self.readable.unsettled;
         if is_unsettled && (targets.contains_key(&call.target) || targets.len() < MOST_TARGETS) {

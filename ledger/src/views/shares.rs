@@ -8,11 +8,13 @@ use foldhash::fast::FixedState;
 use holdgate_pricing::Usd;
 use smallvec::SmallVec;
 
-use crate::{Call, Cost, Micros};
+use crate::{Call, Cost, FailedCall, Micros};
 
 /// A job's first agents are found by a search, and any further ones through a table.
 const SEARCHED_AGENTS: usize = 16;
 const REPEATS_THAT_WARN: u32 = 3;
+/// A job's row is written again whenever the job changes, so it lists only this many failed calls.
+const MOST_FAILED_CALLS: usize = 100;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Shares {
@@ -36,18 +38,25 @@ pub(super) struct Share {
     pub(super) calls: u32,
     pub(super) charges: u32,
     pub(super) unpriced: u32,
+    /// The calls among `unpriced` that failed or were cut off.
+    pub(super) failed: Vec<FailedCall>,
     pub(super) repeats_a_tool: bool,
     /// The hash of the latest tool's name, and how often it came in a row.
     streak: (u32, u32),
 }
 
 impl Share {
-    fn add_cost(&mut self, cost: Cost) {
+    fn add_cost(&mut self, call: &Call) {
+        let cost = call.cost;
+        if self.failed.len() < MOST_FAILED_CALLS {
+            self.failed.extend(FailedCall::of(call));
+        }
         self.spend += cost.known().unwrap_or_default();
         self.unpriced = self.unpriced.saturating_add(cost.unpriced().is_some().into());
     }
 
-    fn remove_cost(&mut self, cost: Cost) {
+    fn remove_cost(&mut self, call: &Call, cost: Cost) {
+        self.failed.retain(|failed| failed.id != call.id.short());
         self.spend = self.spend.saturating_sub(cost.known().unwrap_or_default());
         self.unpriced = self.unpriced.saturating_sub(cost.unpriced().is_some().into());
     }
@@ -88,7 +97,7 @@ impl Shares {
         }
         let Some(share) = self.of(call) else { return };
         share.agent = share.agent.take().or_else(|| call.agent.clone());
-        share.add_cost(call.cost);
+        share.add_cost(call);
         match call.is_charge() {
             true => share.add_charge(&call.target),
             false => share.calls = share.calls.saturating_add(1),
@@ -102,14 +111,14 @@ impl Shares {
 
     pub(super) fn reprice(&mut self, call: &Call, was: Cost) {
         if let Some(share) = self.of(call) {
-            share.remove_cost(was);
-            share.add_cost(call.cost);
+            share.remove_cost(call, was);
+            share.add_cost(call);
         }
     }
 
     pub(super) fn withdraw(&mut self, call: &Call) {
         if let Some(share) = self.of(call) {
-            share.remove_cost(call.cost);
+            share.remove_cost(call, call.cost);
             share.calls = share.calls.saturating_sub(1);
         }
     }

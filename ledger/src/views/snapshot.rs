@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::costliest::{Costliest, CostlyJob};
 use super::evidence::Evidence;
+use super::failures::Failures;
 use super::gaps::{Gaps, Watermark};
 use super::job_detail::JobDetail;
 use super::milestones::Milestone;
@@ -45,6 +46,7 @@ pub(super) struct Readable {
     pub(super) route_apis: Arc<RouteApis>,
     pub(super) costliest: Arc<Costliest>,
     pub(super) unsettled: Arc<BTreeMap<CompactString, Unsettled>>,
+    pub(super) failures: Failures,
     pub(super) unmatched_outcomes: u64,
     /// Reported calls that the gateway has since recorded too, until they are withdrawn.
     pub(super) duplicate_reports: Arc<HashSet<CallId>>,
