@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use holdgate_protocol::error::ErrorShape;
 use http::header::{CONNECTION, UPGRADE};
-use http::{HeaderValue, Request, Version};
+use http::{HeaderValue, Method, Request, Version};
 use http_body::Body;
 use hyper::body::Incoming;
 use tower::service_fn;
 
 use crate::layers::{self, Authenticated, ClientRequest, ModelRequest, pass_on};
-use crate::path::{self, Purpose};
+use crate::path::{self, Intake, Purpose};
 use crate::refusal::Refusal;
 use crate::relay::{Reply, whole_reply};
 use crate::state::Worker;
@@ -31,9 +31,10 @@ pub(crate) async fn handle(worker: &Arc<Worker>, request: Request<Incoming>) -> 
     };
     let mut reply = answered.unwrap_or_else(|refusal| {
         worker.gateway.metrics.count_refusal(refusal.status_and_code().1);
-        let mut reply = match head.uri.path().ends_with("/traces") {
-            true => intake::otlp::as_status(&refusal, &head),
-            false => refusal
+        // The method is left aside, as it may be what was refused.
+        let mut reply = match Purpose::of(&Method::POST, head.uri.path()) {
+            Ok(Purpose::Intake(Intake::Traces)) => intake::otlp::as_status(&refusal, &head),
+            _ => refusal
                 .response(ErrorShape::of(head.uri.path(), &head.headers))
                 .map(String::into_bytes),
         };

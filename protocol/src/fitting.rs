@@ -55,7 +55,7 @@ impl<'a> Fitting<'a> {
     pub fn fit(&self, body: &RequestBody, routed: Routed, path: &str) -> Result<Fitted, Unfit> {
         let spoken = routed.spoken();
         if spoken.is_among(self.apis) {
-            return Ok(self.in_its_own_api(body, spoken)?);
+            return self.in_its_own_api(body, spoken);
         }
         let mut apis: Vec<_> =
             self.apis.iter().copied().filter(|api| spoken.translates_into(*api)).collect();
@@ -74,7 +74,7 @@ impl<'a> Fitting<'a> {
         Err(first_problem.unwrap_or_else(|| Untranslatable::api(spoken, path).into()))
     }
 
-    fn in_its_own_api(&self, body: &RequestBody, api: Api) -> Result<Fitted, InvalidRequest> {
+    fn in_its_own_api(&self, body: &RequestBody, api: Api) -> Result<Fitted, Unfit> {
         let mut fitted = Fitted { body: None, api, dropped: Vec::new(), translation: None };
         if sealed::may_hold_any(body, api, self.origin.is_none()) {
             let seal = Seal::new(self.provider, api);
@@ -93,7 +93,7 @@ impl<'a> Fitting<'a> {
             let edits = OwnedEdits { remove, ..OwnedEdits::default() };
             (fitted.body, fitted.dropped) = (Some(sorted.edited(edits.borrowed())?), edits.remove);
         }
-        self.finish(body, fitted, self.edits, self.adapts)
+        self.finish((body, api), fitted, self.edits, self.adapts)
     }
 
     fn translated(&self, body: &RequestBody, routed: Routed, api: Api) -> Result<Fitted, Unfit> {
@@ -108,7 +108,7 @@ impl<'a> Fitting<'a> {
             dropped: translated.dropped,
             translation: Some(translated.translation.into()),
         };
-        Ok(self.finish(body, fitted, after.borrowed(), true)?)
+        self.finish((body, routed.spoken()), fitted, after.borrowed(), true)
     }
 
     /// `remove` applies on both sides. A field is written afterwards, unless only the client's API
@@ -139,17 +139,24 @@ impl<'a> Fitting<'a> {
 
     fn finish(
         &self,
-        original: &RequestBody,
+        (original, spoken): (&RequestBody, Api),
         mut fitted: Fitted,
         edits: Edits<'_>,
         adapts: bool,
-    ) -> Result<Fitted, InvalidRequest> {
+    ) -> Result<Fitted, Unfit> {
         if !edits.is_empty() {
             fitted.body = Some(fitted.body.as_ref().unwrap_or(original).edited(edits)?);
         }
         if adapts {
             let body = (fitted.body.as_ref().unwrap_or(original), fitted.api);
             fitted.body = adapted(body, self.quirks, edits, &mut fitted.dropped)?.or(fitted.body);
+            // What the target's own edits wrote is meant, so it goes to the provider.
+            let is_the_client_s = |field| edits.written_fields().all(|it| it != field);
+            let sent = fitted.body.as_ref().unwrap_or(original);
+            let mut unsupported = self.quirks.unsupported(sent, fitted.api);
+            if let Some(it) = unsupported.find(|it| is_the_client_s(it.field(fitted.api))) {
+                return Err(Untranslatable::for_the_model(it.field(spoken), it.why()).into());
+            }
         }
         Ok(fitted)
     }

@@ -2,6 +2,7 @@
 
 mod adapt;
 mod history;
+mod refusals;
 
 use std::ops::RangeInclusive;
 
@@ -91,6 +92,9 @@ pub struct Quirks {
     /// The most tokens that one reply may have.
     pub(crate) longest_reply: Option<u64>,
     lacks_chat: bool,
+    /// Whether it refuses stop sequences while it reasons.
+    refuses_stop_sequences: bool,
+    refuses_forced_calls: bool,
 }
 
 /// Reads the first number in a name, such as `5.4` or `4-5`. A date is no version.
@@ -148,6 +152,8 @@ impl Quirks {
             efforts: Some(least..=greatest),
             longest_reply: Some(if version.0 == 0 { 100_000 } else { 128_000 }),
             lacks_chat,
+            refuses_stop_sequences: !model.starts_with("o1") && !model.starts_with("o3-mini"),
+            refuses_forced_calls: false,
         }
     }
 
@@ -171,7 +177,15 @@ impl Quirks {
             _ => (version >= (4, 6)).then_some(least..=Effort::Max),
         };
         let (family, longest_reply) = (Family::Claude(version), Some(longest_reply));
-        Self { vendor: Vendor::Anthropic, family, efforts, longest_reply, lacks_chat: false }
+        let refuses_forced_calls = always_thinks && version >= (5, 1);
+        Self {
+            vendor: Vendor::Anthropic,
+            family,
+            efforts,
+            longest_reply,
+            refuses_forced_calls,
+            ..Self::default()
+        }
     }
 
     fn gemini(model: &str) -> Self {
@@ -200,6 +214,12 @@ impl Quirks {
     /// Whether a system message may follow a user's. Many chat templates raise an error on one.
     pub(crate) fn takes_late_system_messages(&self) -> bool {
         !matches!(self.vendor, Vendor::Local | Vendor::Mistral | Vendor::Google)
+    }
+
+    /// Whether one of OpenAI's reasoning models reasons on a request that names no effort.
+    fn reasons_unasked(&self) -> bool {
+        self.nearest_effort(Effort::None) != Some(Effort::None)
+            || matches!(self.family, Family::ReasoningGpt(version) if version > (5, 4))
     }
 
     /// The effort that the model takes which is nearest to `wanted`.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use holdgate_config::{FallbackCause, Upstream};
 use holdgate_ledger::{AnsweredBy, Call, Ending, Event, Refused};
 use holdgate_protocol::Api;
-use http::{HeaderMap, StatusCode};
+use http::HeaderMap;
 use tower::service_fn;
 
 use self::backoff::{backoff, is_transient};
@@ -19,6 +19,7 @@ use super::{Attempt, Attempted, Audience, CallRequest, Forwarding, Sender, Sent,
 use crate::call::PendingCall;
 use crate::context::RequestContext;
 use crate::headers;
+use crate::meter::Meter;
 use crate::outgoing::{self, Leg, Payload, Unsent};
 use crate::refusal::Refusal;
 use crate::relay::{self, Reply, whole_reply};
@@ -40,6 +41,10 @@ pub(super) fn layer<'a>(
         };
         async move { Ok(attempts.run(next).await) }
     })
+}
+
+fn is_a_refusal(status: u16) -> bool {
+    Call::REFUSALS.contains(&status)
 }
 
 /// What follows an attempt.
@@ -126,22 +131,30 @@ impl<'a> Attempts<'a> {
             meter.record(Ending::Failed);
             return Ok(step);
         }
-        let is_refusal = meter.measured.status.is_some_and(|it| Call::REFUSALS.contains(&it));
+        delivery.looks_for_an_overflow = can_be_resent && self.may_hide_an_overflow(&meter);
+        let may_be_refused =
+            delivery.looks_for_an_overflow || meter.measured.status.is_some_and(is_a_refusal);
+        if !may_be_refused {
+            self.plan.payload = Payload::Spent;
+        }
+        // An overflow that is found comes back as a refusal of its own.
+        let reply = relay::start(sent, meter, delivery).await?;
+        Ok(match may_be_refused && is_a_refusal(reply.status().as_u16()) {
+            true => self.after_a_refusal(reply),
+            false => Step::Answer(Ok(reply)),
+        })
+    }
+
+    /// Whether the reply may yet say that the prompt is too long, which Responses does after status
+    /// 200, and another upstream could then answer.
+    fn may_hide_an_overflow(&self, meter: &Meter) -> bool {
         let itinerary = &self.plan.itinerary;
         let has_a_rescue =
             (itinerary.is_on_trial && itinerary.control.is_some() && self.place == 0)
                 || (!itinerary.fallback_on.is_empty() && self.has_another_upstream());
-        let may_overflow = can_be_resent
-            && has_a_rescue
+        has_a_rescue
             && meter.reader.api() == Some(Api::Responses)
-            && meter.measured.status == Some(200);
-        delivery.looks_for_an_overflow = may_overflow;
-        if !is_refusal && !may_overflow {
-            self.plan.payload = Payload::Spent;
-        }
-        let reply = relay::start(sent, meter, delivery).await?;
-        let is_refusal = is_refusal || (may_overflow && reply.status() == StatusCode::BAD_REQUEST);
-        Ok(if is_refusal { self.after_a_refusal(reply) } else { Step::Answer(Ok(reply)) })
+            && meter.measured.status == Some(200)
     }
 
     fn leg_to(&self, upstream: &Arc<Upstream>) -> Leg {

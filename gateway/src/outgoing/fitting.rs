@@ -3,7 +3,7 @@
 use holdgate_config::Upstream;
 use holdgate_protocol::sealed::Seal;
 use holdgate_protocol::translate::Translation;
-use holdgate_protocol::{Fitted, Unfit};
+use holdgate_protocol::{Fitted, Fitting, Unfit};
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use http::{HeaderValue, Response};
@@ -16,8 +16,13 @@ use crate::relay::{Delivery, Rewrite};
 
 /// Whether the request can be sent to `upstream`, with translation if need be.
 pub(crate) fn can_take(upstream: &Upstream, asked: &ModelCall, head: &Parts) -> bool {
-    asked.routed.spoken().is_among(&upstream.apis)
-        || upstream.fitting(false).fit(&asked.body, asked.routed, head.uri.path()).is_ok()
+    let fitting = fitting_for(upstream, asked);
+    (asked.routed.spoken().is_among(&upstream.apis) && !fitting.adapts)
+        || fitting.fit(&asked.body, asked.routed, head.uri.path()).is_ok()
+}
+
+fn fitting_for<'a>(upstream: &'a Upstream, asked: &ModelCall) -> Fitting<'a> {
+    upstream.fitting(asked.model.as_deref() == Some(upstream.target.split().1))
 }
 
 pub(super) fn fit(
@@ -34,7 +39,7 @@ pub(super) fn fit(
         }
         None => Seal::new(&leg.home.name, asked.routed.spoken()),
     };
-    let mut fitting = leg.upstream.fitting(asked.model.as_deref() == Some(target.split().1));
+    let mut fitting = fitting_for(&leg.upstream, asked);
     if leg.distrusts_sealed_state || origins.are_needed(context.settings()) {
         fitting.origin = Some(&origin);
     }

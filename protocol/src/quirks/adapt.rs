@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::refusals::forces_a_call;
 use super::{Effort, Family, Quirks, Vendor, Version, history};
 use crate::api::Api;
 use crate::json::Json;
@@ -113,8 +114,7 @@ impl<'a> Adapter<'a> {
         self.rename("max_tokens", "max_completion_tokens");
         if effort.is_none() && self.quirks.nearest_effort(Effort::None) == Some(Effort::None) {
             let has_tools = self.get("tools").items().next().is_some();
-            if version <= (5, 4) {
-                // These do not reason unless they are asked to.
+            if !self.quirks.reasons_unasked() {
                 effort = Some(Effort::None);
             } else if api == Api::Chat && has_tools && version >= (5, 6) {
                 // These reason by default, and Chat refuses their tools unless that is turned off.
@@ -140,8 +140,6 @@ impl<'a> Adapter<'a> {
     fn fit_thinking(&mut self, version: Version) -> bool {
         let wanted = self.get("output_config.effort").as_str().and_then(|it| Effort::named(&it));
         self.fit_effort("output_config.effort");
-        let is_forced =
-            self.get("tool_choice.type").is("any") || self.get("tool_choice.type").is("tool");
         match self.get("thinking.type").as_str().as_deref() {
             Some("adaptive") if version < (4, 6) => {
                 let limit = self.get("max_tokens").as_u64().unwrap_or(u64::MAX);
@@ -150,7 +148,7 @@ impl<'a> Adapter<'a> {
                 let budget = wanted.unwrap_or(Effort::Medium).budget().min(limit / 4 * 3);
                 let can_think = version >= (3, 7)
                     && budget >= Effort::Minimal.budget()
-                    && !is_forced
+                    && !forces_a_call(self.body)
                     && !history::lacks_its_thinking(self.body);
                 match can_think {
                     true => {

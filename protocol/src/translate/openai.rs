@@ -1,11 +1,30 @@
 //! What requests of Chat and Responses have in common.
 
-use super::request::{Format, MALFORMED, Marker, Refused, Request, ToolChoice};
+use super::request::{Content, Format, MALFORMED, Marker, Part, Refused, Request, ToolChoice};
 use super::tools::{Parameters, Tool, provider_name};
 use crate::api::Api;
-use crate::json::write::{Field, Next, Piece, Quoted, put};
+use crate::json::write::{Field, Next, Piece, Quoted, Text, put};
 use crate::json::{Json, Object};
 use crate::quirks::Vendor;
+
+/// How an API writes a message's content, which is a text or a list of parts.
+pub(super) struct ContentForm {
+    /// The field that a refusal names.
+    pub(super) field: &'static str,
+    pub(super) read_part: for<'a> fn(&Object<'a>) -> Result<Part<'a>, Refused>,
+}
+
+impl ContentForm {
+    pub(super) fn read<'a>(&self, content: Json<'a>) -> Result<Vec<Part<'a>>, Refused> {
+        match Text::of(content) {
+            Some(text) => Ok(vec![Content::Text(text).into()]),
+            None if content.is_array() || content.is_null() => {
+                content.items().map(|part| (self.read_part)(&part.object())).collect()
+            }
+            None => Err(Refused::new(self.field, MALFORMED)),
+        }
+    }
+}
 
 /// Chat nests a definition under its own `type`, and Responses puts it beside that.
 pub(super) fn definition_in<'a>(object: &Object<'a>) -> Object<'a> {

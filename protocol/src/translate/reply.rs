@@ -24,7 +24,12 @@ pub(super) trait ReadReply: Send {
 
 /// Writes one API's replies. For a stream, blocks are opened and closed in order and never overlap.
 pub(super) trait WriteReply: Send {
-    fn document(&mut self, page: &mut Page<'_>) -> Result<(), Failure>;
+    /// Whether a call's arguments must be a JSON object. Otherwise they are text, which the client
+    /// checks itself.
+    fn needs_whole_arguments(&self) -> bool {
+        false
+    }
+    fn document(&mut self, page: &mut Page<'_>);
     fn start(&mut self, page: &mut Page<'_>);
     fn open(&mut self, page: &mut Page<'_>, index: usize, block: &Block);
     fn delta(&mut self, page: &mut Page<'_>, index: usize, block: &Block, text: &Text<'_>);
@@ -184,6 +189,13 @@ impl Block {
     /// A call's arguments, if they are a whole JSON object.
     pub(super) fn arguments(&self) -> Option<String> {
         self.text.unescaped().filter(|json| Object::parse(json.as_bytes()).is_some())
+    }
+
+    /// Whether this is a call with arguments that are no JSON object. Blank ones stand for `{}`.
+    pub(super) fn has_broken_arguments(&self) -> bool {
+        matches!(self.kind, Kind::Call { .. })
+            && !self.text.is_blank()
+            && self.arguments().is_none()
     }
 
     /// The input of a free-form tool. A model that ignores the one argument writes it bare.

@@ -32,6 +32,10 @@ impl Untranslatable {
         let last = path.rsplit(['/', ':']).next().unwrap_or_default();
         Self(format!("it does not speak {api}, and a request to `{last}` is never translated"))
     }
+
+    pub(crate) fn for_the_model(field: &str, why: &str) -> Self {
+        Self(format!("`{field}` cannot be translated for this model: {why}"))
+    }
 }
 
 /// A field that a reader or a writer cannot carry.

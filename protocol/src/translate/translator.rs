@@ -227,16 +227,25 @@ impl Translator {
             let is_a_call = matches!(block.kind, Kind::Call { .. });
             let has_all_arguments =
                 || block.text.escaped().ends_with(b"}") && block.arguments().is_some();
-            let is_finished =
-                block.is_closed || (is_followed && (!is_a_call || has_all_arguments()));
+            // A client may run a tool as soon as its block is closed, so a broken call stays open
+            // unless the ending explains it.
+            let is_held_open = || {
+                writer.needs_whole_arguments()
+                    && !matches!(reply.ending, Some(Ending::TokenLimit | Ending::Filtered))
+                    && block.has_broken_arguments()
+            };
+            let is_finished = match block.is_closed {
+                true => !is_held_open(),
+                false => is_followed && (!is_a_call || has_all_arguments()),
+            };
             // Such a call cannot be written until all of it is known.
             if !is_finished
                 && call.is_some_and(|it| it.kind != tools::Kind::Function || it.name.is_empty())
             {
                 return;
             }
-            if is_finished && is_a_call && block.text.is_empty() {
-                reply.blocks[index].text = Text::plain("{}");
+            if is_finished && is_a_call && block.text.is_blank() {
+                reply.blocks[index].text.append(&Text::plain("{}"));
             }
             let (block, page) = (&reply.blocks[index], &mut Page { context, reply, out });
             if !std::mem::replace(&mut cursor.is_open, true) {
@@ -266,6 +275,14 @@ impl Translator {
             _ => "the provider's reply is not one that its API defines",
         };
         self.reply.ending.get_or_insert_with(|| Ending::Failed(Failure::of_translation(problem)));
+        // The client would run the tool with no arguments, or with some of them.
+        if self.reply.ending == Some(Ending::Natural)
+            && self.writer.needs_whole_arguments()
+            && self.reply.blocks.iter().any(Block::has_broken_arguments)
+        {
+            let failure = Failure::of_translation("a tool call's arguments are no JSON object");
+            self.reply.ending = Some(Ending::Failed(failure));
+        }
         if self.failure_status().is_none() {
             self.reply.blocks.iter_mut().for_each(|block| block.is_closed = true);
         }
@@ -284,20 +301,11 @@ impl Translator {
     }
 
     fn write_document(&mut self, out: &mut Vec<u8>) {
-        let start = out.len();
-        if self.failure_status().is_none() {
-            let calls =
-                self.reply.blocks.iter_mut().filter(|it| matches!(it.kind, Kind::Call { .. }));
-            calls
-                .filter(|call| call.text.is_blank())
-                .for_each(|call| call.text = Text::plain("{}"));
-            let written =
-                self.writer.document(&mut Page { context: &self.context, reply: &self.reply, out });
-            self.reply.ending = written.err().map(Ending::Failed).or(self.reply.ending.take());
-        }
         if let Some(Ending::Failed(failure)) = &self.reply.ending {
-            out.truncate(start);
-            put!(out, failure.body(self.client.spoken()).to_string()[..]);
+            return put!(out, failure.body(self.client.spoken()).to_string()[..]);
         }
+        let calls = self.reply.blocks.iter_mut().filter(|it| matches!(it.kind, Kind::Call { .. }));
+        calls.filter(|call| call.text.is_blank()).for_each(|call| call.text = Text::plain("{}"));
+        self.writer.document(&mut Page { context: &self.context, reply: &self.reply, out });
     }
 }

@@ -89,3 +89,34 @@ fn another_model_s_tool_calls_are_made_acceptable() {
     assert_eq!(first_call(&mistral)["id"].as_str().unwrap().len(), 9);
     assert_eq!(first_call(&mistral)["id"], mistral["messages"][1]["tool_call_id"]);
 }
+
+#[test]
+fn a_stop_sequence_or_a_forced_call_that_the_model_refuses_is_refused_by_name() {
+    let stop = |it: Value| json!({"stop": it});
+    let (end, plain) = (stop(json!("END")), json!({"stop": "END", "reasoning_effort": "none"}));
+    let tools = json!([{"type": "function", "function": {"name": "f"}}]);
+    let choosing = |choice: &str| json!({"tools": tools, "tool_choice": choice});
+    let named = json!({"tools": [{"name": "f"}], "tool_choice": {"type": "tool", "name": "f"}});
+    for (from, asked, to, model, refused) in [
+        (Chat, &end, Chat, "o4-mini", Some("stop")),
+        (Chat, &end, Chat, "gpt-6-luna", Some("stop")),
+        (Chat, &plain, Chat, "gpt-5-mini", Some("stop")),
+        (Messages, &json!({"stop_sequences": ["END"]}), Chat, "gpt-5", Some("stop_sequences")),
+        (Chat, &plain, Chat, "gpt-6-luna", None),
+        (Chat, &end, Chat, "o3-mini", None),
+        (Chat, &end, Chat, "gpt-4.1", None),
+        (Chat, &stop(json!([])), Chat, "o4-mini", None),
+        (Chat, &stop(json!(["END", "\n\n"])), Messages, "claude-haiku-4-5", Some("stop")),
+        (Chat, &stop(json!(["\nEND"])), Messages, "claude-haiku-4-5", None),
+        (Chat, &stop(json!(["\n"])), Messages, "m", None),
+        (Chat, &choosing("required"), Messages, "claude-sonnet-5-5", Some("tool_choice")),
+        (Messages, &named, Messages, "claude-fable-5-1", Some("tool_choice")),
+        (Messages, &named, Messages, "claude-fable-5", None),
+        (Chat, &choosing("auto"), Messages, "claude-opus-5-5", None),
+        (Chat, &choosing("required"), Messages, "claude-haiku-4-5", None),
+    ] {
+        let why = fit(from, &asking(from, asked.clone()), to, &format!("p/{model}")).err();
+        let field = why.as_deref().and_then(|why| why.split('`').nth(1));
+        assert_eq!((field, why.is_some()), (refused, refused.is_some()), "{asked} to {model}");
+    }
+}

@@ -84,3 +84,21 @@ fn an_unknown_field_is_dropped_by_name_and_a_default_is_never_refused() {
     assert_eq!(fitted.dropped, ["brand_new"]);
     assert_eq!(fitted.translation.unwrap().unknown_fields, ["brand_new"]);
 }
+
+#[test]
+fn a_reference_to_a_stored_item_is_refused_with_or_without_its_type() {
+    let bare = json!({"id": "msg_1"});
+    let with = |item: &Value| asking(Responses, json!({"input": [item]}));
+    for to in [Chat, Messages] {
+        for item in [
+            &bare,
+            &json!({"id": "msg_1", "type": null}),
+            &json!({"id": "msg_1", "type": "item_reference"}),
+        ] {
+            let why = fit(Responses, &with(item), to, "p/m").unwrap_err();
+            assert!(why.starts_with("`input.item_reference`"), "{item}: {why}");
+        }
+        let message = json!({"id": "msg_1", "role": "user", "content": "Mine."});
+        assert!(sent(Responses, &with(&message), to).to_string().contains("Mine."));
+    }
+}

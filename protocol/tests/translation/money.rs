@@ -46,3 +46,32 @@ fn cache_markers_are_carried_and_caching_is_asked_for_without_any() {
     assert_eq!(at_openai["input"][0]["content"][0]["prompt_cache_breakpoint"], breakpoint);
     assert_eq!(fit(Messages, &request, Chat, "p/m").unwrap().dropped, ["cache_control"]);
 }
+
+#[test]
+fn a_cache_marker_on_a_tool_result_is_named_where_it_cannot_be_carried() {
+    let marker = json!({"type": "ephemeral"});
+    let text = json!({"type": "text", "text": "ok", "cache_control": marker});
+    let call = json!({"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "f", "input": {}}]});
+    let result = json!({"type": "tool_result", "tool_use_id": "a", "content": "ok"});
+    for (content, dropped) in [
+        (
+            json!([{"type": "tool_result", "tool_use_id": "a", "content": "ok", "cache_control": marker}]),
+            &["cache_control"][..],
+        ),
+        (
+            json!([{"type": "tool_result", "tool_use_id": "a", "content": [text]}]),
+            &["cache_control"],
+        ),
+        (json!([result, text]), &[]),
+    ] {
+        let request =
+            asking(Messages, json!({"messages": [call, {"role": "user", "content": content}]}));
+        for api in [Chat, Responses] {
+            assert_eq!(
+                fit(Messages, &request, api, "p/gpt-6-luna").unwrap().dropped,
+                dropped,
+                "{content}"
+            );
+        }
+    }
+}

@@ -170,3 +170,36 @@ fn a_limit_a_filter_or_a_refusal_is_no_normal_ending() {
         "refusal"
     );
 }
+
+#[test]
+fn a_call_with_broken_arguments_never_ends_normally_for_a_client_that_would_run_it() {
+    let call = |arguments: &str| {
+        chunk(
+            json!({"tool_calls": [{"index": 0, "id": "a", "function": {"name": "f", "arguments": arguments}}]}),
+        )
+    };
+    let item =
+        json!({"type": "function_call", "call_id": "a", "name": "f", "arguments": "{\"x\":"});
+    let from_responses = vec![
+        json!({"type": "response.output_item.done", "output_index": 0, "item": item}),
+        json!({"type": "response.completed", "response": {"status": "completed", "output": [item]}}),
+    ];
+    let (failed, ended) =
+        ("content_block_delta error", "content_block_stop message_delta message_stop");
+    for (provider, events, wanted) in [
+        (Chat, vec![call("{\"x\":"), finish("tool_calls")], failed),
+        (Chat, vec![call("[1]"), finish("stop")], failed),
+        (Responses, from_responses, failed),
+        (Chat, vec![call("{\"x\":"), finish("length")], ended),
+        (Chat, vec![call(" "), finish("tool_calls")], ended),
+    ] {
+        let kinds = kinds(&streamed(Messages, provider, &events));
+        assert!(kinds.ends_with(wanted), "{events:?}: {kinds}");
+    }
+    // The other APIs carry arguments as text, so their clients see what the model wrote.
+    let passed_on = streamed(Responses, Chat, &[call("{\"x\":"), finish("tool_calls")]);
+    assert_eq!(
+        events_in(&passed_on).pop().unwrap()["response"]["output"][0]["arguments"],
+        "{\"x\":"
+    );
+}

@@ -97,3 +97,54 @@ async fn a_responses_stream_that_opens_with_an_overflow_falls_back() {
     assert_eq!(answer.header("x-holdgate-target"), Some("main/large"));
     assert_eq!(answer.text(), whole);
 }
+
+#[tokio::test]
+async fn a_stream_with_a_broken_tool_call_is_a_failure_with_its_cost() {
+    let call = json!({"index": 0, "id": "c", "function": {"name": "f", "arguments": "{\"a\":"}});
+    let first = event(json!({"choices": [{"delta": {"tool_calls": [call]}}]}));
+    let broken = Reply::sse([first].into_iter().chain(last_events()));
+    let stage = Stage::start("providers.main.apis = ['chat']", in_turn([broken])).await;
+    let stream = stage.call("/messages", &task("job"), &streamed()).await.text();
+    assert_says(&stream, "arguments are no JSON object");
+    assert!(!stream.contains("content_block_stop"), "{stream}");
+    assert_has(&stage.only_call_of("job").await, json!({"ending": "failed", "cost_usd": "0.0016"}));
+}
+
+#[tokio::test]
+async fn a_model_that_refuses_stop_sequences_is_passed_over() {
+    let more = "providers.other.preset = 'openai'
+        routes.first = { model = 'other/o4-mini', fallbacks = ['main/large'] }
+        routes.second = { model = 'main/large', fallbacks = ['other/o4-mini'] }
+        routes.edited.model = { model = 'other/o4-mini', remove = ['stop'] }
+        routes.meant.model = { model = 'other/o4-mini', set = { stop = 'MINE' } }";
+    let stage = Stage::start(more, in_turn([Reply::json(500, json!({}))])).await;
+    for (route, status, target) in [
+        ("second", 500, "main/large"),
+        ("first", 200, "main/large"),
+        ("edited", 200, "other/o4-mini"),
+        ("meant", 200, "other/o4-mini"),
+    ] {
+        let answer =
+            stage.call(CHAT, &[], &with(plain(), json!({"model": route, "stop": "END"}))).await;
+        let got = (answer.status.as_u16(), answer.header("x-holdgate-target"));
+        assert_eq!(got, (status, Some(target)), "{route}");
+    }
+    assert_eq!(stage.other.received().len(), 2);
+}
+
+#[tokio::test]
+async fn remove_headers_drops_a_client_s_key_and_spares_the_provider_s_own() {
+    let more = "providers.other.api_key_env = 'OTHER_KEY'
+        routes.keyed.model = { model = 'other/small', remove_headers = ['Authorization'] }
+        routes.keyless.model = { model = 'main/small', remove_headers = ['Authorization'] }";
+    let stage = Stage::start(more, healthy).await;
+    for route in ["keyed", "keyless"] {
+        let request = with(plain(), json!({"model": route}));
+        stage.call(CHAT, &[("authorization", "Bearer own-key")], &request).await;
+    }
+    assert_eq!(
+        stage.other.received()[0].header("authorization"),
+        Some(&*format!("Bearer {OTHER_KEY}"))
+    );
+    assert_eq!(stage.main.received()[0].header("authorization"), None);
+}

@@ -3,11 +3,13 @@
 use crate::json::write::Text;
 use crate::json::{Json, Object};
 use crate::request::RequestBody;
-use crate::translate::openai::{definition_in, read_format, read_tool_choice};
+use crate::translate::openai::{ContentForm, definition_in, read_format, read_tool_choice};
 use crate::translate::request::{
     Arguments, Content, MALFORMED, Marker, NO_TWIN, Part, Refused, Request, Role, STORED, Source,
 };
 use crate::translate::tools::{Kind, provider_name};
+
+const CONTENT: ContentForm = ContentForm { field: "messages.content", read_part };
 
 pub(in crate::translate) fn read_request<'a>(
     body: &'a RequestBody,
@@ -39,7 +41,7 @@ pub(in crate::translate) fn read_request<'a>(
 }
 
 fn read_message<'a>(message: &Object<'a>, request: &mut Request<'a>) -> Result<(), Refused> {
-    let mut parts = read_content(message.get("content"))?;
+    let mut parts = CONTENT.read(message.get("content"))?;
     if let Some(last) = parts.last_mut() {
         last.marker = last.marker.or(Marker::of(message));
     }
@@ -78,16 +80,6 @@ fn read_assistant<'a>(
     Ok(())
 }
 
-fn read_content(content: Json<'_>) -> Result<Vec<Part<'_>>, Refused> {
-    match Text::of(content) {
-        Some(text) => Ok(vec![Content::Text(text).into()]),
-        None if content.is_array() || content.is_null() => {
-            content.items().map(|part| read_part(&part.object())).collect()
-        }
-        None => Err(Refused::new("messages.content", MALFORMED)),
-    }
-}
-
 fn read_part<'a>(part: &Object<'a>) -> Result<Part<'a>, Refused> {
     let kind = part.word("type");
     let (value, within) = (part.get(&kind), part.get(&kind).object());
@@ -98,7 +90,7 @@ fn read_part<'a>(part: &Object<'a>) -> Result<Part<'a>, Refused> {
         "file" if within.get("file_id").is_string() => return Err(Refused::new("file_id", STORED)),
         "file" => Source::of_file_data(within.get("file_data"))
             .map(|source| Content::Document { source, name: Text::of(within.get("filename")) }),
-        _ => return Err(Refused::kind("messages.content", part)),
+        _ => return Err(Refused::kind(CONTENT.field, part)),
     };
-    Ok(Part::marked(content.ok_or_else(|| Refused::new("messages.content", MALFORMED))?, part))
+    Ok(Part::marked(content.ok_or_else(|| Refused::new(CONTENT.field, MALFORMED))?, part))
 }

@@ -78,7 +78,7 @@ impl Writer {
 }
 
 impl WriteReply for Writer {
-    fn document(&mut self, page: &mut Page<'_>) -> Result<(), Failure> {
+    fn document(&mut self, page: &mut Page<'_>) {
         let (blocks, mut head) = (&page.reply.blocks, Vec::new());
         let joined = |is_wanted: fn(&Kind) -> bool| {
             let mut text = Text::default();
@@ -118,7 +118,6 @@ impl WriteReply for Writer {
         put!(page.out, r#"},"logprobs":null,"finish_reason":""#, reason, r#""}]"#);
         page.reply.usage.iter().for_each(|usage| write_usage(usage, page.out));
         put!(page.out, "}");
-        Ok(())
     }
 
     fn start(&mut self, page: &mut Page<'_>) {

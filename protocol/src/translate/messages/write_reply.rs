@@ -86,19 +86,16 @@ fn open_delta(out: &mut Vec<u8>, index: usize) {
 }
 
 impl WriteReply for Writer {
-    fn document(&mut self, page: &mut Page<'_>) -> Result<(), Failure> {
+    fn needs_whole_arguments(&self) -> bool {
+        true
+    }
+
+    fn document(&mut self, page: &mut Page<'_>) {
         write_head(page);
         put!(page.out, r#","content":["#);
         for (index, block) in page.reply.blocks.iter().enumerate() {
-            let input = match matches!(block.kind, Kind::Call { .. }).then(|| block.arguments()) {
-                // The client would run the tool with no arguments.
-                Some(None) if page.reply.ending == Some(Ending::Natural) => {
-                    return Err(Failure::of_translation(
-                        "a tool call's arguments are no JSON object",
-                    ));
-                }
-                arguments => arguments.flatten(),
-            };
+            let input =
+                matches!(block.kind, Kind::Call { .. }).then(|| block.arguments()).flatten();
             put!(page.out, Next);
             write_block(page, index, block, true, input.as_deref().unwrap_or("{}"));
         }
@@ -106,7 +103,6 @@ impl WriteReply for Writer {
         write_ending(page);
         write_usage(page);
         put!(page.out, "}");
-        Ok(())
     }
 
     fn start(&mut self, page: &mut Page<'_>) {

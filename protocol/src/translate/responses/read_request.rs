@@ -3,11 +3,13 @@
 use crate::json::write::Text;
 use crate::json::{Json, Object};
 use crate::request::{RequestBody, is_a_reference};
-use crate::translate::openai::{read_format, read_tool_choice};
+use crate::translate::openai::{ContentForm, read_format, read_tool_choice};
 use crate::translate::request::{
     Arguments, Content, MALFORMED, NO_TWIN, Part, Refused, Request, Role, STORED, Source,
 };
 use crate::translate::tools::{Kind, WebSearch, provider_name};
+
+const CONTENT: ContentForm = ContentForm { field: "input.content", read_part };
 
 pub(in crate::translate) fn read_request<'a>(
     body: &'a RequestBody,
@@ -30,12 +32,12 @@ pub(in crate::translate) fn read_request<'a>(
     request.tool_choice = read_tool_choice(body.get("tool_choice"))?;
     request.allows_parallel_calls = body.get("parallel_tool_calls").as_bool();
     read_tools(body.get("tools"), None, request)?;
-    request.add(Role::System, read_content(body.get("instructions"))?);
+    request.add(Role::System, CONTENT.read(body.get("instructions"))?);
     match body.get("input") {
         input if input.is_array() => {
             input.items().try_for_each(|it| read_item(&it.object(), request))
         }
-        input => read_content(input).map(|parts| request.add(Role::User, parts)),
+        input => CONTENT.read(input).map(|parts| request.add(Role::User, parts)),
     }
 }
 
@@ -90,7 +92,7 @@ fn read_item<'a>(item: &Object<'a>, request: &mut Request<'a>) -> Result<(), Ref
                 "assistant" => Role::Assistant,
                 _ => return Err(Refused::new("input.role", MALFORMED)),
             };
-            request.add(role, read_content(item.get("content"))?);
+            request.add(role, CONTENT.read(item.get("content"))?);
         }
         "reasoning" => request.add_sealed(item.get("encrypted_content")),
         "function_call" => request.add_call(&id, name(), Arguments::of(item.get("arguments"))),
@@ -99,7 +101,7 @@ fn read_item<'a>(item: &Object<'a>, request: &mut Request<'a>) -> Result<(), Ref
             request.add_call(&id, name(), Arguments::FreeForm(input));
         }
         "function_call_output" | "custom_tool_call_output" => {
-            request.add_result(&id, read_content(item.get("output"))?, None);
+            request.add_result(&id, CONTENT.read(item.get("output"))?, None);
         }
         "tool_search_call" if item.get("execution").is("client") => {
             request.add_call(&id, "tool_search".into(), Arguments::of(item.get("arguments")));
@@ -131,16 +133,6 @@ fn read_loaded_tools<'a>(item: &Object<'a>, request: &mut Request<'a>) -> Result
     Ok(())
 }
 
-fn read_content(content: Json<'_>) -> Result<Vec<Part<'_>>, Refused> {
-    match Text::of(content) {
-        Some(text) => Ok(vec![Content::Text(text).into()]),
-        None if content.is_array() || content.is_null() => {
-            content.items().map(|part| read_part(&part.object())).collect()
-        }
-        None => Err(Refused::new("input.content", MALFORMED)),
-    }
-}
-
 fn read_part<'a>(part: &Object<'a>) -> Result<Part<'a>, Refused> {
     let content = match &*part.word("type") {
         _ if part.get("file_id").is_string() => return Err(Refused::new("file_id", STORED)),
@@ -151,7 +143,7 @@ fn read_part<'a>(part: &Object<'a>) -> Result<Part<'a>, Refused> {
         "input_file" => Source::of_file_data(part.get("file_data"))
             .or_else(|| Source::of_url(part.get("file_url")))
             .map(|source| Content::Document { source, name: Text::of(part.get("filename")) }),
-        _ => return Err(Refused::kind("input.content", part)),
+        _ => return Err(Refused::kind(CONTENT.field, part)),
     };
-    Ok(Part::marked(content.ok_or_else(|| Refused::new("input.content", MALFORMED))?, part))
+    Ok(Part::marked(content.ok_or_else(|| Refused::new(CONTENT.field, MALFORMED))?, part))
 }

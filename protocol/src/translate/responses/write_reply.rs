@@ -253,9 +253,8 @@ impl Writer {
 }
 
 impl WriteReply for Writer {
-    fn document(&mut self, page: &mut Page<'_>) -> Result<(), Failure> {
+    fn document(&mut self, page: &mut Page<'_>) {
         write_response(page, page.reply.ending.as_ref());
-        Ok(())
     }
 
     fn start(&mut self, page: &mut Page<'_>) {
