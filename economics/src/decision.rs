@@ -52,11 +52,13 @@ pub(crate) fn decide(findings: &[Finding]) -> (Decision, String) {
             (best, format!("{reason} That holds whatever its failed or cut calls cost."))
         }
         worst => {
-            let (terms, why) = (names(open()), &first.reason);
+            let is_shared = open().all(|it| it.reason == first.reason);
+            let why = if is_shared { format!(" ({})", first.reason) } else { String::new() };
+            let terms = names(open());
             let range = format!(
                 "It is {best} if its failed or cut calls cost nothing, and {worst} at worst."
             );
-            (Decision::Incomplete, format!("{range} Not graded: {terms} ({why})."))
+            (Decision::Incomplete, format!("{range} Not graded: {terms}{why}."))
         }
     }
 }

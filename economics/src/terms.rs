@@ -197,19 +197,13 @@ impl Rule {
             return (Grade::NotGraded, case.sums.failed.without_a_ceiling());
         };
         let (known, at_worst) = (self.value_in(&readings.point), self.value_in(dearest));
-        let holds = self.holds_in(dearest);
-        let [least, most] = [(known, true), (at_worst, holds)]
-            .map(|(value, holds)| self.comparison(case, value, holds));
-        match holds {
-            true if least == most => (Grade::Meets, least),
-            true => (
-                Grade::Meets,
-                format!("{least}; with failed or cut calls at their ceiling, {most}"),
-            ),
-            false => (
-                Grade::NotGraded,
-                format!("{least}, but with failed or cut calls at their ceiling, {most}"),
-            ),
+        let if_free = self.comparison(case, known, true);
+        let worst = at_worst.map_or("unknown".into(), |it| it.beside(self.limit));
+        let otherwise = format!("{worst} with failed or cut calls at their ceiling");
+        match self.holds_in(dearest) {
+            true if known == at_worst => (Grade::Meets, if_free),
+            true => (Grade::Meets, format!("{if_free}; it is {otherwise}")),
+            false => (Grade::NotGraded, format!("{if_free}, but it is {otherwise}")),
         }
     }
 

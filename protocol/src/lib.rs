@@ -18,6 +18,7 @@ pub mod error;
 mod fitting;
 mod json;
 pub mod models;
+mod most_tokens;
 pub mod path;
 mod quirks;
 mod reader;

@@ -2,7 +2,6 @@
 
 mod copy;
 mod edits;
-mod most_tokens;
 mod rewrite;
 mod session;
 mod stored_state;
@@ -107,7 +106,7 @@ impl RequestBody {
     }
 
     /// A field's JSON text, or `None` if it is absent or null.
-    fn raw(&self, name: &str) -> Option<&[u8]> {
+    pub(crate) fn raw(&self, name: &str) -> Option<&[u8]> {
         Some(&self.bytes[self.field(name)?.value.clone()]).filter(|raw| raw != b"null")
     }
 
@@ -136,6 +135,12 @@ impl RequestBody {
         let invalid = || InvalidRequest("`model` must be a name of at most 256 bytes".into());
         let read = |raw| serde_json::from_slice(raw).ok().filter(usable).ok_or_else(invalid);
         self.raw("model").map(read).transpose()
+    }
+
+    /// How many replies the request asks for.
+    pub(crate) fn choices(&self) -> u64 {
+        let gemini = self.get("generationConfig").get("candidateCount");
+        self.get("n").or(gemini).as_u64().unwrap_or(1).max(1)
     }
 
     pub fn asks_for_a_stream(&self) -> bool {

@@ -59,6 +59,12 @@ fn a_decision_stands_only_if_both_ends_of_the_range_agree() {
             Incomplete,
             "SCALE if its failed or cut calls cost nothing, and ASSIST",
         ),
+        (
+            20,
+            Some("1"),
+            Incomplete,
+            "`max_job_spend` ($0.100 is at most $0.150, but it is $1.10 with",
+        ),
         (20, None, Incomplete, "and STOP at worst"),
         (15, Some("1"), Assist, "whatever its failed or cut calls cost"),
         (15, Some("200"), Incomplete, "ASSIST if its failed or cut calls cost nothing, and STOP"),

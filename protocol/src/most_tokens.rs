@@ -8,11 +8,11 @@ use std::sync::LazyLock;
 use holdgate_pricing::{MostTokens, Usage};
 use memchr::memmem::{self, Finder};
 
-use super::RequestBody;
 use crate::api::Api;
 use crate::json::Json;
 use crate::path::Routed;
 use crate::quirks::Quirks;
+use crate::request::RequestBody;
 
 /// Room for the text that a provider or a chat template adds to a prompt.
 const ADDED_TOKENS: u64 = 1000;
@@ -51,7 +51,7 @@ impl RequestBody {
             true => ADDED_TOKENS,
             false => ADDED_TOKENS_WITH_TOOLS,
         };
-        let mut input = self.bytes.len() as u64 + added;
+        let mut input = self.bytes().len() as u64 + added;
         if self.has_opaque_input(api) {
             input = input.max(MostTokens::OF_ANY_CALL.input);
         }
@@ -62,12 +62,6 @@ impl RequestBody {
             longest.saturating_mul(self.choices())
         });
         Some(MostTokens::new(input, output))
-    }
-
-    /// How many replies the request asks for.
-    pub(crate) fn choices(&self) -> u64 {
-        let gemini = self.get("generationConfig").get("candidateCount");
-        self.get("n").or(gemini).as_u64().unwrap_or(1).max(1)
     }
 
     fn asks_for_further_work(&self, api: Api, model: &str) -> bool {
