@@ -38,8 +38,13 @@ enum Record<'a> {
 
 /// Appends the payload. Returns false, and appends nothing, for an event that format 1 cannot hold.
 pub(super) fn write(event: &Event, buffer: &mut Vec<u8>) -> bool {
-    event.call().is_none_or(|it| it.endpoint != crate::Endpoint::Gemini && it.tags.is_empty())
-        && event.call().is_none_or(|it| !it.names_provider && !it.is_structured)
+    let fits = |call: &crate::Call| {
+        call.endpoint != crate::Endpoint::Gemini
+            && call.tags.is_empty()
+            && call.most_tokens.is_none()
+            && !(call.names_provider || call.is_structured)
+    };
+    event.call().is_none_or(fits)
         && event.spend_roll_up().is_none_or(|it| it.tags.is_empty() && it.cache_writes.is_none())
         && write_what_fits(event, buffer)
 }
@@ -141,7 +146,7 @@ stored_struct! { Call<'a> for crate::Call {
     reply_bytes: u64,
     usage: Usage<'a>,
     cost: Cost,
-} without tags, names_provider, is_structured }
+} without tags, most_tokens, names_provider, is_structured }
 stored_struct! { Assignment for crate::Assignment { trial: u32, arm: Option<u8> } }
 
 #[derive(Serialize, Deserialize)]

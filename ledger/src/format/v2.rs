@@ -7,6 +7,7 @@
 
 mod mirrored;
 
+use holdgate_pricing::MostTokens;
 use prost::{Message, Oneof};
 
 use super::v1;
@@ -44,6 +45,11 @@ struct Record {
     /// Whether the call in [`Kind::Format1`], which says Chat there, was in Gemini's own API.
     #[prost(bool, tag = "13")]
     is_gemini: bool,
+    /// The `most_tokens` of the call in [`Kind::Format1`].
+    #[prost(uint64, optional, tag = "20")]
+    most_input: Option<u64>,
+    #[prost(uint64, optional, tag = "21")]
+    most_output: Option<u64>,
     /// The tags of the call or the roll-up in [`Kind::Format1`]: each name, and then its value.
     #[prost(string, repeated, tag = "12")]
     tags: Vec<String>,
@@ -189,8 +195,17 @@ impl Record {
                 let call = event.call()?;
                 let is_gemini = call.endpoint == Endpoint::Gemini;
                 let crate::Call { names_provider, is_structured, .. } = *call;
+                let (most_input, most_output) =
+                    call.most_tokens.map(|it| (it.input, it.output)).unzip();
                 let rest = Self::around_format_1(event, &call.tags)?;
-                return Some(Self { is_gemini, names_provider, is_structured, ..rest });
+                return Some(Self {
+                    is_gemini,
+                    names_provider,
+                    is_structured,
+                    most_input,
+                    most_output,
+                    ..rest
+                });
             }
             Event::RolledUp(_) => {
                 let spend = event.spend_roll_up()?;
@@ -232,6 +247,8 @@ impl Record {
                     Tags::from_ordered(pairs.iter().map(|[name, value]| (&**name, &**value)));
                 if let Some(call) = event.call_mut() {
                     call.tags = tags;
+                    let most = self.most_input.zip(self.most_output);
+                    call.most_tokens = most.map(|(input, output)| MostTokens::new(input, output));
                     call.names_provider = self.names_provider;
                     call.is_structured = self.is_structured;
                     if self.is_gemini {

@@ -18,12 +18,12 @@ pub struct FirstCalls {
     /// When the latest call that the gateway carried in full ended.
     pub answered_at: Option<Micros>,
     /// The gateway's latest failed call, unless one has been answered since.
-    pub failure: Option<FailedCall>,
+    pub failure: Option<LatestFailure>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct FailedCall {
+pub struct LatestFailure {
     pub started: Micros,
     pub target: CompactString,
     pub ending: Ending,
@@ -45,7 +45,7 @@ impl FirstCalls {
         } else if call.failed() && call.is_proxied() {
             let Call { started, ending, status, .. } = *call;
             self.failure =
-                Some(FailedCall { started, target: call.target.clone(), ending, status });
+                Some(LatestFailure { started, target: call.target.clone(), ending, status });
         }
     }
 

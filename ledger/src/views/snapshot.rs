@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::costliest::{Costliest, CostlyJob};
 use super::evidence::Evidence;
+use super::failures::Failures;
 use super::first_calls::FirstCalls;
 use super::gaps::{Gaps, Watermark};
 use super::job_detail::JobDetail;
@@ -50,6 +51,7 @@ pub(super) struct Readable {
     pub(super) costliest: Arc<Costliest>,
     pub(super) workloads: Arc<Workloads>,
     pub(super) unsettled: Arc<BTreeMap<CompactString, Unsettled>>,
+    pub(super) failures: Failures,
     pub(super) unmatched_outcomes: u64,
     /// Reported calls that the gateway has since recorded too, until they are withdrawn.
     pub(super) duplicate_reports: Arc<HashSet<CallId>>,

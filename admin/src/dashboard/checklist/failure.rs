@@ -1,6 +1,6 @@
 //! Says why the latest call failed, and what to try.
 
-use holdgate_ledger::{Ending, FailedCall, FirstCalls, timestamp};
+use holdgate_ledger::{Ending, FirstCalls, LatestFailure, timestamp};
 use holdgate_listener::RefusedRequest;
 
 use crate::dashboard::inline::Inline;
@@ -16,7 +16,7 @@ pub(super) fn latest(calls: &FirstCalls, refused: Option<RefusedRequest>) -> Opt
     Some(Inline::Prose(why).and(Inline::Time(timestamp(at))))
 }
 
-fn explain(call: &FailedCall) -> String {
+fn explain(call: &LatestFailure) -> String {
     let (provider, model) = call.target.split_once('/').unwrap_or((&call.target, ""));
     let what = match (call.ending, call.status) {
         (Ending::Unreachable, _) => "could not be reached. Check its `base_url`".into(),
