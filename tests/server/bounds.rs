@@ -57,11 +57,17 @@ async fn one_provider_error_leaves_the_decision_and_shows_as_a_range() {
     assert_eq!(concerns(&stage).await, ["failed_calls main/large 1"]);
     for shown in [
         stage.printed("scorecard helper --admin ADMIN").await,
-        stage.printed("agents --admin ADMIN").await,
         stage.page_text("/agents/helper").await,
-        stage.page_text("/agents").await,
     ] {
         assert_says(shown, "$0.0320 to $0.0347");
+    }
+    // The lists give spend as every other page does, and the range for the cost of a success.
+    for (shown, spend) in [
+        (stage.printed("agents --admin ADMIN").await, "at least $0.0320"),
+        (stage.page_text("/agents").await, "≥\u{a0}$0.0320"),
+    ] {
+        assert_says(&shown, spend);
+        assert_says(shown, "$0.00160 to $0.00173");
     }
     stage.write("record.json", stage.run("record --agent helper --admin ADMIN").await.stdout);
     assert_eq!(stage.run_json("verify record.json").await["decision"], "SCALE");
