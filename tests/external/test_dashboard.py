@@ -22,6 +22,8 @@ DEMO_PAGES = {
     "/": "Ready to promote",
     "/?period=24h&by=model": "mock/preview",
     "/advice": "Cache long prompts",
+    "/spend": "synthetic-coding",
+    "/spend?since=7d&by=day,model,route&where=agent=synthetic-coding": "Agent: synthetic-coding",
     "/experiments": "Do not adopt: the saving is too small",
     "/experiments/triage-shortlist": "Frontier",
     "/experiments/support-small": "Rolled back",

@@ -146,4 +146,10 @@ async fn the_amounts_of_a_column_share_their_decimals() {
         ["$0.25000", "$0.00125"]
     );
     assert_eq!(amounts(vec![call("c", "1500")]).await, ["$1,500.00", "$0.25", "<$0.01"]);
+    let small = json!({"id": "d", "agent": "helper", "model": "mock/large", "cost_usd": "0.123"});
+    scene.post("/api/import", json!({"calls": [small]})).await;
+    for path in ["/", "/spend"] {
+        let page = scene.ask(path, None).await.text();
+        assert!(page.contains(">$1,500.25<") && page.contains(">$0.12<"), "{path}: {page}");
+    }
 }

@@ -8,6 +8,7 @@ use holdgate_pricing::Usd;
 use holdgate_reports::{SpendSeries, TimeStep, Trend};
 
 use super::{Axes, Scale, Tick, dollar_tick};
+use crate::dashboard::amount;
 use crate::dashboard::inline::{Inline, words};
 use crate::dashboard::spend::View;
 
@@ -97,7 +98,8 @@ impl SpendChart {
             let cost = Inline::cost(trend.cost_usd, trend.unpriced_calls);
             Layer { name, calls: Inline::count(trend.calls), cost, bars: bars.collect() }
         };
-        let layers = named.chain(other).map(layer).collect();
+        let mut layers: Vec<_> = named.chain(other).map(layer).collect();
+        Inline::share_decimals(layers.iter_mut().map(|it| &mut it.cost), amount::Scale::Totals);
         let date =
             |(nth, text): (usize, String)| Tick { at: across.across(nth as f64 + 0.5), text };
         let dates = dates.into_iter().enumerate().rev().step_by(steps.div_ceil(DATES_NAMED).max(1));
