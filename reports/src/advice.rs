@@ -103,22 +103,32 @@ impl Reports {
     }
 }
 
-/// Whether two findings count some of the same dollars. A job may reach across its agent's models.
-fn overlap((a, one): (&Profile, &Finding), (b, other): &(&Profile, Finding)) -> bool {
-    let is_about_jobs = |it: &Finding| it.kind == AdviceKind::RunawayJobs;
-    std::ptr::eq(a, *b)
-        || (a.name.agent == b.name.agent && is_about_jobs(one) != is_about_jobs(other))
+fn is_about_jobs(finding: &Finding) -> bool {
+    finding.kind == AdviceKind::RunawayJobs
 }
 
-/// The largest monthly sum of findings of which no two overlap.
+/// Whether a cap would also cut the calls of other agents, as the jobs hold more than this
+/// workload's calls.
+fn reaches_further(profile: &Profile, finding: &Finding) -> bool {
+    is_about_jobs(finding) && profile.has_jobs_beyond_itself()
+}
+
+/// Whether two findings count some of the same dollars.
+fn overlap((a, one): (&Profile, &Finding), (b, other): &(&Profile, Finding)) -> bool {
+    let may_share_calls =
+        a.name.agent == b.name.agent || reaches_further(a, one) || reaches_further(b, other);
+    std::ptr::eq(a, *b) || (may_share_calls && is_about_jobs(one) != is_about_jobs(other))
+}
+
+/// A monthly sum of findings of which no two overlap.
 fn without_overlap(found: &[(&Profile, Finding)]) -> f64 {
     let (mut by_agent, mut counted) = (BTreeMap::<_, [f64; 2]>::new(), BTreeSet::new());
+    let are_agents_apart = !found.iter().any(|(profile, it)| reaches_further(profile, it));
     // The findings are in descending order, so a workload's first is its largest.
     for (profile, finding) in found {
-        let is_about_jobs = finding.kind == AdviceKind::RunawayJobs;
-        if counted.insert((&profile.name, is_about_jobs)) {
-            let sums = by_agent.entry(&profile.name.agent).or_default();
-            sums[usize::from(is_about_jobs)] += profile.monthly(finding.saved);
+        if counted.insert((&profile.name, is_about_jobs(finding))) {
+            let sums = by_agent.entry(are_agents_apart.then_some(&profile.name.agent)).or_default();
+            sums[usize::from(is_about_jobs(finding))] += profile.monthly(finding.saved);
         }
     }
     by_agent.values().map(|[calls, jobs]| calls.max(*jobs)).sum()
@@ -138,16 +148,26 @@ fn spend_of(profile: &Profile) -> WorkloadSpend {
 fn summary(profiles: &[Profile], spend: f64, total: f64) -> String {
     let is_unpriced = |it: &Profile| it.sums.unpriced_calls > 0;
     let at_least = if profiles.iter().any(is_unpriced) { "at least" } else { "about" };
-    let pace =
-        format!("At its recent pace, this traffic costs {at_least} {} a month.", money(spend));
+    let is_first_day = profiles.iter().all(|it| it.days <= 1.0 && !it.has_imported_pace);
+    let lead = if is_first_day {
+        "Taking the calls so far as a whole day's"
+    } else {
+        "At its recent pace"
+    };
+    let pace = format!("{lead}, this traffic costs {at_least} {} a month.", money(spend));
     match profiles.iter().map(|it| it.calls).max() {
-        None => "There is too little traffic for advice: no call has been answered in the last \
-                 week. Send calls through holdgate, or import past ones."
-            .into(),
+        None => {
+            "There is too little traffic for advice: the models that are now in use have answered \
+                 no call in the last week. Send calls through holdgate, or import past ones."
+                .into()
+        }
         Some(most) if most < FEWEST_CALLS && total <= 0.0 => format!(
             "There is too little traffic for advice. It takes {FEWEST_CALLS} answered calls of known \
              cost from one agent to one model, and the most so far is {most}."
         ),
+        _ if cents(total) == Usd::ZERO && is_first_day => {
+            format!("{pace} They show nothing to save yet, which may change with more calls.")
+        }
         _ if cents(total) == Usd::ZERO => format!("{pace} Its counts show nothing to save."),
         _ => format!(
             "{pace} Up to about {} of that might be saved. That is untested, and counts items that \

@@ -32,9 +32,8 @@ pub(crate) async fn run(Args { start, top, remote }: Args) -> Result<(), Failure
     let (plan, test) = offered.find(|(plan, _)| plan["name"] == *name).ok_or_else(|| {
         Failure::input(anyhow!("the advice offers no test named `{name}`; run `holdgate advise`"))
     })?;
-    let started = admin.post("/api/experiments", plan).await?;
     [&test.summary].into_iter().chain(&test.notices).for_each(|it| output::notice(visible(it)));
-    remote.report(&started, experiments::describe_latest)
+    remote.report(&admin.post("/api/experiments", plan).await?, experiments::describe_latest)
 }
 
 pub(super) fn describe(advice: &Advice, top: usize) -> String {

@@ -123,7 +123,9 @@ impl Workloads {
         }
         let workload = self.all.entry(turns.latest).or_insert_with(|| Workload::of(call).into());
         let workload = Arc::make_mut(workload);
-        workload.since = workload.since.min(call.started);
+        // After a week's silence it begins anew, or one trial call would thin out its first days.
+        let was_idle = workload.is_idle_on(day);
+        workload.since = if was_idle { call.started } else { workload.since.min(call.started) };
         let sums = workload.days.entry(day).or_default();
         sums.count(call, Sign::Plus);
         sums.note_time(call);
@@ -144,7 +146,7 @@ impl Workloads {
     /// Drops the workloads that had no call in the week before `day`. It looks once a day.
     fn drop_idle(&mut self, day: Micros) {
         if std::mem::replace(&mut self.swept, day) != day {
-            self.all.retain(|_, it| it.days.range(day - DAYS as Micros + 1..).next().is_some());
+            self.all.retain(|_, it| !it.is_idle_on(day));
         }
     }
 }
@@ -156,6 +158,10 @@ fn keep_latest<T>(days: &mut BTreeMap<Micros, T>) {
 }
 
 impl Workload {
+    fn is_idle_on(&self, day: Micros) -> bool {
+        self.days.last_key_value().is_none_or(|(last, _)| *last <= day - DAYS as Micros)
+    }
+
     fn of(call: &Call) -> Self {
         Self {
             key: WorkloadKey {

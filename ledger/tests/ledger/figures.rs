@@ -1,6 +1,6 @@
 //! Everything that a ledger says about a mix, as text that two ledgers can be compared by.
 
-use holdgate_ledger::{GroupBy, LedgerError, Look, Micros};
+use holdgate_ledger::{Dimension, GroupBy, LedgerError, Look, Micros, Split};
 
 use crate::folder::{Opened, wait};
 use crate::mix::{Mix, TRIALS};
@@ -17,6 +17,10 @@ pub(crate) fn try_figures(ledger: &Opened, mix: &Mix) -> Result<Vec<String>, Led
         let mut lines = Vec::new();
         for (times, by) in ranges.iter().flat_map(|times| GROUPINGS.map(|by| (times, by))) {
             lines.push(format!("{times:?} {:?}", views.spend(times.clone(), Some(by))?));
+        }
+        for times in ranges {
+            let by = vec![Dimension::Day, Dimension::User, Dimension::Agent];
+            lines.push(format!("{:?}", views.snapshot().split(&Split::new(times, by, vec![]))?));
         }
         for task in tasks {
             lines.push(format!("{task} {:?}", views.job(&task)?));

@@ -107,13 +107,15 @@ fn a_flipped_bit_in_the_views_gives_no_wrong_figure_and_a_restart_mends_it() {
     let (mix, mut random) = (Mix::new(304), ChaCha8Rng::seed_from_u64(304));
     let (files, want) = stored(&mix);
     let names: Vec<_> = files.keys().filter(|name| name.starts_with("views")).collect();
-    let flip = |_: &u32| {
+    let mut flip = || {
         let (mut files, name) = (files.clone(), *names.choose(&mut random).unwrap());
         let at = random.random_range(0..files[name].len());
         files.get_mut(name).unwrap()[at] ^= 4;
         assert_figures_by_the_next_start(&files, &mix, &want, &format!("{name:?} at {at}"))
     };
-    assert!((0..30).filter(flip).count() > 0, "no read met the damage");
+    // Many flips are caught at the start or lie where nothing is read, so some more may be needed.
+    let was_met = (0..30).filter(|_| flip()).count() > 0 || (0..300).any(|_| flip());
+    assert!(was_met, "no read met the damage");
 }
 
 #[test]

@@ -82,6 +82,10 @@ impl Reports {
         });
         let mut profiles: Vec<_> = profiles.collect();
         replace_imports_with_their_sequels(&mut profiles, workloads);
+        // An old file may be the past of any traffic that now passes, under whatever agent's name.
+        if profiles.iter().any(|it| !it.is_imported() && it.has_enough_calls()) {
+            profiles.retain(|it| !it.has_been_idle_for(WEEK + 1));
+        }
         profiles.sort_by(|a, b| b.monthly(b.spent()).total_cmp(&a.monthly(a.spent())));
         profiles
     }
@@ -188,6 +192,15 @@ impl Profile<'_> {
 
     pub(super) fn has_enough_calls(&self) -> bool {
         self.calls >= FEWEST_CALLS
+    }
+
+    pub(super) fn has_been_idle_for(&self, days: Micros) -> bool {
+        self.sums.began.is_some_and(|(_, last)| last < now() - days * DAY)
+    }
+
+    /// Whether the jobs that it begins cost clearly more than its own calls do.
+    pub(super) fn has_jobs_beyond_itself(&self) -> bool {
+        self.sums.jobs.values().map(|it| it.cost).sum::<Usd>().as_f64() > 1.02 * self.spent()
     }
 
     /// Whether it has paid for enough calls, answered or not, to say what its failures cost.

@@ -11,8 +11,9 @@ use super::profile::Profile;
 const FEWEST_JOBS: u64 = 20;
 /// One such job is an accident, which says nothing of next month.
 const FEWEST_RUNAWAYS: u64 = 2;
-/// A cap is at least this many times the median job, and twice the job at this quantile. So it
-/// spares the long tail that ordinary work has.
+/// A cap is at least this many times the median job. It is also as far above the job at this
+/// quantile as that is above the median, and at least twice. So it spares the long tail that
+/// ordinary work has, however long that is.
 const TIMES_THE_MEDIAN: f64 = 10.0;
 const ORDINARY: f64 = 0.95;
 
@@ -30,8 +31,9 @@ pub(super) fn find(profile: &Profile) -> Option<Finding> {
             below as f64 >= share * jobs as f64
         })
     };
-    let median = mean(quantile(0.5)?);
-    let cap = round_up((TIMES_THE_MEDIAN * median).max(2.0 * mean(quantile(ORDINARY)?)));
+    let median = Some(mean(quantile(0.5)?)).filter(|it| *it > 0.0)?;
+    let tail = mean(quantile(ORDINARY)?);
+    let cap = round_up((TIMES_THE_MEDIAN * median).max(tail * (tail / median).max(2.0)));
     let (mut stopped, mut calls, mut cost, mut saved) = (0, 0, 0.0, 0.0);
     for bucket in buckets() {
         // A cap stops the call after the one that reaches it, so it never stops a job's first.
@@ -57,7 +59,8 @@ pub(super) fn find(profile: &Profile) -> Option<Finding> {
         money(cap),
     );
     let steps = vec![
-        "The cap is the greater of ten times the median job and twice the 95th percentile.".into(),
+        "The cap is at least ten times the median job, and as far above the 95th percentile as that \
+         is above the median, or twice it.".into(),
         format!(
             "The {} jobs above it cost {} with all of their calls and charges. Stopped at the cap \
              they cost {}, which saves {}.",

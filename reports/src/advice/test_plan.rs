@@ -21,6 +21,8 @@ const SHORT_ANSWER: f64 = 32.0;
 const STRUCTURED_ANSWER: f64 = 300.0;
 /// The spend limit is this many times the forecast, as half of all tests take longer than that.
 const HEADROOM: f64 = 4.0;
+/// A long weekend is no sign that a workload has stopped.
+const MOST_IDLE_DAYS: i64 = 4;
 const SECOND: u64 = 1_000_000;
 
 impl Reports {
@@ -50,6 +52,11 @@ impl Reports {
                 "A shadow test copies only calls that name a model in Chat, Responses \
                               or Messages. Try this in a live test, which needs outcomes."
                     .into();
+        } else if profile.has_been_idle_for(MOST_IDLE_DAYS) {
+            item.next_step = format!(
+                "It has made no call for {MOST_IDLE_DAYS} days, so a test might get no copies. One is \
+                 offered once it calls again."
+            );
         } else if let Some(test) = self.test_in_the_way(route, profile) {
             item.experiment = Some(test.plan.name.clone());
             item.next_step = match test.state {

@@ -25,6 +25,27 @@ fn per_job(moments: &CostMoments) -> String {
     dollars(Some(Usd::nearest(moments.cost_per_job)))
 }
 
+/// Whether the route's calls to `model` are nearly all that these jobs cost. A shadow test priced
+/// only the calls that it copied, so jobs with other calls or charges cannot be held against it.
+fn is_most_of(
+    snapshot: &Snapshot,
+    test: &Experiment,
+    model: &str,
+    began: Micros,
+    jobs: &CostMoments,
+) -> Read<bool> {
+    let own = snapshot.spend_where(began..Micros::MAX, None, |it| is_tested(test, model, it))?;
+    Ok(own.totals.cost_usd.as_f64() >= 0.9 * jobs.cost_per_job * jobs.jobs as f64)
+}
+
+/// Whether these are calls to `model` by the clients that the test covers.
+fn is_tested(test: &Experiment, model: &str, series: &Series) -> bool {
+    series.target == model
+        && series.route.as_deref() == Some(&test.plan.route)
+        && !series.is_own()
+        && test.plan.covers(series.agent.as_deref())
+}
+
 impl Reports {
     /// Each standing promotion whose saving has gone: its name, and what shows that.
     pub(super) async fn lost_savings(&self) -> Result<Vec<(String, String)>> {
@@ -65,6 +86,10 @@ impl Reports {
                         planned_percent(required)
                     )
                 }));
+            }
+            let began = period.jobs_began.map_or(0, |(first, _)| first);
+            if test.plan.is_shadow() && !is_most_of(snapshot, test, new, began, &winner)? {
+                continue;
             }
             let Some(control) = self.control_in_the_test(snapshot, test, arm)? else { continue };
             if let Some(saved) = savings_per_job(&control, &winner) {
@@ -112,12 +137,7 @@ impl Reports {
         times: Range<Micros>,
     ) -> Read<Option<f64>> {
         let plan = &test.plan;
-        let is_control = |it: &Series| {
-            it.target == plan.control.model
-                && it.route.as_deref() == Some(&plan.route)
-                && !it.is_own()
-                && plan.covers(it.agent.as_deref())
-        };
+        let is_control = |it: &Series| is_tested(test, &plan.control.model, it);
         let totals = snapshot.spend_where(times, None, is_control)?.totals;
         let calls = totals.calls.saturating_sub(totals.unpriced_calls).max(1);
         let mean_call = Usage {

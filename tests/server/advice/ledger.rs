@@ -26,7 +26,7 @@ fn withdrawn(calls: &[Value]) -> impl Iterator<Item = Value> {
 #[tokio::test]
 async fn too_little_traffic_says_so() {
     let holdgate = Holdgate::start(PRICES).await;
-    assert_says(holdgate.printed("advise --admin ADMIN").await, "no call has been answered");
+    assert_says(holdgate.printed("advise --admin ADMIN").await, "have answered no call");
     holdgate.import_calls(calls(0..29)).await;
     assert_says(holdgate.page_text("/advice").await, "and the most so far is 29");
     assert_eq!(holdgate.advice().await, [] as [Value; 0]);
@@ -158,4 +158,64 @@ async fn the_largest_counts_and_oddest_names_are_advised_on() {
         assert!((dollars(&item["monthly_saving_usd"]) / spend - share).abs() < 1e-6, "{item}");
     }
     assert!(!holdgate.printed("advise --admin ADMIN").await.contains('\u{1b}'));
+}
+
+#[tokio::test]
+async fn a_cap_on_one_agent_s_jobs_is_not_added_to_a_cheaper_model_for_another_within_them() {
+    let holdgate = Holdgate::start(PRICES).await;
+    let steps =
+        (0..100).flat_map(|job| (0..if job < 3 { 200 } else { 2 }).map(move |step| (job, step)));
+    let call = |(job, step)| {
+        let agent = if step == 0 { "router" } else { "worker" };
+        let changes =
+            json!({"agent": agent, "task": format!("job-{job}"), "input_tokens": 500 + step});
+        reported(step, 300 - step, changes)
+    };
+    holdgate.import_calls(steps.map(call)).await;
+    let answer = holdgate.get("/api/advice").await;
+    let items = answer["advice"].as_array().unwrap();
+    let cap = items.iter().find(|it| it["kind"] == "runaway_jobs").unwrap();
+    assert_eq!(cap["overlaps"].as_array().unwrap().len(), items.len() - 1, "{answer}");
+    assert!(
+        dollars(&answer["monthly_saving_usd"]) < dollars(&answer["monthly_spend_usd"]),
+        "{answer}"
+    );
+}
+
+#[tokio::test]
+async fn an_old_file_is_not_added_to_today_s_traffic_under_another_name() {
+    let scene = Scene::start("").await;
+    scene.import_calls((0..500).map(|nth| reported(nth, 40 * 1440 + nth, json!({})))).await;
+    scene.ask_often("renamed", 30, &chat("support", "", 500, 10)).await;
+    let answer = scene.get("/api/advice").await;
+    assert_eq!(answer["workloads"].as_array().unwrap().len(), 1, "{answer}");
+    assert_says(&answer["summary"], "Taking the calls so far as a whole day's");
+}
+
+#[tokio::test]
+async fn one_trial_call_long_ago_does_not_thin_out_the_first_day() {
+    let holdgate = Holdgate::start(PRICES).await;
+    holdgate.import_calls([reported("trial", 12 * 1440, json!({}))]).await;
+    holdgate.import_calls(calls(0..30)).await;
+    assert_eq!(holdgate.only_advice().await["monthly_saving_usd"], "16.2");
+}
+
+#[tokio::test]
+async fn the_long_tail_of_ordinary_jobs_is_no_runaway() {
+    let holdgate = Holdgate::start(PRICES).await;
+    // These are 400 quantiles of a log-logistic count of calls, whose 95th is over ten times its median.
+    let steps =
+        |job: i32| (2.0 * ((f64::from(job) + 2.0) / (402.0 - f64::from(job)))).ceil() as i64;
+    let all = (0..400).flat_map(|job| (0..steps(job)).map(move |step| (job, step)));
+    let call = |(job, step)| {
+        reported(
+            step,
+            300 - step,
+            json!({"task": format!("job-{job}"), "input_tokens": 500 + step}),
+        )
+    };
+    holdgate.import_calls(all.map(call)).await;
+    let kinds: Vec<_> =
+        holdgate.advice().await.into_iter().map(|mut it| it["kind"].take()).collect();
+    assert_eq!(kinds, ["cheaper_model"]);
 }

@@ -111,4 +111,14 @@ async fn advice_leads_to_a_promotion_whose_cost_is_then_watched() {
     assert_eq!(scene.advice().await, [] as [Value; 0], "neither `large` nor its past is left");
     scene.ask_often("tagger", 40, &chat("large", "", 200, 20_000)).await;
     assert_eq!(scene.lost_saving().await.unwrap()["subject"], "tagger-cheaper");
+
+    // The test priced no tool's fee, so jobs that are mostly fees say nothing of its saving.
+    for job in (0..40).map(|nth| format!("job-{nth}")) {
+        let labels = [("x-holdgate-agent", "tagger"), ("x-holdgate-task", &job)];
+        scene.call("/chat/completions", &labels, &body).await;
+        scene
+            .call("/costs", &[], &json!({"id": "1", "task": job, "name": "tool", "cost_usd": "1"}))
+            .await;
+    }
+    assert_eq!(scene.lost_saving().await, None);
 }
