@@ -91,7 +91,15 @@ impl Control {
     ) -> Result<KeyChanged> {
         let (key, digest) = draw_key();
         let rotated = self.change_key(name, if_version, |it| it.rotate_key(name, digest, overlap));
-        Ok(KeyChanged { key: Some(key), ..rotated.await? })
+        let mut rotated = rotated.await?;
+        // This is no `warning`, which a page shows in place of the answer and so of the new key.
+        rotated.notices.extend(describe_silent(&self.ledger().silent_replicas()).map(|silent| {
+            format!(
+                "Not every replica is listening (silent: {silent}). Each of those that still serves \
+                 takes only the earlier key until it reaches the database."
+            )
+        }));
+        Ok(KeyChanged { key: Some(key), ..rotated })
     }
 
     pub async fn revoke_key(&self, name: &str, if_version: Option<u32>) -> Result<KeyChanged> {

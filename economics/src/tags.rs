@@ -76,6 +76,14 @@ impl Tags {
         }
     }
 
+    /// Like [`Self::over`], but leaves out those of `weaker` that are past the limit. It is for
+    /// money that has been spent already, which must be recorded whatever its tags.
+    pub fn filled_from(&self, weaker: &Self) -> Self {
+        let further = weaker.iter().filter(|(name, _)| self.get(name).is_none());
+        let fitting = || Self::new(self.iter().chain(further).take(Self::MOST));
+        self.over(weaker).or_else(|_| fitting()).unwrap_or_default()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.split(BETWEEN_TAGS).filter_map(|tag| tag.split_once(AFTER_NAME))
     }
@@ -144,6 +152,8 @@ mod tests {
         let many = |count| Tags::new((0..count).map(|nth| (format!("t{nth}"), "x")));
         assert_eq!(many(Tags::MOST).unwrap().iter().count(), 20);
         assert!(many(Tags::MOST + 1).unwrap_err().contains("at most 20 tags"));
+        let filled = Tags::new([("team", "ads")]).unwrap().filled_from(&many(20).unwrap());
+        assert_eq!((filled.iter().count(), filled.get("team")), (20, Some("ads")));
         assert!(Tags::new([("cost center", "x")]).unwrap_err().contains("`cost center` is no"));
         assert!(Tags::new([("n".repeat(65), "x")]).is_err());
         assert!(Tags::new([("a", "v".repeat(257))]).unwrap_err().contains("256 bytes"));

@@ -118,7 +118,7 @@ async fn take_costs(
             cost_usd: Some(cost_usd),
             agent: agent_of_key(context).or(agent).or_else(|| labels.agent.clone()),
             user: user.or_else(|| labels.user.clone()),
-            tags: fixed_tags.over(&tags)?.over(&labels.tags)?,
+            tags: fixed_tags.filled_from(&tags).filled_from(&labels.tags),
             at,
             ..CallReport::default()
         };

@@ -94,7 +94,9 @@ pub(crate) fn read_json(
         let is_a_tag = |(name, value): &(&String, &&RawValue)| {
             Tags::new([(name, String::from_utf8_lossy(&as_cell(value)))]).is_ok()
         };
-        let tags = named.chain(within.iter().filter(is_a_tag).map(|(name, it)| (&**name, it)));
+        let room = Tags::MOST.saturating_sub(named.clone().count());
+        let tags =
+            named.chain(within.iter().filter(is_a_tag).take(room).map(|(name, it)| (&**name, it)));
         let tags = tags.map(|(name, value)| (name, as_cell(value)));
         report?.map(|it| with_tags(it, tags)).transpose()?.into_iter().for_each(&mut *sink);
         Ok(())

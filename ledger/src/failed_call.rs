@@ -5,7 +5,7 @@
 
 use compact_str::CompactString;
 use holdgate_economics::FailedCalls;
-use holdgate_pricing::{MostTokens, PriceBook, Unpriced, Usd};
+use holdgate_pricing::{MostTokens, Price, PriceBook, Unpriced, Usd};
 use serde::{Deserialize, Serialize};
 
 use crate::{Call, Cost, Endpoint, Micros, timestamp};
@@ -25,6 +25,8 @@ pub struct FailedCall {
     pub ended: Micros,
     target: CompactString,
     reply_model: Option<CompactString>,
+    /// The service tier, if the reply named one before it ended.
+    tier: Option<CompactString>,
     most_tokens: Option<MostTokens>,
 }
 
@@ -64,6 +66,7 @@ impl FailedCall {
             ended: call.ended(),
             target: call.target.clone(),
             reply_model: call.reply_model.clone(),
+            tier: call.usage.tier.name().map(Into::into),
             most_tokens: call.most_billed(),
         })
     }
@@ -71,7 +74,10 @@ impl FailedCall {
     /// The most that it can have cost, or `None` if its tokens have no limit or no price.
     pub fn ceiling(&self, prices: &PriceBook) -> Option<Usd> {
         let (model, at) = (self.reply_model.as_deref(), timestamp(self.started));
-        let ceiling = prices.of_target(&self.target, model, at)?.ceiling(self.most_tokens?);
+        let has_its_rates =
+            |price: &&Price| self.tier.as_deref().is_none_or(|it| price.tiers.contains_key(it));
+        let price = prices.of_target(&self.target, model, at).filter(has_its_rates)?;
+        let ceiling = price.ceiling(self.most_tokens?);
         ceiling.filter(|ceiling| *ceiling <= HIGHEST_CEILING)
     }
 

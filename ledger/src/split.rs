@@ -143,6 +143,8 @@ pub struct Split {
 
 impl Split {
     pub const MOST_GROUPS: usize = 500_000;
+    /// How many names of tags are remembered, to offer them. Spend can be split by any other too.
+    pub const MOST_TAG_NAMES: usize = 100;
 
     pub fn new(times: Range<Micros>, by: Vec<Dimension>, filters: Vec<Filter>) -> Self {
         Self { times, by, filters, as_lines: false, shown: 0..usize::MAX }

@@ -31,12 +31,19 @@ const CLIENT_TOOLS: [&str; 9] = [
     "apply_patch",
     "local_shell",
 ];
-/// Fields that have the provider do billed work beyond one reply to one prompt.
-const FURTHER_WORK: [&str; 6] =
-    ["web_search_options", "search_parameters", "plugins", "mcp_servers", "best_of", "prediction"];
+/// Fields that have the provider do billed work beyond one reply of one model to one prompt.
+const FURTHER_WORK: [&str; 7] = [
+    "web_search_options",
+    "search_parameters",
+    "plugins",
+    "mcp_servers",
+    "best_of",
+    "prediction",
+    "models",
+];
 /// Words in the type of a part whose bytes say nothing of its tokens.
-const OPAQUE_PARTS: [&str; 7] =
-    ["image", "audio", "video", "file", "document", "screenshot", "compaction"];
+const OPAQUE_PARTS: [&str; 8] =
+    ["image", "audio", "video", "file", "document", "screenshot", "compaction", "reasoning"];
 
 static TYPE: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br#""type""#));
 
@@ -71,6 +78,9 @@ impl RequestBody {
         searches
             || FURTHER_WORK.iter().any(|name| self.raw(name).is_some())
             || self.raw("context_management").is_some_and(|it| holds(it, "compact"))
+            // These two are billed above the rates that most price tables have.
+            || self.get("speed").is("fast")
+            || self.get("inference_geo").is("us")
             // A stored prompt may bring tools, and a list of prompts gets a reply to each.
             || self.get("prompt").is_object()
             || self.get("prompt").is_array()
@@ -82,6 +92,8 @@ impl RequestBody {
         let mut stored = spec.previous_reply_field.iter().chain(spec.storage_fields);
         let has_media = |turns: &[u8]| match api {
             Api::Gemini => holds(turns, "Data\"") || holds(turns, "_data\""),
+            // An earlier spoken reply is named by its id, in a field with no type.
+            Api::Chat if self.raw("modalities").is_some() && holds(turns, "\"audio\"") => true,
             _ => TYPE.find_iter(turns).any(|at| is_an_opaque_type(&turns[at..])),
         };
         let turns = ["messages", "input", "contents"].into_iter().filter_map(|it| self.raw(it));

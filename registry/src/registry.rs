@@ -95,8 +95,9 @@ impl Registry {
                     Some(it) if is_stand_in => {
                         self.stand_ins.insert(route.clone(), it.model.clone())
                     }
-                    Some(_) => None,
-                    None => self.stand_ins.remove(&route),
+                    // A table in the file means the same whatever came before it.
+                    Some(_) if edit.is_some() => None,
+                    _ => self.stand_ins.remove(&route),
                 };
                 match edit {
                     Some(edit) => self.edits.insert(route.clone(), edit),

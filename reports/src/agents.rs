@@ -37,6 +37,9 @@ pub struct Agents {
     /// that have none. `/api/spend?by=agent` has them all.
     #[serde(default)]
     pub unlisted: usize,
+    /// Whether a gap in the ledger touches this time, which makes all spend a lower bound.
+    #[serde(default)]
+    pub incomplete: bool,
 }
 
 /// The summary of an agent's scorecard, over the agent's own window.
@@ -91,12 +94,13 @@ impl Reports {
             let judges = snapshot.spend_where(times.clone(), None, |it| it.judge().is_some())?;
             let is_a_copy = |it: &Series| it.is_own() && it.judge().is_none();
             Ok((
+                !snapshot.gaps(&times).is_empty(),
                 judges,
                 snapshot.spend_where(times.clone(), None, is_a_copy)?,
                 snapshot.spend_where(times, Some(GroupBy::Agent), |it| !it.is_own())?,
             ))
         });
-        let (judges, copies, spend) = read.await?;
+        let (incomplete, judges, copies, spend) = read.await?;
         let is_governed = |name: &&String| {
             registry.agents.get(*name).is_some_and(|it| it.governed(until).is_some())
         };
@@ -127,6 +131,7 @@ impl Reports {
             since,
             until,
             agents,
+            incomplete,
             unlisted: ungoverned.len().saturating_sub(MOST_UNGOVERNED),
             no_contract: SpendApart::of(ungoverned.iter().map(|(_, totals)| *totals), label),
             judges: SpendApart::of([&judges.totals], label),

@@ -1,8 +1,10 @@
 //! Spend over any time, split up to three ways and filtered.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use holdgate_ledger::{Dimension, Filter, Gap, Split, SplitTotals, timestamp};
+use holdgate_config::did_you_mean;
+use holdgate_ledger::{Dimension, Filter, Gap, Split, SplitTotals, Totals, timestamp};
 use holdgate_registry::{ControlError, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -53,6 +55,9 @@ pub struct SplitReport {
     /// Retention has dropped single calls before this. There, `since` and `until` are taken as the
     /// next whole quarter of an hour, and every call's user is `(dropped)`.
     pub rolled_up_before: Option<Timestamp>,
+    /// What in the query may be a slip, such as a tag that no call has had.
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -106,6 +111,34 @@ impl SplitQuery {
     pub fn pairs(&self) -> Vec<(&'static str, String)> {
         let by = self.joined_ways().map(|by| ("by", by));
         by.into_iter().chain(self.filters.iter().map(|it| ("where", it.to_string()))).collect()
+    }
+
+    /// A slip in a name or a time gives an answer that looks like no spend, so each is pointed out.
+    fn notes(&self, tags: &[String], found: &Totals) -> Vec<String> {
+        let named = self.by.iter().chain(self.filters.iter().map(|it| &it.dimension));
+        let unknown = named.filter_map(|it| match it {
+            Dimension::Tag(name)
+                if tags.iter().all(|it| it != name) && tags.len() < Split::MOST_TAG_NAMES =>
+            {
+                let hint = did_you_mean(name, tags.iter().map(String::as_str));
+                let hint = if tags.is_empty() { "none has had any tag" } else { &hint };
+                Some(format!("No call has had the tag `{name}`; {hint}"))
+            }
+            _ => None,
+        });
+        let mut notes = Vec::from_iter(BTreeSet::from_iter(unknown));
+        if self.since.is_some() && self.since == self.until {
+            notes.push(
+                "No time lies between the two ends, as `until` is the first time that is left out."
+                    .into(),
+            );
+        } else if notes.is_empty() && !self.filters.is_empty() && *found == Totals::default() {
+            notes.push(
+                "No call in this time passes the filters. The letter case of a value counts."
+                    .into(),
+            );
+        }
+        notes
     }
 
     fn joined_ways(&self) -> Option<String> {
@@ -167,16 +200,22 @@ impl Reports {
         (split.as_lines, split.shown) =
             (query.as_lines, query.shown.clone().unwrap_or(split.shown));
         let was_behind = self.ledger.behind().is_some();
-        let read = self
-            .ledger
-            .query(move |it| Ok((it.gaps(&split.times), it.split(&split)?, it.dropped_before())));
-        let (gaps, spend, dropped_before) = read.await?;
+        let read = self.ledger.query(move |it| {
+            Ok((
+                it.gaps(&split.times),
+                it.split(&split)?,
+                it.dropped_before(),
+                Vec::from_iter(it.tag_names().iter().map(ToString::to_string)),
+            ))
+        });
+        let (gaps, spend, dropped_before, tags) = read.await?;
         let too_many = "that makes over 500,000 groups; take a shorter time, or add a filter";
         let spend = spend.ok_or_else(|| ControlError::BadValue(too_many.into()))?;
         let mut report = SplitReport {
             since: query.since,
             until: query.until,
             zone: "UTC".into(),
+            notes: query.notes(&tags, &spend.all.totals),
             all: spend.all,
             by: query.joined_ways(),
             filters: query.filters.iter().map(ToString::to_string).collect(),

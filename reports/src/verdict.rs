@@ -163,8 +163,12 @@ impl VerdictReport {
             true => total(|arm| arm.pending),
             false => self.arms.get(CONTROL).map_or(0, |arm| arm.pending),
         };
+        let unripe = match self.is_final {
+            true => "units that were inside the outcome window at the verdict",
+            false => "units still inside the outcome window",
+        };
         let counts = [
-            (pending, "units still inside the outcome window"),
+            (pending, unripe),
             (self.skipped.values().sum(), "jobs that could not be mirrored"),
             (no_id, "jobs with no id"),
             (other_agents, "jobs of other agents"),

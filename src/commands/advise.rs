@@ -32,6 +32,9 @@ pub(crate) async fn run(Args { start, top, remote }: Args) -> Result<(), Failure
     let (plan, test) = offered.find(|(plan, _)| plan["name"] == *name).ok_or_else(|| {
         Failure::input(anyhow!("the advice offers no test named `{name}`; run `holdgate advise`"))
     })?;
+    if let Some(refusal) = &test.refusal {
+        return Err(Failure::input(anyhow!("{refusal}")));
+    }
     [&test.summary].into_iter().chain(&test.notices).for_each(|it| output::notice(visible(it)));
     remote.report(&admin.post("/api/experiments", plan).await?, experiments::describe_latest)
 }
@@ -66,8 +69,9 @@ fn describe_item(rank: usize, item: &AdviceItem) -> String {
     lines.push(item.next_step.clone());
     if let Some((plan, test)) = item.plan.as_ref().zip(item.test.as_ref()) {
         let name = plan["name"].as_str().unwrap_or_default();
+        let lead = if test.refusal.is_some() { "After that, start it with" } else { "To start it" };
         lines.extend(test.refusal.clone());
-        lines.push(format!("To start it: holdgate advise --start {name}"));
+        lines.push(format!("{lead}: holdgate advise --start {name}"));
     }
     let lines: String = lines.iter().map(|line| format!("\n   {}", visible(line))).collect();
     format!("{rank}. {title}: {saving} a month ({}){lines}", item.label)

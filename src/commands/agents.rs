@@ -23,8 +23,11 @@ pub(crate) async fn run(Args { interval, remote }: Args) -> Result<(), Failure> 
 pub(super) fn describe(all: &Agents) -> String {
     use Measure::{CostPerSuccessUsd, Jobs, ProfitUsd, SpendUsd, SuccessRate};
     let amount = |it: &SpendApart| {
-        let at_least =
-            if it.unpriced_calls > 0 && it.spend_usd.is_some() { "at least " } else { "" };
+        let at_least = if (it.unpriced_calls > 0 || all.incomplete) && it.spend_usd.is_some() {
+            "at least "
+        } else {
+            ""
+        };
         format!("{at_least}{}", Figure::describe(it.spend_usd.map(Into::into)))
     };
     let row = |line: &AgentLine| {

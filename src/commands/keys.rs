@@ -173,5 +173,5 @@ fn describe(keys: &[KeyView]) -> String {
         let optional = optional.map(|it| it.unwrap_or_else(|| "-".into()));
         [key.name.clone(), state, routes].into_iter().chain(optional).collect()
     });
-    table(&["key", "state", "routes", "spend", "calls", "agent", "tags", "changed"], rows)
+    table(&["key", "state", "routes", "spend", "rate limit", "agent", "tags", "changed"], rows)
 }

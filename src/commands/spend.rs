@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::Failure;
-use crate::output::table;
+use crate::output::{table, visible};
 use crate::remote::{RemoteArgs, with_query};
 
 #[derive(clap::Args)]
@@ -99,7 +99,8 @@ pub(super) fn describe(report: &SplitReport) -> String {
     }
     if totals.estimated_calls > 0 {
         let (calls, estimate) = (count(totals.estimated_calls), dollars(Some(totals.estimate_usd)));
-        text += &format!(" Those that were cut off ({calls}) are estimated at {estimate}.");
+        text +=
+            &format!(" Those that failed or were cut off ({calls}) are estimated at {estimate}.");
     }
     if totals.charges > 0 {
         text += &format!(
@@ -110,6 +111,7 @@ pub(super) fn describe(report: &SplitReport) -> String {
     if totals.unmetered_calls > 0 {
         text += &format!("\n\nRequests to unmetered paths: {}.", count(totals.unmetered_calls));
     }
+    report.notes.iter().for_each(|note| text += &format!("\n\n{}", visible(note)));
     if let Some(missing) = report.what_is_missing() {
         text += &format!("\n\nThese figures are incomplete: {missing}.");
     }

@@ -85,6 +85,8 @@ async fn a_call_that_may_have_run_to_its_end_counts_all_the_output_that_it_allow
         // Nothing says how long this model's replies can be, so 1,048,576 tokens count.
         (streamed(), cut(), Some("8.3913305"), "INCOMPLETE"),
         (searching, error(500), None, "INCOMPLETE"),
+        (with(plain(), json!({"speed": "fast"})), error(500), None, "INCOMPLETE"),
+        (with(plain(), json!({"models": ["dearer"]})), error(500), None, "INCOMPLETE"),
     ] {
         let card = agent_after(&request, failure, CONTRACT).await.get(CARD).await;
         let (unbounded, ceiling) = (u8::from(ceiling.is_none()), ceiling.unwrap_or("0"));

@@ -140,6 +140,13 @@ async fn the_command_line_splits_and_filters_like_the_api() {
         "total 1 2 0 $6.00",
     ];
     assert_eq!(rows, wanted);
+    for (flags, slip) in [
+        ("--by tag:taem", "No call has had the tag `taem`; did you mean `team`"),
+        ("--where tag:team=Search", "The letter case of a value counts"),
+        ("--since 2026-11 --until 2026-11", "`until` is the first time that is left out"),
+    ] {
+        assert_says(holdgate.printed(&format!("spend {flags} --admin ADMIN")).await, slip);
+    }
     assert_eq!(holdgate.run("spend --by team --admin ADMIN").await.status.code(), Some(2));
 }
 

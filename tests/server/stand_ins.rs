@@ -110,3 +110,29 @@ async fn a_client_of_another_provider_still_fetches_its_stored_reply_with_its_ow
     assert_eq!(stage.send("GET /responses/resp_1", &[OWN_KEY], "").await.status, 200);
     assert_eq!(stage.other.received()[1].header(OWN_KEY.0), Some(OWN_KEY.1));
 }
+
+#[tokio::test]
+async fn a_route_that_would_edit_or_move_calls_is_not_made_by_a_test() {
+    let stage = Stage::start("", healthy).await;
+    let edited = json!({"route_target": {"model": "main/large", "set": {"temperature": 0}}});
+    for (route, changes, cause) in [
+        ("large", edited, "would change every call"),
+        ("other/unpriced", json!({}), "would move them all"),
+    ] {
+        let refused = try_on(&stage, route, "main/large", changes).await;
+        assert_eq!(refused.status, 409, "{}", refused.text());
+        assert_says(refused.text(), cause);
+    }
+    assert_eq!(stage.get("/api/routes").await.as_array().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_table_in_the_file_makes_it_an_ordinary_route() {
+    let stage = Stage::start("", healthy).await;
+    assert_eq!(try_on(&stage, "large", "main/large", json!({})).await.status, 201);
+    let is_listed = async || stage.send("GET /models", &[], "").await.text().contains("\"large\"");
+    assert!(!is_listed().await);
+    let table = "routes.large = { model = 'main/large', fallbacks = ['other/small'] }";
+    stage.reload(&stage.config(table)).await.unwrap();
+    assert!(is_listed().await);
+}

@@ -74,10 +74,10 @@ pub(super) async fn show(State(admin): State<Admin>, Name(name): Name) -> Shown 
     let spent = reached.iter().find(|it| matches!(it.spender, Spender::Agent(_)));
     let mut view = View::default().only(&Dimension::Agent, Some(&name));
     (view.split.since, view.split.until) = (Some(card.since), Some(card.until));
-    let totals = admin.control.reports().spend(&view.split).await?.all.totals;
+    let spend = admin.control.reports().spend(&view.split).await?;
     let view = view.pinned(Some(card.since), card.until);
     let page = Agent {
-        spend: Inline::cost(totals.known_cost(), totals.unpriced_calls),
+        spend: super::spend::cost(&spend.all.totals, &spend),
         spend_href: view.clone().split_by(vec![Dimension::Model]).href(),
         export_href: view.export_href(),
         api_path: format!("/api/agents/{}", encoded(&name)),

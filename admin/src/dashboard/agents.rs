@@ -36,7 +36,7 @@ pub(super) async fn show(State(admin): State<Admin>) -> Shown {
         number("Profit or loss"),
     ];
     let apart = |(title, it): (&str, &SpendApart)| {
-        [Inline::text(title), Inline::count(it.calls), spend(it)]
+        [Inline::text(title), Inline::count(it.calls), spend(it, all.incomplete)]
     };
     let unaccounted = [
         ("Agents with no contract", &all.no_contract),
@@ -48,7 +48,7 @@ pub(super) async fn show(State(admin): State<Admin>) -> Shown {
         unlisted: (all.unlisted > 0).then(|| counted(all.unlisted as u64, "cheaper agent")),
         spend_href: by_agent.href(),
         export_href: by_agent.pinned(Some(all.since), all.until).export_href(),
-        table: Table::new("Agents", columns, all.agents.iter().map(row)),
+        table: Table::new("Agents", columns, all.agents.iter().map(|it| row(it, all.incomplete))),
         apart: Table::new(
             "Spend outside contracts",
             [words("Last 30 days"), number("Calls"), number("Spend")],
@@ -62,11 +62,12 @@ pub(super) async fn show(State(admin): State<Admin>) -> Shown {
     Page::live("Agents", &page)
 }
 
-fn spend(spent: &SpendApart) -> Inline {
-    Inline::cost(spent.spend_usd, spent.unpriced_calls).and(Inline::Label(spent.label))
+fn spend(spent: &SpendApart, may_lack_calls: bool) -> Inline {
+    Inline::cost(spent.spend_usd, spent.unpriced_calls + u64::from(may_lack_calls))
+        .and(Inline::Label(spent.label))
 }
 
-fn row(line: &AgentLine) -> [Inline; 6] {
+fn row(line: &AgentLine, may_lack_calls: bool) -> [Inline; 6] {
     let figure = |measure| line.figures.get(&measure).copied().flatten();
     let cell = |measure: Measure| {
         let value = Inline::figure(figure(measure), |it| {
@@ -80,7 +81,7 @@ fn row(line: &AgentLine) -> [Inline; 6] {
         Inline::from(line.decision).and(Inline::Note(
             glossary::reason(line.contract_version, &line.reason).replace('`', ""),
         )),
-        line.spent.as_ref().map(spend).into(),
+        line.spent.as_ref().map(|it| spend(it, may_lack_calls)).into(),
         cell(Measure::SuccessRate),
         cell(Measure::CostPerSuccessUsd),
         cell(Measure::ProfitUsd),

@@ -191,7 +191,7 @@ fn chip(view: &View, filter: &Filter) -> Chip {
 }
 
 /// An amount, marked as a lower bound if calls lack a price or may be missing.
-fn cost(totals: &Totals, report: &SplitReport) -> Inline {
+pub(super) fn cost(totals: &Totals, report: &SplitReport) -> Inline {
     Inline::cost(totals.known_cost(), totals.unpriced_calls + u64::from(report.incomplete))
 }
 
@@ -199,7 +199,7 @@ fn notes(view: &View, report: &SplitReport) -> Vec<String> {
     let totals = &report.all.totals;
     let estimate = (totals.estimated_calls > 0).then(|| {
         let (calls, estimate) = (count(totals.estimated_calls), dollars(Some(totals.estimate_usd)));
-        format!(" Those that were cut off ({calls}) are estimated at {estimate}.")
+        format!(" Those that failed or were cut off ({calls}) are estimated at {estimate}.")
     });
     let unpriced = (totals.unpriced_calls > 0).then(|| {
         let calls = counted(totals.unpriced_calls, "call");
@@ -212,7 +212,8 @@ fn notes(view: &View, report: &SplitReport) -> Vec<String> {
     let dropped = dropped.filter(|_| view.split.by.contains(&Dimension::User)).map(|before| {
         format!("Retention has dropped the users of calls before {}.", before.strftime("%F"))
     });
-    [unpriced, charges, missing, dropped].into_iter().flatten().collect()
+    let slips = report.notes.iter().map(|it| it.replace('`', ""));
+    [unpriced, charges, missing, dropped].into_iter().flatten().chain(slips).collect()
 }
 
 fn table(view: &View, report: &SplitReport) -> Table {

@@ -191,8 +191,10 @@ impl Change {
 
     fn warn_of_leaving_the_file(&mut self, name: &str) {
         if !self.registry.keys.stored.contains_key(name) {
-            let notice =
-                format!("Edits to `[keys.{name}]` in the file no longer count after this.");
+            let notice = format!(
+                "Edits to `[keys.{name}]` in the file no longer count after this. Its secret would \
+                 still work in a table of another name, so remove the table and then its variable."
+            );
             self.warnings.push(notice);
         }
     }

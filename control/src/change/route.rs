@@ -77,8 +77,16 @@ impl Change {
         }
         let destinations = self.settings.destinations(name);
         let is_stand_in = destinations.iter().any(|it| it.model == target.model);
-        // A default provider is sent any name at all, but only a real model has a price.
-        let displaced = destinations.iter().find(|it| !is_stand_in && self.settings.has_price(it));
+        if is_stand_in && target.has_edits() {
+            return Err(WrongState(format!(
+                "a `route_target` with edits would change every call that names `{name}`; leave \
+                 them out, or make the route first"
+            )));
+        }
+        // A default provider is sent any name at all. A real model has a price, or its name has its
+        // provider's in front.
+        let is_real = |it: &&Target| it.model == name || self.settings.has_price(it);
+        let displaced = destinations.iter().filter(|_| !is_stand_in).find(is_real);
         if let Some(displaced) = displaced {
             return Err(WrongState(format!(
                 "calls that name `{name}` go to `{}`, and a route to `{}` would move them all; \

@@ -95,8 +95,7 @@ async fn store(
         reservation.grow_to(still_held)?;
         for call in &mut calls {
             call.agent = fixed_agent.clone().or(call.agent.take());
-            let tags = fixed_tags.over(&call.tags).and_then(|it| it.over(&labels.tags));
-            call.tags = tags.map_err(Refusal::Invalid)?;
+            call.tags = fixed_tags.filled_from(&call.tags).filled_from(&labels.tags);
         }
         let events = Reports { calls, outcomes: Vec::new() }.into_events(&settings.prices, now());
         Ok::<_, Refusal>((events.map_err(Refusal::Invalid)?, answer, reservation))

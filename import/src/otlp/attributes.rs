@@ -24,13 +24,15 @@ impl<'a> Attributes<'a> {
         names.iter().find_map(|name| self.value(name)?.as_text()).map(Into::into)
     }
 
-    /// The tags that the attributes `holdgate.tag.NAME` give.
-    pub(super) fn tags(self) -> Result<Tags, String> {
-        Tags::new(
-            self.0
-                .iter()
-                .filter_map(|it| Some((tag_named_by(&it.key)?, it.value.as_ref()?.as_text()?))),
-        )
+    /// The tags that the attributes `holdgate.tag.NAME` give. No exporter sends a refused span
+    /// again, so a bad tag is left out and does not lose its call.
+    pub(super) fn tags(self) -> Tags {
+        let stated = self
+            .0
+            .iter()
+            .filter_map(|it| Some((tag_named_by(&it.key)?, it.value.as_ref()?.as_text()?)));
+        let valid = stated.filter(|(name, value)| Tags::new([(name, value)]).is_ok());
+        Tags::new(valid.take(Tags::MOST)).unwrap_or_default()
     }
 
     pub(super) fn count(self, names: &[&str]) -> Result<Option<u64>, String> {

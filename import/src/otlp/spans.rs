@@ -31,18 +31,15 @@ const INHERITED: [(&str, Option<&str>); 7] = [
 
 struct Labels {
     named: [Option<CompactString>; INHERITED.len()],
-    /// A fault in them matters only if a call inherits them.
-    tags: Result<Tags, String>,
+    tags: Tags,
 }
 
 impl Labels {
     /// What a span has or inherits, from its own labels and its ancestors', nearest first.
     fn inherited(line: &[&Self]) -> Self {
-        let own_first =
-            |tags: Tags, it: &&Self| tags.over(it.tags.as_ref().map_err(String::clone)?);
         Self {
             named: std::array::from_fn(|at| line.iter().find_map(|it| it.named[at].clone())),
-            tags: line.iter().try_fold(Tags::default(), own_first),
+            tags: line.iter().fold(Tags::default(), |nearer, it| nearer.filled_from(&it.tags)),
         }
     }
 }
@@ -159,7 +156,7 @@ fn read(
         agent: stated_agent.or(agent.map(Into::into)).or(agent_name).or(service),
         user,
         stratum,
-        tags: tags?,
+        tags,
         at: Timestamp::from_nanosecond(start.into()).ok().filter(|_| start > 0),
         duration_ms: (start > 0).then(|| end.saturating_sub(start) as f64 / 1e6),
         cost_usd: cost.transpose().map_err(|_| "its cost is not an amount of 0 or more")?,

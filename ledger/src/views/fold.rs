@@ -14,14 +14,12 @@ use super::trial::TrialView;
 use super::{DAY, State, Views};
 use crate::error::Result;
 use crate::{
-    Assignment, Calibration, Call, Cost, Event, JobKey, Micros, Outcome, Repriced, Subject, Tags,
-    TrialKind,
+    Assignment, Calibration, Call, Cost, Event, JobKey, Micros, Outcome, Repriced, Split, Subject,
+    Tags, TrialKind,
 };
 
 /// Targets come from clients, so what is kept for each has a limit.
 const MOST_TARGETS: usize = 10_000;
-/// These names are only offered as choices. Spend can be split by any other too.
-const MOST_TAG_NAMES: usize = 100;
 
 impl State {
     /// Forgets outcomes that still lack their reply at the first event of the day after next. That
@@ -52,7 +50,7 @@ impl State {
     pub(super) fn note_tag_names(&mut self, tags: &Tags) {
         let known = &mut self.readable.tag_names;
         for (name, _) in tags.iter() {
-            if known.len() < MOST_TAG_NAMES && !known.contains(name) {
+            if known.len() < Split::MOST_TAG_NAMES && !known.contains(name) {
                 Arc::make_mut(known).insert(name.into());
             }
         }

@@ -256,17 +256,11 @@ pub(super) fn visit_calls(
     if times.is_empty() { Ok(()) } else { visit_periods(segment, SPEND_BY_CALL, quarters, visit) }
 }
 
-/// Like [`visit_calls`], but takes whole days from their sums.
-pub(super) fn visit_facets(
+/// Visits the sums by facet of the whole days in `times`.
+pub(super) fn visit_days(
     segment: &Segment,
     times: Range<Micros>,
     visit: VisitBlock<'_>,
 ) -> Result<()> {
-    let days = (times.start + DAY - 1) / DAY..times.end / DAY;
-    if days.is_empty() {
-        return visit_calls(segment, times, visit);
-    }
-    visit_calls(segment, times.start..days.start * DAY, visit)?;
-    visit_calls(segment, days.end * DAY..times.end, visit)?;
-    visit_periods(segment, SPEND_BY_FACET, days, visit)
+    visit_periods(segment, SPEND_BY_FACET, times.start / DAY..times.end / DAY, visit)
 }

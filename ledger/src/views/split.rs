@@ -65,9 +65,10 @@ struct Gathering<'a> {
     axes: Vec<(Axis<'a>, Numbering<(u32, u32)>)>,
     jobs_in_groups: JobCount,
     jobs_in_all: JobCount,
-    /// Each group's amounts and its jobs, by column. A column ends where only zeros would follow.
-    columns: [Vec<i128>; AMOUNTS + 1],
+    /// Each group's amounts, and then its jobs.
+    sums: Vec<[i128; AMOUNTS + 1]>,
     all_jobs: i128,
+    most_groups: usize,
 }
 
 impl<'a> Gathering<'a> {
@@ -91,8 +92,10 @@ impl<'a> Gathering<'a> {
             axes: split.by.iter().map(axis).collect(),
             jobs_in_groups: JobCount::new(&Vec::from_iter(filtered.clone().chain(grouped))),
             jobs_in_all: JobCount::new(&Vec::from_iter(filtered)),
-            columns: Default::default(),
+            sums: Vec::new(),
             all_jobs: 0,
+            // Lines are made of days and series, so clients cannot multiply them without bound.
+            most_groups: if split.as_lines { usize::MAX } else { Split::MOST_GROUPS },
         }
     }
 
@@ -106,47 +109,48 @@ impl<'a> Gathering<'a> {
     fn group_count(&self) -> usize {
         match &self.axes[..] {
             [] => 1,
-            [(only, _)] => only.keys.values.len(),
-            [.., (_, groups)] => groups.values.len(),
+            [(only, _)] => only.keys.len(),
+            [.., (_, groups)] => groups.len(),
         }
     }
 
     fn add(&mut self, block: &Block<'_>) {
-        if self.group_count() > Split::MOST_GROUPS {
+        if self.group_count() > self.most_groups {
             return;
         }
         let start = |row| if self.times.contains(&block.at(row)) { 0 } else { NO_GROUP };
         let mut groups: Vec<_> = (0..block.rows).map(start).collect();
         self.filters.iter_mut().for_each(|it| it.apply(block, &mut groups, |group, _| group));
         for (nth, (axis, refined)) in self.axes.iter_mut().enumerate() {
-            let refine = |group, key| if nth == 0 { key } else { refined.number((group, key)) };
+            let refine = |group, key| {
+                if nth == 0 { key } else { refined.insert_full((group, key)).0 as u32 }
+            };
             axis.apply(block, &mut groups, refine);
         }
-        let group_count = self.group_count();
-        let [amounts @ .., jobs] = &mut self.columns;
-        for (sums, values) in amounts.iter_mut().zip(&block.sums).filter(|it| !it.1.is_all_zero()) {
-            sums.resize(group_count, 0);
+        self.sums.resize(self.group_count(), Default::default());
+        let amounts = block.sums[..AMOUNTS].iter().enumerate();
+        for (column, values) in amounts.filter(|(_, values)| !values.is_all_zero()) {
             for (row, group) in groups.iter().enumerate() {
-                if let Some(sum) = sums.get_mut(*group as usize) {
-                    *sum = sum.wrapping_add(values.get(row));
+                if let Some(sums) = self.sums.get_mut(*group as usize) {
+                    sums[column] = sums[column].wrapping_add(values.get(row));
                 }
             }
         }
-        jobs.resize(group_count, 0);
-        self.jobs_in_groups.visit(block, &groups, |group, more| jobs[group as usize] += more);
+        let count = |group: u32, more| self.sums[group as usize][AMOUNTS] += more;
+        self.jobs_in_groups.visit(block, &groups, count);
         self.jobs_in_all.visit(block, &groups, |_, more| self.all_jobs += more);
     }
 
     fn amount(&self, column: usize, group: usize) -> i128 {
-        self.columns.get(column).and_then(|it| it.get(group)).copied().unwrap_or_default()
+        self.sums.get(group).and_then(|it| it.get(column)).copied().unwrap_or_default()
     }
 
     /// A group's keys, from the last dimension back to the first.
     fn keys_backwards(&self, mut group: usize) -> impl Iterator<Item = &str> {
         self.axes.iter().rev().map(move |(axis, refined)| {
-            let (earlier, key) = refined.values.get(group).copied().unwrap_or((0, group as u32));
+            let (earlier, key) = refined.get_index(group).copied().unwrap_or((0, group as u32));
             group = earlier as usize;
-            axis.keys.values.get(key as usize).map_or("", CompactString::as_str)
+            axis.keys.get_index(key as usize).map_or("", CompactString::as_str)
         })
     }
 
@@ -160,10 +164,11 @@ impl<'a> Gathering<'a> {
         let totals = |column: &dyn Fn(usize) -> i128| -> SplitTotals {
             Sums::from_columns(column).split_totals(GroupBy::Day)
         };
-        let sum = |column: usize| match self.columns[..AMOUNTS].get(column) {
-            Some(sums) => sums.iter().copied().fold(0, i128::wrapping_add),
-            None => self.all_jobs,
-        };
+        let mut all = [0_i128; AMOUNTS];
+        for sums in &self.sums {
+            all.iter_mut().zip(sums).for_each(|(sum, more)| *sum = sum.wrapping_add(*more));
+        }
+        let sum = |column: usize| all.get(column).copied().unwrap_or(self.all_jobs);
         let is_left = |group: &usize| (0..=AMOUNTS).any(|it| self.amount(it, *group) != 0);
         let in_time = split.by.first().is_some_and(Dimension::is_time);
         let rank = |group| {
@@ -187,7 +192,7 @@ impl<'a> Gathering<'a> {
 }
 
 impl Snapshot {
-    /// Returns `None` if the split has more than [`Split::MOST_GROUPS`] groups.
+    /// Returns `None` if the split has more than [`Split::MOST_GROUPS`] groups, and is not of lines.
     pub fn split(&self, split: &Split) -> Result<Option<SplitSpend>> {
         let mut gathering = Gathering::new(self, split);
         let times = gathering.times.clone();
@@ -200,7 +205,7 @@ impl Snapshot {
         } else {
             self.visit_facets(times, &mut |block| gathering.add(block))?;
         }
-        Ok((gathering.group_count() <= Split::MOST_GROUPS).then(|| gathering.finish(split)))
+        Ok((gathering.group_count() <= gathering.most_groups).then(|| gathering.finish(split)))
     }
 
     /// The names of the tags that calls have had, up to the first hundred.
@@ -208,9 +213,19 @@ impl Snapshot {
         &self.state.tag_names
     }
 
+    /// Whole days come first. Their rows are sorted, so groups get their numbers in the order in
+    /// which most later rows reach them, and memory is read in sequence.
     fn visit_facets(&self, times: Range<Micros>, visit: VisitBlock<'_>) -> Result<()> {
+        let first = ((times.start + DAY - 1) / DAY * DAY).min(times.end);
+        let whole_days = first..(times.end / DAY * DAY).max(first);
+        for segment in &self.records.segments {
+            spend_rows::visit_days(segment, whole_days.clone(), visit)?;
+        }
+        for segment in &self.records.segments {
+            spend_rows::visit_calls(segment, times.start..whole_days.start, visit)?;
+            spend_rows::visit_calls(segment, whole_days.end..times.end, visit)?;
+        }
         self.postings.visit_blocks(&times, visit);
-        let mut segments = self.records.segments.iter();
-        Ok(segments.try_for_each(|it| spend_rows::visit_facets(it, times.clone(), visit))?)
+        Ok(())
     }
 }

@@ -169,7 +169,7 @@ async fn a_cap_on_one_agent_s_jobs_is_not_added_to_a_cheaper_model_for_another_w
         let agent = if step == 0 { "router" } else { "worker" };
         let changes =
             json!({"agent": agent, "task": format!("job-{job}"), "input_tokens": 500 + step});
-        reported(step, 300 - step, changes)
+        reported(step, i64::from(300 - step), changes)
     };
     holdgate.import_calls(steps.map(call)).await;
     let answer = holdgate.get("/api/advice").await;

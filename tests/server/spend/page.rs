@@ -42,7 +42,10 @@ async fn a_group_opens_and_the_export_is_what_the_page_shows() {
     assert_says(holdgate.page_text(typed.header("location").unwrap()).await, "$3.00");
     let untagged = link(&holdgate, "/spend?by=tag:team", "(no team)").await;
     assert_says(holdgate.page_text(&untagged).await, "1 call in 1 job");
-    assert_says(holdgate.page_text("/spend?where=user=nobody").await, "No call that passes");
+    assert_says(
+        holdgate.page_text("/spend?where=user=nobody").await,
+        "No call in this time passes",
+    );
 }
 
 #[tokio::test]
@@ -84,5 +87,15 @@ async fn a_tag_stays_text_on_the_page() {
     for path in [page.to_owned(), link(&holdgate, page, "&#60;img").await] {
         let html = holdgate.ask(&path, None).await.text();
         assert!(!html.contains("<img src=x") && html.contains("$1.00"), "{html}");
+    }
+}
+
+#[tokio::test]
+async fn after_a_crash_every_page_gives_spend_as_a_lower_bound() {
+    let mut holdgate =
+        holding(&format!("id,at,agent,model,cost_usd\n1,{},helper,m,7\n", ago(5))).await;
+    holdgate.crash_and_restart().await;
+    for path in ["/", "/spend", "/agents", "/agents/helper"] {
+        assert_says(holdgate.page_text(path).await, "≥\u{a0}$7.00");
     }
 }

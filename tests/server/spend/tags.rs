@@ -47,7 +47,7 @@ async fn tags_past_a_limit_are_refused_before_anything_is_spent() {
 #[tokio::test]
 async fn spans_inherit_tags_and_charges_state_them() {
     let stage = Stage::start(KEY, healthy).await;
-    let outer = json!({"holdgate.tag.customer": "acme", "holdgate.tag.step": "any", "holdgate.tag.team": "ads"});
+    let outer = json!({"holdgate.tag.customer": "acme", "holdgate.tag.step": "any", "holdgate.tag.team": "ads", "holdgate.tag.no name": "x"});
     let mut call =
         span(1, 2, chat(json!({"gen_ai.provider.name": "main", "holdgate.tag.step": 7})));
     call["parentSpanId"] = json!(format!("{:016x}", 1));

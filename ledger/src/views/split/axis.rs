@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use foldhash::HashMap;
 use holdgate_store::SharedList;
+use indexmap::IndexSet;
 
 use crate::views::spend_rows::Block;
 use crate::{Dimension, Series, timestamp};
@@ -15,25 +15,7 @@ pub(super) const NO_GROUP: u32 = u32::MAX;
 const NOT_LOOKED_AT: u32 = u32::MAX - 1;
 
 /// Gives each distinct value the next number.
-pub(super) struct Numbering<T> {
-    numbers: HashMap<T, u32>,
-    pub(super) values: Vec<T>,
-}
-
-impl<T> Default for Numbering<T> {
-    fn default() -> Self {
-        Self { numbers: HashMap::default(), values: Vec::new() }
-    }
-}
-
-impl<T: Clone + Eq + std::hash::Hash> Numbering<T> {
-    pub(super) fn number(&mut self, value: T) -> u32 {
-        *self.numbers.entry(value).or_insert_with_key(|value| {
-            self.values.push(value.clone());
-            self.values.len() as u32 - 1
-        })
-    }
-}
+pub(super) type Numbering<T> = IndexSet<T, foldhash::fast::RandomState>;
 
 pub(super) struct Axis<'a> {
     pub(super) dimension: Dimension,
@@ -87,7 +69,10 @@ impl<'a> Axis<'a> {
                 *key = match &self.wanted {
                     Some(wanted) if wanted.iter().any(|it| it == key_at(place)) => 0,
                     Some(_) => NO_GROUP,
-                    None => self.keys.number(key_at(place).into()),
+                    None => match self.keys.get_index_of(key_at(place)) {
+                        Some(number) => number as u32,
+                        None => self.keys.insert_full(key_at(place).into()).0 as u32,
+                    },
                 };
             }
             *group = if *key == NO_GROUP { NO_GROUP } else { refine(*group, *key) };
