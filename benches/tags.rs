@@ -131,7 +131,7 @@ async fn main() -> Result<()> {
         let (took, groups) = measure(&control, &query(by, filter)?).await?;
         let filter = filter.map(|it| format!(" where {it}")).unwrap_or_default();
         println!(
-            "by {by}{filter}: {groups} groups in {took:.0?}, {:.0} times that by day",
+            "by {by}{filter}: {groups} groups in {took:.2?}, {:.0} times that by day",
             took.div_duration_f64(by_day)
         );
     }

@@ -13,6 +13,7 @@ import sys
 import tempfile
 import textwrap
 import time
+from collections import Counter
 from pathlib import Path
 from typing import ClassVar
 
@@ -22,6 +23,8 @@ PEERS_DIR = Path(
     os.environ.get("GATEWAY_PEERS_DIR") or Path.home() / ".cache/gateway-peers"
 ).resolve()
 CORES = sorted(os.sched_getaffinity(0))
+ANSWERED = Counter()  # the calls that the comparison's mock has answered, by model
+CLIENT_KEY = "hg-bench-placeholder-for-the-gateway"
 
 
 class Failure(Exception):
@@ -281,9 +284,22 @@ class LiteLLM(Gateway):
 
 
 class Holdgate(Gateway):
+    """holdgate with a limited key, tagged calls and a live test."""
+
     name = "holdgate"
     binary = None
+    server_settings = ""
     provider_settings = ""
+    experiment = (
+        'candidate = "mock/small", share = 0.5, margin = 0.05, outcome_window = "1h", '
+        "max_units = 1_000_000_000"
+    )
+    headers: ClassVar = {
+        "authorization": f"Bearer {CLIENT_KEY}",
+        "x-holdgate-agent": "bench",
+        "x-holdgate-tags": "team=search,customer=acme,feature=summary",
+    }
+    env: ClassVar = {"CLIENT_KEY": CLIENT_KEY, "PROVIDER_KEY": wire.API_KEY}
 
     @classmethod
     def version(cls):
@@ -302,32 +318,33 @@ class Holdgate(Gateway):
             admin = "127.0.0.1:{self.admin_port}"
             data_dir = {json.dumps(str(self.dir / "data"), ensure_ascii=False)}
             threads = 1
+            {self.server_settings}
             [providers.mock]
             base_url = "{self.upstream_url}"
+            api_key_env = "PROVIDER_KEY"
             {self.provider_settings}
-            [prices."mock/large"]
-            input = 2.5
-            output = 10
-            [prices."mock/small"]
-            input = 0.15
-            output = 0.6
+            [keys.bench]
+            key_env = "CLIENT_KEY"
+            rate_limit = {{ calls = 1_000_000, period = "1s" }}
+            spend_limit = {{ usd = 100_000, period = "1d" }}
+            [prices]
+            "mock/large" = {{ input = 2.5, output = 10 }}
+            "mock/small" = {{ input = 0.15, output = 0.6 }}
+            "mock/copy" = {{ input = 0.15, output = 0.6 }}
             [routes.bench]
             model = "mock/large"
-            [experiments.cheaper]
-            route = "bench"
-            candidate = "mock/small"
-            share = 0.5
-            margin = 0.05
-            min_saving = 0.2
-            seed = 1
-            outcome_window = "1h"
-            max_units = 1_000_000_000
+            [experiments]
+            cheaper = {{ route = "bench", min_saving = 0.2, seed = 1, {self.experiment} }}
             """,
         )
         return [self.binary, "serve", "--config", config]
 
     async def ready(self):
         return (await wire.get(self.admin_port, "/healthz")).status == 200
+
+    def copies(self):
+        """How many calls the provider has answered beyond the clients' own."""
+        return 0
 
     async def audit(self):
         deadline = time.monotonic() + 5  # the ledger may lag the last reply a little
@@ -340,11 +357,16 @@ class Holdgate(Gateway):
                 raise Failure(
                     f"holdgate's /api/spend gave {reply.status}: {reply.body[:200]!r}"
                 ) from None
-            if calls >= self.completed or time.monotonic() > deadline:
+            expected = self.completed + self.copies()
+            if calls == expected or time.monotonic() > deadline:
                 break
             await asyncio.sleep(0.1)
-        line = f"{self.name} completed {self.completed:,} requests, metered {calls:,}, left {unpriced:,} unpriced"
-        if calls != self.completed or unpriced:
+        copies = f" and {self.copies():,} copies" if self.copies() else ""
+        line = (
+            f"{self.name} completed {self.completed:,} requests{copies}, metered {calls:,}, "
+            f"left {unpriced:,} unpriced"
+        )
+        if calls != expected or unpriced:
             raise Failure(line)
         return line
 
@@ -362,7 +384,36 @@ class Translated(Holdgate):
     provider_settings = 'apis = ["messages"]'
 
 
-KINDS = (Nginx, Holdgate, Translated, Baseline, TensorZero, Portkey, LiteLLM)
+class Mirrored(Holdgate):
+    """holdgate with a shadow test in place of the live one, so that it copies each call."""
+
+    name = "mirrored"
+    # Clients come first on a core that they fill, so copies must be able to wait.
+    server_settings = "shadow_queue_mib = 2000"
+    experiment = (
+        'mode = "shadow", candidate = "mock/copy", differences = "repeat", margin = 0.001, '
+        'spend_limit_usd = 100_000, min_duration = "1d"'
+    )
+
+    def __init__(self, upstream_port):
+        super().__init__(upstream_port)
+        self.earlier_copies = ANSWERED["copy"]
+
+    def copies(self):
+        return ANSWERED["copy"] - self.earlier_copies
+
+    async def audit(self):
+        deadline = time.monotonic() + 30
+        while self.copies() < self.completed and time.monotonic() < deadline:
+            await asyncio.sleep(0.1)
+        line = await super().audit()
+        # A gateway that skipped copies would look cheaper than it is.
+        if self.copies() < self.completed:
+            raise Failure(line)
+        return line
+
+
+KINDS = (Nginx, Holdgate, Translated, Mirrored, Baseline, TensorZero, Portkey, LiteLLM)
 GATEWAYS = {kind.name: kind for kind in KINDS}
 
 
@@ -380,13 +431,13 @@ def choose(args, without=()):
     names = (
         args.only.split(",")
         if args.only
-        else [n for n in usual if n != "translated" or args.holdgate]
+        else [n for n in usual if n not in ("translated", "mirrored") or args.holdgate]
     )
     if unknown := set(names) - set(GATEWAYS):
         raise Failure(
             f"unknown gateway {', '.join(sorted(unknown))}; choose from {', '.join(GATEWAYS)}"
         )
-    for build in (it for it in (Holdgate, Translated, Baseline) if it.name in names):
+    for build in (it for it in (Holdgate, Translated, Mirrored, Baseline) if it.name in names):
         flag = "baseline" if build is Baseline else "holdgate"
         binary = vars(args)[flag]
         if not (binary and binary.is_file() and os.access(binary, os.X_OK)):

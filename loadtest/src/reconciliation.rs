@@ -24,6 +24,24 @@ struct Spend {
     output_tokens: u64,
     #[serde(deserialize_with = "decimal")]
     cost_usd: Decimal,
+    #[serde(default)]
+    groups: Vec<AgentSpend>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct AgentSpend {
+    key: Option<String>,
+    calls: u64,
+    jobs: u64,
+}
+
+impl Spend {
+    /// The sum of a figure over the calls that shadow tests made, which no client counts.
+    fn of_copies(&self, figure: fn(&AgentSpend) -> u64) -> u64 {
+        let is_shadow =
+            |it: &&AgentSpend| it.key.as_ref().is_some_and(|it| it.starts_with("shadow/"));
+        self.groups.iter().filter(is_shadow).map(figure).sum()
+    }
 }
 
 fn decimal<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Decimal, D::Error> {
@@ -50,6 +68,7 @@ struct Line {
 pub struct Reconciliation {
     lines: Vec<Line>,
     has_cost: bool,
+    copies: u64,
 }
 
 fn prices(model: &str) -> Option<[Decimal; 3]> {
@@ -62,7 +81,7 @@ impl Books {
         let outcomes = metrics.lines().find_map(|it| it.strip_prefix("holdgate_outcomes_total "));
         Ok(Self {
             outcomes: outcomes.and_then(|count| count.parse().ok()).unwrap_or(0),
-            spend: deployment.ask_admin("/api/spend").await?,
+            spend: deployment.ask_admin("/api/spend?by=agent").await?,
             mock: deployment.ask_mock("/mock/totals").await?,
         })
     }
@@ -107,12 +126,15 @@ impl Books {
         };
         let unpriced = gained(|it| it.spend.unpriced_calls);
         let priced = gained(|it| it.spend.calls) - unpriced;
+        let [copies, earlier] = [after, self].map(|it| it.spend.of_copies(|it| it.calls));
+        let copies = copies.saturating_sub(earlier);
+        let jobs = gained(|it| it.spend.jobs) - gained(|it| it.spend.of_copies(|it| it.jobs));
         let mut lines = vec![
             ("priced calls", priced, mock(|it| it.calls)),
-            ("priced calls", priced, clients(LoadReport::completed_calls)),
+            ("priced calls", priced - Decimal::from(copies), clients(LoadReport::completed_calls)),
             ("abandoned calls", unpriced, mock(|it| it.abandoned)),
             ("abandoned calls", unpriced, clients(|it| it.disconnects + it.cut_off)),
-            ("jobs", gained(|it| it.spend.jobs), clients(|it| it.answered_jobs)),
+            ("jobs", jobs, clients(|it| it.answered_jobs)),
             ("outcomes", gained(|it| it.outcomes), clients(LoadReport::accepted_outcomes)),
             ("input tokens", gained(|it| it.spend.input_tokens), mock(|it| it.input_tokens)),
             ("cached tokens", gained(|it| it.spend.cache_read_tokens), mock(|it| it.cached_tokens)),
@@ -126,13 +148,18 @@ impl Books {
         }
         let line =
             |(name, recorded, (counted, counted_by))| Line { name, recorded, counted, counted_by };
-        Reconciliation { lines: lines.into_iter().map(line).collect(), has_cost }
+        Reconciliation { lines: lines.into_iter().map(line).collect(), has_cost, copies }
     }
 }
 
 impl Reconciliation {
     pub fn is_exact(&self) -> bool {
         self.differences().next().is_none()
+    }
+
+    /// How many calls shadow tests made meanwhile.
+    pub fn copies(&self) -> u64 {
+        self.copies
     }
 
     /// The names of the lines that differ.
@@ -148,6 +175,9 @@ impl fmt::Display for Reconciliation {
             let mark = if recorded == counted { "" } else { "  DIFFERS" };
             let (recorded, counted) = (recorded.normalize(), counted.normalize());
             writeln!(f, "{name:<18}{recorded:>16}{counted:>16}  {counted_by}{mark}")?;
+        }
+        if self.copies > 0 {
+            writeln!(f, "Shadow tests made {} calls, which only the mock counts.", self.copies)?;
         }
         if !self.has_cost {
             writeln!(f, "Cost is compared only for the models of loadtest/holdgate.toml.")?;

@@ -17,6 +17,20 @@ use crate::harness::eventually;
 use crate::scene::Scene;
 
 const CLIENTS: usize = 6;
+/// Every third call goes to this route, so that kills also cut copies off.
+const SHADOW_TEST: &str = "
+[routes.copied]
+model = 'mock/large'
+[experiments.copy]
+mode = 'shadow'
+route = 'copied'
+candidate = 'mock/small'
+differences = 'repeat'
+margin = 0.01
+min_saving = 0.2
+min_duration = '1d'
+spend_limit_usd = 1000
+";
 
 /// A job of one call, as its client saw it.
 struct Job {
@@ -45,6 +59,7 @@ struct Totals {
     lost_calls: usize,
     /// At the kill.
     oldest_loss: SignedDuration,
+    copies: u64,
 }
 
 /// `None` once the server is gone.
@@ -66,7 +81,8 @@ async fn work(scene: &Scene, name: String, reports: bool, kept: &RefCell<Promise
             has_outcome: false,
         });
         let messages = json!([{"role": "user", "content": task}]);
-        let body = json!({"model": "support", "stream": number % 2 == 0, "messages": messages});
+        let route = if number % 3 == 2 { "copied" } else { "support" };
+        let body = json!({"model": route, "stream": number % 2 == 0, "messages": messages});
         post(scene, &chat, &task, body).await?;
         let completed = Some(Timestamp::now());
         kept.borrow_mut().jobs[place].completed = completed;
@@ -155,7 +171,8 @@ async fn check_jobs(scene: &Scene, kept: &Promises, totals: &mut Totals) -> Vec<
 
 async fn crash_repeatedly(durability: &str) -> Totals {
     let rounds = std::env::var("HOLDGATE_CRASH_ROUNDS").map_or(4, |text| text.parse().unwrap());
-    let mut scene = Scene::start(&format!("[server]\ndurability = \"{durability}\"")).await;
+    let settings = format!("[server]\ndurability = '{durability}'{SHADOW_TEST}");
+    let mut scene = Scene::start(&settings).await;
     let mut totals = Totals::default();
     for round in 0..rounds {
         let (kept, killed) = kill_under_load(&scene, round).await;
@@ -167,7 +184,8 @@ async fn crash_repeatedly(durability: &str) -> Totals {
         totals.decisions += kept.decisions.len();
 
         let lost = check_jobs(&scene, &kept, &mut totals).await;
-        let spend = scene.get("/api/spend").await;
+        // The clients name no agent, and copies have one.
+        let spend = scene.get("/api/spend?where=agent=").await;
         assert_eq!([&spend["calls"], &spend["jobs"]], [totals.stored_calls; 2], "round {round}");
         let gaps = spend["gaps"].as_array().unwrap();
         assert!(spend["incomplete"] == true && gaps.len() as u64 == round + 1, "{spend}");
@@ -185,6 +203,16 @@ async fn crash_repeatedly(durability: &str) -> Totals {
         // The operator may have been cut off in the middle of a test.
         scene.roll_back(json!({})).await;
     }
+    let copies = async || scene.get("/api/spend?where=agent=shadow/copy").await;
+    scene.chat("copied", "after-the-kills").await;
+    eventually("a copy", async || (copies().await["calls"] != 0).then_some(())).await;
+    // A clean stop waits for the open copies, so the figures stand still after it.
+    scene.terminate().await;
+    scene.launch().await;
+    let copies = scene.get("/api/spend?where=agent=shadow/copy").await;
+    let verdict = scene.get("/api/experiments/copy/verdict").await;
+    assert_eq!(verdict["test_cost_usd"], copies["cost_usd"]);
+    totals.copies = copies["calls"].as_u64().unwrap();
     let spend = scene.get("/api/spend?by=model").await;
     scene.terminate().await;
     fs::remove_dir_all(scene.path("holdgate-data/views")).unwrap();

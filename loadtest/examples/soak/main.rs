@@ -22,6 +22,8 @@ const BURST_EVERY: Duration = Duration::from_secs(30);
 const TIME_TO_REST: Duration = Duration::from_secs(90);
 /// Files that the ledger may have opened since the start.
 const LEDGER_FILES: u64 = 4;
+/// The most jobs that a shadow test with a margin of 5 points takes by default.
+const COPIED_JOBS: f64 = 4000.0;
 
 /// Soaks a holdgate executable, and exits 1 unless it stays flat and exact. Needs Linux.
 #[derive(Parser)]
@@ -53,6 +55,17 @@ fn steady_load(Args { rate, duration, .. }: &Args) -> Load {
         // On a machine that stalls, jobs are skipped before the generator runs out of sockets.
         max_open_jobs: 1000.max(rate as usize),
         ..Load::default()
+    }
+}
+
+/// The jobs whose calls a shadow test copies. They come on top of the steady load.
+fn copied_load(steady: &Load) -> Load {
+    Load {
+        rate: COPIED_JOBS / steady.duration.as_secs_f64(),
+        seed: steady.seed + 1,
+        slow_readers: 0.0,
+        stalled_readers: 0.0,
+        ..steady.clone()
     }
 }
 
@@ -96,8 +109,16 @@ async fn soak(args: Args) -> Result<bool> {
     let at_start = samples.now()?;
     deployment.check().await?;
     let books = Books::read(&deployment).await?;
-    let traffic = async { tokio::join!(load.run(&deployment), bursts(&deployment, load.duration)) };
-    let (steady, mut reports) = tokio::select! {
+    let (copied, shadowed) =
+        (copied_load(&load), Deployment { route: "copied".into(), ..deployment.clone() });
+    let traffic = async {
+        tokio::join!(
+            load.run(&deployment),
+            copied.run(&shadowed),
+            bursts(&deployment, load.duration)
+        )
+    };
+    let (steady, copied, mut reports) = tokio::select! {
         reports = traffic => reports,
         Err(error) = keep_reloading(&mut server) => return Err(error),
         Err(error) = samples.keep_taking(load.duration) => return Err(error.context(server.log())),
@@ -109,7 +130,8 @@ async fn soak(args: Args) -> Result<bool> {
     }
     // With more skipped, the third checkpoint comes after the warm-up.
     let (skipped, most_skipped) = (steady.skipped_jobs, steady.started_jobs() / 100);
-    reports.push(steady);
+    let to_copy = copied.completed_calls();
+    reports.extend([steady, copied]);
     let reconciliation = books.reconcile(&deployment, &reports).await?;
     println!("{reconciliation}\n");
 
@@ -121,9 +143,11 @@ async fn soak(args: Args) -> Result<bool> {
     let (memory, descriptors) = samples.trends(warm_up);
     let (reloads, reloaded) = server.reloads();
     let failures: u64 = reports.iter().flat_map(|report| report.failures.values()).sum();
+    let copies = reconciliation.copies();
     let checks = [
         verdict(reconciliation.is_exact(), "the ledger against the mock and the clients"),
         verdict(failures == 0, &format!("{failures} requests failed")),
+        verdict(copies >= to_copy, &format!("a shadow test made {copies} calls for {to_copy}")),
         verdict(skipped <= most_skipped, &format!("{skipped} jobs were skipped")),
         verdict(shed > 0, &format!("{shed} requests were shed in {burst_count} bursts")),
         verdict(reloaded == reloads, &format!("{reloaded} of {reloads} reloads took effect")),

@@ -13,6 +13,21 @@ use tempfile::TempDir;
 const CONFIG: &str = include_str!("../../holdgate.toml");
 /// Limits that the soak's clients can reach.
 const LIMITS: &str = "[server]\nmax_body_mib = 1\nrequest_buffer_mib = 8\nsend_timeout = '5s'\n";
+/// A second route, on which a shadow test copies every call for as long as the soak lasts.
+const SHADOW_TEST: &str = "
+[routes.copied]
+model = 'mock/load-large'
+
+[experiments.copied]
+mode = 'shadow'
+route = 'copied'
+candidate = 'mock/load-small'
+differences = 'repeat'
+margin = 0.002
+min_saving = 0.2
+min_duration = '30d'
+spend_limit_usd = 1_000_000
+";
 
 pub(crate) struct Server {
     process: Child,
@@ -24,7 +39,7 @@ impl Server {
     pub(crate) fn start(executable: &Path, mock: &MockProvider) -> Result<(Self, Deployment)> {
         let folder = tempfile::tempdir()?;
         let config = CONFIG.replace("http://127.0.0.1:9000/v1", &mock.base_url());
-        fs::write(folder.path().join("holdgate.toml"), format!("{LIMITS}{config}"))?;
+        fs::write(folder.path().join("holdgate.toml"), format!("{LIMITS}{config}{SHADOW_TEST}"))?;
         let process = Command::new(executable)
             .args(["serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--config"])
             .arg(folder.path().join("holdgate.toml"))

@@ -1,6 +1,6 @@
 //! Four weeks of made-up calls and outcomes, so that charts and scorecards have a past.
 
-use holdgate_ledger::{CallReport, OutcomeReport, Reports};
+use holdgate_ledger::{CallReport, OutcomeReport, Reports, Tags};
 use jiff::{SignedDuration, Timestamp};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -8,6 +8,7 @@ use rand_chacha::ChaCha8Rng;
 const DAYS: i64 = 28;
 const WEEKEND_PACE: f64 = 0.35;
 const RUNAWAY_FACTOR: f64 = 4.0;
+const CUSTOMERS: usize = 9;
 
 struct Workload {
     name: &'static str,
@@ -65,6 +66,8 @@ impl Workload {
     fn add_job(&self, reports: &mut Reports, at: Timestamp, random: &mut ChaCha8Rng) {
         let task = format!("synthetic-{}-past-{}", self.name, reports.outcomes.len());
         let size = if random.random_bool(self.runaway_rate) { RUNAWAY_FACTOR } else { 1.0 };
+        let customer = format!("synthetic-{}", 1 + reports.outcomes.len() % CUSTOMERS);
+        let tags = Tags::new([("team", self.name), ("customer", &customer)]).unwrap_or_default();
         for step in 0..random.random_range(1..=2) * size as u64 {
             let tokens = self.input_tokens * random.random_range(0.5..1.5);
             reports.calls.push(CallReport {
@@ -73,6 +76,7 @@ impl Workload {
                 agent: Some(format!("synthetic-{}", self.name).into()),
                 model: Some("mock/large".into()),
                 at: Some(at),
+                tags: tags.clone(),
                 duration_ms: Some(tokens / 10.0),
                 input_tokens: Some(tokens as u64),
                 output_tokens: Some(tokens as u64 / 12),
