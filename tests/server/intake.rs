@@ -191,6 +191,8 @@ async fn an_application_that_calls_providers_itself_runs_a_holdout() {
     let mut spans = Vec::new();
     for job in 1..=160 {
         let task = format!("job-{job}");
+        // The outcome comes before its job, so that it cannot be late.
+        scene.report(json!({"task": task, "success": true})).await;
         let answer = scene
             .call("/assignments", &[], &json!({"route": "support", "task": task}))
             .await
@@ -204,7 +206,6 @@ async fn an_application_that_calls_providers_itself_runs_a_holdout() {
             1,
             chat(json!({"holdgate.task": task, "gen_ai.request.model": answer["target"]})),
         ));
-        scene.report(json!({"task": task, "success": true})).await;
     }
     let unreported = scene.ripe_verdict().await;
     assert_has(&unreported, json!({"verdict": "incomplete", "reason": "unpriced_calls"}));

@@ -83,7 +83,8 @@ async fn a_correction_says_where_it_counts_and_where_it_does_not() {
         "It does not count in the verdict of trial: the job's outcome window has closed",
     );
 
-    let scene = Scene::start(&format!("{PLAN}outcome_source = 'judge'\naudit_rate = 0.0001")).await;
+    let plan = format!("{PLAN}outcome_source = 'judge'\naudit_rate = 0.0001");
+    let scene = Scene::start(&plan.replace("1500ms", "1h")).await;
     call(&scene).await;
     scene.report(json!({"task": "job", "success": true, "source": "judge"})).await;
     let page = scene.page_text("/jobs?task=job").await;

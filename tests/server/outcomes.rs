@@ -3,32 +3,41 @@
 use holdgate_loadtest::Behaviour;
 use serde_json::{Value, json};
 
-use crate::harness::eventually;
+use crate::harness::{Holdgate, eventually, text};
+use crate::retention::aged;
 use crate::scene::{PLAN, Scene, both_arms, number};
 
-/// Runs jobs without outcomes, and says which of them went to the candidate.
-async fn unreported(scene: &Scene, jobs: u32) -> Vec<(String, bool)> {
-    let mut tasks = Vec::new();
-    for task in (0..jobs).map(|job| format!("job-{job}")) {
-        let answer = scene.chat("support", &task).await;
-        tasks.push((task, answer.header("x-holdgate-arm") == Some("candidate")));
+/// Runs jobs without posting their outcomes, and returns their ids.
+async fn unreported(scene: &Scene, jobs: u32) -> Vec<String> {
+    let tasks: Vec<_> = (0..jobs).map(|job| format!("job-{job}")).collect();
+    for task in &tasks {
+        scene.chat("support", task).await;
     }
     tasks
 }
 
 #[tokio::test]
 async fn every_outcome_posted_under_load_joins_its_job_and_counts_once() {
-    let scene = Scene::start(&PLAN.replace("margin = 0.2", "margin = 0.01")).await;
+    let plan = PLAN.replace("margin = 0.2", "margin = 0.01").replace("1500ms", "1h");
+    let mut scene = Scene::start(&plan).await;
     scene.work(0..300).await;
     let again = (0..300).map(|job| json!({"task": format!("job-{job}"), "success": true}));
     scene.report(again.collect()).await;
+    let calls = number(&scene.get("/api/spend").await["calls"]);
+
+    // No run overruns an hour's window, and moving the log into the past closes it.
+    let log = text(&scene.run("export --log --admin ADMIN").await.stdout);
+    scene.holdgate = Holdgate::new(&scene.config(&plan), &[]);
+    scene.write("log.jsonl", aged(&log));
+    scene.run_json("import log.jsonl").await;
+    scene.launch().await;
     let verdict = scene.ripe_verdict().await;
     for (figure, total) in
         [("units", 300.0), ("outcomes", 300.0), ("successes", 300.0), ("late", 0.0)]
     {
         assert_eq!(both_arms(&verdict, figure), total, "{figure}");
     }
-    assert_eq!(both_arms(&verdict, "calls"), number(&scene.get("/api/spend").await["calls"]));
+    assert_eq!(both_arms(&verdict, "calls"), calls);
     assert_eq!(verdict["unmatched_outcomes"], 0);
 }
 
@@ -87,9 +96,7 @@ async fn outcomes_after_the_window_are_late_and_decide_nothing() {
     let scene = Scene::start(&PLAN.replace("1500ms", "1ms")).await;
     let tasks = unreported(&scene, 60).await;
     scene.ripe_verdict().await;
-    scene
-        .report(tasks.iter().map(|(task, _)| json!({"task": task, "success": true})).collect())
-        .await;
+    scene.report(tasks.iter().map(|task| json!({"task": task, "success": true})).collect()).await;
     let verdict = scene.verdict().await;
     assert_eq!([both_arms(&verdict, "late"), both_arms(&verdict, "outcomes")], [60.0, 0.0]);
     assert_eq!(
@@ -102,14 +109,15 @@ async fn outcomes_after_the_window_are_late_and_decide_nothing() {
 #[tokio::test]
 async fn a_cheap_model_that_sends_cases_to_people_is_not_cheap() {
     let scene = Scene::start("").await;
-    scene
-        .plan(json!({"cost_basis": "effective", "human_hourly_cost": 60, "outcome_window": "4s"}))
-        .await;
-    let tasks = unreported(&scene, 120).await;
-    let outcome = |(task, is_candidate): &(String, bool)| -> Value {
-        json!({"task": task, "score": 0.9, "human_minutes": if *is_candidate { 3 } else { 1 }})
+    scene.plan(json!({"cost_basis": "effective", "human_hourly_cost": 60})).await;
+    let assigner = holdgate_holdout::Assigner::new("trial", 7, 0.5, 1);
+    let outcome = |task: String| -> Value {
+        let minutes = if assigner.arm(task.as_bytes()) == 1 { 3 } else { 1 };
+        json!({"task": task, "score": 0.9, "human_minutes": minutes})
     };
-    scene.report(tasks.iter().map(outcome).collect()).await;
+    // The outcomes come before their jobs, so that none can be late.
+    scene.report((0..120).map(|job| outcome(format!("job-{job}"))).collect()).await;
+    unreported(&scene, 120).await;
     let verdict = scene.ripe_verdict().await;
     assert_eq!([&verdict["verdict"], &verdict["cost_basis"]], ["reject_cost", "effective"]);
     assert!((number(&verdict["arms"]["candidate"]["cost_per_job_usd"]) - 3.0).abs() < 0.01);
@@ -119,6 +127,8 @@ async fn a_cheap_model_that_sends_cases_to_people_is_not_cheap() {
 async fn interrupted_calls_get_estimates_apart_from_cost_and_do_not_block_the_verdict() {
     let scene = Scene::start(PLAN).await;
     for task in (0..20).map(|job| format!("job-{job}")) {
+        // The job's other calls come much later, and its window may have closed by then.
+        scene.report(json!({"task": task, "success": true})).await;
         let messages = json!([{"role": "user", "content": task}]);
         let cut = json!({"model": "support", "messages": messages, "stream": true, "mock_break_after": 1});
         let url = format!("{}/chat/completions", scene.gateway);

@@ -60,9 +60,10 @@ async fn a_refusal_that_the_route_s_fallbacks_cover_is_no_failure() {
             Stage::start_both(&format!("{route}{}", short_trial()), healthy, refusing(400, code))
                 .await;
         let job = stage.job_in("candidate").await;
+        // The outcome comes before its job, so that it cannot be late.
+        succeed(&stage, &job).await;
         let answer = stage.call(CHAT, &task(&job), &plain()).await;
         assert_eq!(answer.header("x-holdgate-target"), Some(target));
-        succeed(&stage, &job).await;
         assert_has(
             &stage.arm_with_a_unit("candidate").await,
             json!({"successes": successes, "refused_requests": 1}),

@@ -16,8 +16,9 @@ const FIGURES: [&str; 5] = [
     "/api/routes",
 ];
 
-/// The times keep their length, so every event keeps its position.
-fn aged(export: &str) -> String {
+/// Moves an exported log 100 days into the past. The times keep their length, so every event keeps
+/// its position.
+pub(crate) fn aged(export: &str) -> String {
     let mut lines = String::new();
     for line in export.lines().filter(|line| !line.starts_with(r#"{"sha256""#)) {
         let mut line: Value = serde_json::from_str(line).unwrap();

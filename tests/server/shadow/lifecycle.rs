@@ -1,5 +1,6 @@
 //! What follows a shadow test's verdict, and what ends one early.
 
+use futures_util::future::join_all;
 use holdgate_loadtest::{Received, Reply, ScriptedProvider};
 use serde_json::json;
 
@@ -109,9 +110,10 @@ experiments.copy = { mode = "shadow", route = "support", candidate = "other/smal
 
 #[tokio::test]
 async fn mirroring_ends_with_a_stop_a_rollback_or_another_target() {
-    for ending in ["stop", "rollback", "file"] {
+    // The three run side by side, so that they wait out one window together.
+    join_all(["stop", "rollback", "file"].map(|ending| async move {
         let stage = Stage::start("", healthy).await;
-        stage.begin(open_plan(json!({"outcome_window": "200ms"}))).await;
+        stage.begin(open_plan(json!({}))).await;
         let second = stage.ask("/api/experiments", Some(&plan(json!({"name": "again"})))).await;
         assert_says(&second.json()["error"]["message"], "already mirrors route `support`");
         stage.riddles(0..2).await;
@@ -131,13 +133,14 @@ async fn mirroring_ends_with_a_stop_a_rollback_or_another_target() {
             (2, json!(true)),
             "{ending}"
         );
-    }
+    }))
+    .await;
 }
 
 #[tokio::test]
 async fn a_corrected_price_reaches_the_pairs() {
     let stage = Stage::start("", healthy).await;
-    stage.begin(open_plan(json!({"outcome_window": "500ms"}))).await;
+    stage.begin(open_plan(json!({}))).await;
     stage.riddles(0..2).await;
     stage.verdict_on(2).await;
     stage.reload(&stage.config("").replace("output = 0.8", "output = 1.8")).await.unwrap();

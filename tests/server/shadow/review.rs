@@ -96,11 +96,7 @@ async fn a_plan_that_needs_people_needs_a_key_and_its_pairs_need_the_admin_token
 #[tokio::test]
 async fn text_is_deleted_at_keep_text_and_its_pair_stays_without_a_score() {
     let stage = Stage::start_both(TEXT_KEY, healthy, differing(|_| true)).await;
-    stage
-        .begin(open_plan(
-            json!({"differences": "review", "outcome_window": "500ms", "keep_text": "4s"}),
-        ))
-        .await;
+    stage.begin(open_plan(json!({"differences": "review", "keep_text": "5s"}))).await;
     stage.riddles(0..2).await;
     stage.verdict_on(2).await;
     let (pairs, folder) = (stage.waiting_pairs().await, stage.path("holdgate-data/pairs"));
