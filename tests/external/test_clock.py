@@ -3,10 +3,10 @@
 import time
 from pathlib import Path
 
+from harness.clock import faked_clock
 from harness.cluster import PLAN, SMALL_PRICES
 from harness.dashboard import work
 from harness.gateway import config_for, start_gateway
-from harness.process import required_path
 from harness.providers import Mock
 
 
@@ -18,17 +18,10 @@ def test_a_jump_of_the_clock_matures_no_job(mock: Mock, tmp_path: Path) -> None:
         draft.replace(offset)
 
     set_clock("+0")
-    library = required_path("HOLDGATE_TEST_CACHE") / "programs/lib/faketime/libfaketimeMT.so.1"
-    env = {
-        "LD_PRELOAD": str(library),
-        "FAKETIME_TIMESTAMP_FILE": str(offset),
-        "FAKETIME_NO_CACHE": "1",
-        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-    }
+    clock = faked_clock(FAKETIME_TIMESTAMP_FILE=str(offset), FAKETIME_NO_CACHE="1")
     config = config_for(main=mock)
     config["prices"]["mock-small"] = SMALL_PRICES
-    with start_gateway(tmp_path, config, env) as server:
-        server.secrets -= set(env.values())
+    with start_gateway(tmp_path, config, clock=clock) as server:
         plan = PLAN | {"outcome_window": "1h", "on_adopt": "promote", "max_job_cost": 0.03}
         server.admin.post("/api/experiments", json=plan).raise_for_status()
         work(server, [f"before-{number}" for number in range(250)])

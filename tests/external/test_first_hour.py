@@ -68,8 +68,9 @@ def test_clicks_lead_from_advice_to_a_saving_and_a_rollback(
         expect(title).to_have_text("tagger-cheaper Running")
 
         # More traffic follows whenever the last has been compared, so a slow machine only waits.
+        # Each round waits out a window, and one of this size is enough for the verdict.
         for _ in range(20):
-            assert application.work(3 * BATCH) == {MODEL}
+            assert application.work(4 * BATCH) == {MODEL}
 
             def settled() -> str | None:
                 verdict = page.request.get("/api/experiments/tagger-cheaper/verdict").json()

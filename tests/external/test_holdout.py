@@ -8,6 +8,7 @@ from pathlib import Path
 
 from openai import OpenAI
 
+from harness.clock import LONG_WINDOW, later
 from harness.gateway import CLIENT_KEY, Gateway, config_for, start_gateway
 from harness.jobs import Job, asking_for
 from harness.providers import Llama
@@ -23,7 +24,7 @@ PLAN = {
     "min_saving": 0.2,
     "share": 0.5,
     "seed": 42,
-    "outcome_window": "30s",
+    "outcome_window": LONG_WINDOW,
 }
 
 
@@ -72,6 +73,9 @@ def test_adopt_promote_and_roll_back(larger_llama: Llama, llama: Llama, tmp_path
 
     with start_gateway(tmp_path, config) as gateway:
         split = run(gateway, JOBS)
+
+    with start_gateway(tmp_path, config, clock=later()) as gateway:
+        gateway.secrets.update(it.job.sentence for it in done)
         verdict = gateway.matured_verdict("smaller")
         print(verdict["summary"])
         assert (verdict["verdict"], verdict["final"]) == ("adopt", True)
@@ -91,7 +95,7 @@ def test_adopt_promote_and_roll_back(larger_llama: Llama, llama: Llama, tmp_path
         assert list(run(gateway, 6)) == [larger_llama.model]
 
     # The file still names the experiment, and that must not start it again.
-    with start_gateway(tmp_path, config) as gateway:
+    with start_gateway(tmp_path, config, clock=later()) as gateway:
         assert gateway.verdict("smaller")["state"] == "rolled_back"
         assert list(run(gateway, 6)) == [larger_llama.model]
 

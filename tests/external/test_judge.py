@@ -6,6 +6,7 @@ from pathlib import Path
 
 from openai import OpenAI
 
+from harness.clock import LONG_WINDOW, later
 from harness.gateway import CLIENT_KEY, Gateway, config_for, start_gateway
 from harness.jobs import asking_for
 from harness.process import wait_for
@@ -39,7 +40,7 @@ def test_judge_audit_and_verdict(llama: Llama, larger_llama: Llama, tmp_path: Pa
         }
     }
     plan = {"route": "control", "candidate": f"small/{llama.model}", "seed": 42}
-    plan |= {"margin": 0.1, "min_saving": 0.2, "outcome_window": "30s"}
+    plan |= {"margin": 0.1, "min_saving": 0.2, "outcome_window": LONG_WINDOW}
     config["experiments"] = {"judged": {**plan, "outcome_source": "judge", "audit_rate": 0.9}}
     truth = {}
 
@@ -56,6 +57,9 @@ def test_judge_audit_and_verdict(llama: Llama, larger_llama: Llama, tmp_path: Pa
             gateway.secrets.add(job.sentence)
             wait_for_label(gateway, job.id)
 
+    secrets = gateway.secrets
+    with start_gateway(tmp_path, config, clock=later()) as gateway:
+        gateway.secrets |= secrets
         unaudited = gateway.matured_verdict("judged")
         assert (unaudited["verdict"], unaudited["reason"]) == ("incomplete", "judge_not_audited")
         gateway.command("audit", "--out", str(tmp_path / "audit.csv"))

@@ -8,6 +8,7 @@ from openai import OpenAI
 from playwright.sync_api import Browser, expect
 
 from harness.browser import PHONE, check_accessibility, open_page
+from harness.clock import LONG_WINDOW, later
 from harness.cluster import Cluster, on_all, settle
 from harness.dashboard import log_in
 from harness.gateway import ADMIN_TOKEN, CLIENT_KEY, config_for, start_gateway
@@ -31,7 +32,7 @@ def test_two_real_models_reach_a_verdict(larger_llama: Llama, llama: Llama, tmp_
     config = config_for(large=larger_llama, small=llama)
     config["prices"][llama.model] = CHEAPER
     keys = {"route": "large", "candidate": f"small/{llama.model}", "margin": 0.1}
-    config["experiments"] = {"smaller": PLAN | keys | {"outcome_window": "30s"}}
+    config["experiments"] = {"smaller": PLAN | keys | {"outcome_window": LONG_WINDOW}}
     # The server has one slot, so more open copies would only wait there.
     config["server"] = {"shadow_concurrency": 2}
     before = {server.model: server.counted() for server in (larger_llama, llama)}
@@ -49,6 +50,11 @@ def test_two_real_models_reach_a_verdict(larger_llama: Llama, llama: Llama, tmp_
             )
             assert reply.model == larger_llama.model
             gateway.secrets.add(job.sentence)
+        # A server that stops finishes its open copies, but sends none that are still queued.
+        wait_for("the copies", lambda: gateway.read("/api/spend")["calls"] >= 2 * len(jobs))
+
+    with start_gateway(tmp_path, config, clock=later()) as gateway:
+        gateway.secrets.update(job.sentence for job in jobs.values())
         gateway.matured_verdict("smaller")
         gateway.label_pairs("smaller", lambda pair, text: jobs[pair["task"]].is_answered_by(text))
         verdict = gateway.verdict("smaller")

@@ -10,14 +10,13 @@ from pathlib import Path
 import pytest
 
 from harness import swebench
+from harness.clock import LONG_WINDOW, later
 from harness.gateway import Gateway, config_for, holdgate, start_gateway
 from harness.providers import Mock, start_mock
 from harness.tokens import Json
 
 TASKS = 500
 DRAW_THE_CANDIDATE = 262
-# Must outlast one replay, so that every job is assigned before any verdict.
-WINDOW = "120s"
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Replayed:
 def config_of(case: Live, mock: Mock) -> Json:
     price = {"input": swebench.PRICE, "output": swebench.PRICE}
     plan = {"route": "coder", "candidate": f"mock/{case.candidate}", "margin": case.margin}
-    plan |= {"seed": 42, "share": 0.5, "min_saving": 0.2, "outcome_window": WINDOW}
+    plan |= {"seed": 42, "share": 0.5, "min_saving": 0.2, "outcome_window": LONG_WINDOW}
     return config_for(mock=mock) | {
         "prices": {f"mock/{model}": price for model in (case.control, case.candidate)},
         "routes": {"coder": {"model": f"mock/{case.control}"}},
@@ -68,15 +67,17 @@ def config_of(case: Live, mock: Mock) -> Json:
 
 @pytest.fixture(scope="module")
 def replays(tmp_path_factory: pytest.TempPathFactory) -> Iterator[dict[Live, Replayed]]:
-    """All of them first, so that their windows run out together."""
+    """The window outlasts each replay, so every job is assigned before any verdict."""
     with ExitStack() as servers:
         replayed = {}
         for case in LIVE:
             mock = servers.enter_context(start_mock(tmp_path_factory.mktemp("mock")))
-            folder = tmp_path_factory.mktemp("swe")
-            gateway = servers.enter_context(start_gateway(folder, config_of(case, mock)))
-            replayed[case] = Replayed(gateway, mock, swebench.replay(gateway, "coder"))
-            assert not gateway.verdict("swe")["final"], "this machine needs a longer WINDOW"
+            folder, config = tmp_path_factory.mktemp("swe"), config_of(case, mock)
+            with start_gateway(folder, config) as gateway:
+                by_arm = swebench.replay(gateway, "coder")
+                assert not gateway.verdict("swe")["final"]
+            gateway = servers.enter_context(start_gateway(folder, config, clock=later()))
+            replayed[case] = Replayed(gateway, mock, by_arm)
         yield replayed
 
 

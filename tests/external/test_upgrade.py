@@ -1,8 +1,11 @@
 """A database of format 1 that a replica of the first release is still using."""
 
+import os
 import re
 
-from harness.cluster import PLAN, Cluster, spent
+from harness.clock import LONG_WINDOW, later
+from harness.cluster import PLAN, Cluster, on_all, settle, spent
+from harness.load import JOBS, assert_logged_once, under_load
 from harness.process import REPOSITORY, wait_for
 
 # These are the statements with which that release makes its schema and joins the roster.
@@ -16,7 +19,81 @@ ENTER = (
     "INSERT INTO holdgate_replicas (id, folder, whole_until, seen) VALUES ('{}', '/old',"
     " extract(epoch FROM now() + interval '1h') * 1e6, now() + interval '1h')"
 )
+LEAVE = "UPDATE holdgate_replicas SET is_done = true WHERE id = 'old'"
 FORMAT = "SELECT max(version) FROM holdgate_migrations"
+RELEASE = "HOLDGATE_RELEASE_BIN"
+SHADOW_PLAN = PLAN | {
+    "mode": "shadow",
+    "differences": "repeat",
+    "spend_limit_usd": 100,
+    "outcome_window": LONG_WINDOW,
+}
+
+
+def test_three_replicas_are_replaced_under_load(cluster: Cluster) -> None:
+    """Building the first release takes minutes, so it runs only if `RELEASE` names it. Otherwise
+    today's executable stands in, which an older replica's row on the roster holds to format 1.
+    """
+
+    def sql(statement: str) -> str:
+        return cluster.postgres.sql(cluster.database, statement)
+
+    has_release = RELEASE in os.environ
+    if not has_release:
+        sql(SCHEMA_1 + ENTER.format("old"))
+    olds = [
+        cluster.start(it, executable=RELEASE if has_release else "HOLDGATE_BIN") for it in "abc"
+    ]
+    with under_load(olds) as load:
+        load.go_on()
+        steps = [len(load.completed)]
+        for old in olds:
+            assert sql(FORMAT) == "1"
+            load.drain(old)
+            assert old.server.stop() == 0, old.server.stderr.read_text()
+            if old is olds[-1] and not has_release:
+                sql(LEAVE)
+            new = cluster.start(old.folder.name)
+            load.replicas.append(new)
+            if old is not olds[-1]:
+                early = new.admin.post("/api/experiments", json=SHADOW_PLAN)
+                assert (early.status_code, "older holdgate" in early.text) == (503, True)
+            load.go_on()
+            steps.append(len(load.completed))
+
+        def start_the_test() -> bool:
+            reply = new.admin.post("/api/experiments", json=SHADOW_PLAN)
+            assert reply.is_success or "older holdgate" in reply.text, reply.text
+            return reply.is_success
+
+        wait_for("the upgrade", start_the_test)
+        assert sql(FORMAT) == "2"
+        wait_for(
+            "jobs to be copied",
+            lambda: load.is_over or new.verdict("trial")["arms"]["candidate"]["pending"] >= JOBS,
+        )
+    settle(load.replicas)
+    assert_logged_once(cluster, load)
+    on_all("the totals", load.replicas, lambda it: spent(it) == cluster.billed())
+
+    # Copies may still be under way, so the totals are final only once every replica has stopped.
+    assert [it.server.stop() for it in load.replicas] == [0, 0, 0]
+    last = cluster.start("a", clock=later())
+    calls, cost = spent(last)
+    served, copies = (cluster.mock.totals()[it]["calls"] for it in ("mock-large", "mock-small"))
+    verdict = last.matured_verdict("trial")
+    arm = verdict["arms"]["candidate"]
+    print(f"upgraded from {'the first release' if has_release else 'a stand-in on format 1'}")
+    print(f"calls completed with 0, 1, 2 and 3 new replicas, as running totals: {steps}")
+    print(f"{len(load.completed)} calls and {len(load.reported)} outcomes, {load.broken} failed")
+    print(f"{copies} copies in {arm['pairs']} pairs gave {verdict['verdict']}")
+    print(f"{calls} calls for ${cost} recorded, and {cluster.billed()} billed")
+    assert (load.broken, served) == (0, len(load.completed))
+    assert (calls, cost) == cluster.billed()
+    spend = last.read("/api/spend")
+    assert (spend["incomplete"], spend["gaps"], spend["unpriced_calls"]) == (False, [], 0)
+    assert (verdict["verdict"], arm["same"]) == ("adopt", arm["pairs"])
+    assert arm["pairs"] >= JOBS
 
 
 def test_format_2_waits_for_the_last_older_replica(cluster: Cluster) -> None:
@@ -55,7 +132,7 @@ def test_format_2_waits_for_the_last_older_replica(cluster: Cluster) -> None:
     assert set(re.findall(r'cause\\":\\"(\w+)', log)) == {"file"}
     assert sql(FORMAT) == "1"
 
-    sql("UPDATE holdgate_replicas SET is_done = true WHERE id = 'old'")
+    sql(LEAVE)
     wait_for("the upgrade", lambda: replica.admin.post("/api/experiments", json=PLAN).is_success)
     assert (sql(FORMAT), '"graded"' in graded("after"), spent(replica)[0]) == ("2", True, 4)
     late = f"BEGIN {ENTER.format('late')}; EXCEPTION WHEN check_violation THEN NULL; END"

@@ -1,7 +1,7 @@
 """Replicas on one database, in front of the mock provider."""
 
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
@@ -111,11 +111,20 @@ class Cluster:
         self.stack.callback(cable.close)
         return cable
 
-    def start(self, name: str, config: Json | None = None, cable: Cable | None = None) -> Replica:
+    def start(
+        self,
+        name: str,
+        config: Json | None = None,
+        cable: Cable | None = None,
+        *,
+        executable: str = "HOLDGATE_BIN",
+        clock: Mapping[str, str] | None = None,
+    ) -> Replica:
+        """`executable` is the variable that holds its path."""
         file = self.write(name, config)
         url = self.postgres.url(self.database, cable.port) if cable else self.url()
-        command: list[str | Path] = [required_path("HOLDGATE_BIN"), "serve", "--config", file]
-        env = {**ENVIRONMENT, "DATABASE_URL": url}
+        command: list[str | Path] = [required_path(executable), "serve", "--config", file]
+        env = {**ENVIRONMENT, **(clock or {}), "DATABASE_URL": url}
         server = self.stack.enter_context(serving(command, file.parent, env))
 
         def client(listener: str, token: str) -> httpx.Client:

@@ -111,7 +111,10 @@ class Gateway:
 
 @contextmanager
 def start_gateway(
-    folder: Path, config: Json, env: Mapping[str, str] | None = None
+    folder: Path,
+    config: Json,
+    env: Mapping[str, str] | None = None,
+    clock: Mapping[str, str] | None = None,
 ) -> Iterator[Gateway]:
     """On leaving, holdgate must exit cleanly and have written no secret."""
     hosts = {urlsplit(it.get("base_url", "")).hostname for it in config["providers"].values()}
@@ -123,7 +126,7 @@ def start_gateway(
     command: list[str | Path] = [required_path("HOLDGATE_BIN"), "serve"]
     command += ["--config", folder / "holdgate.toml"]
 
-    with serving(command, folder, {**keys, "TMPDIR": str(folder)}) as server:
+    with serving(command, folder, {**keys, **(clock or {}), "TMPDIR": str(folder)}) as server:
         base_url = server.announced(r"gateway +(http://\S+)", server.stdout)
         admin_url = server.announced(r"admin +(http://\S+)", server.stdout)
         token = {"authorization": f"Bearer {ADMIN_TOKEN}"}
