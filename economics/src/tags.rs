@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// Tags hold no control characters, so these two can separate them in one text.
 const AFTER_NAME: char = '\u{1f}';
 const BETWEEN_TAGS: char = '\u{1e}';
+const USUAL_TAG_BYTES: usize = 32;
 
 /// The tags of a call or a key, in the order of their names. In JSON and TOML they are an object.
 #[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -42,6 +43,11 @@ impl Tags {
 
     /// A tag's name in lower case, so that `Team` and `team` are one tag.
     pub fn name(written: &str) -> Result<CompactString, String> {
+        let is_plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' | b'.');
+        // Every tagged call comes this way, and nearly all names need no Unicode table.
+        if (1..=Self::LONGEST_NAME).contains(&written.len()) && written.bytes().all(is_plain) {
+            return Ok(written.into());
+        }
         let name = written.trim();
         let is_allowed = |letter: char| letter.is_alphanumeric() || "_-.".contains(letter);
         let lower = (name.len() <= Self::LONGEST_NAME && name.chars().all(is_allowed))
@@ -57,14 +63,15 @@ impl Tags {
 
     /// Puts together again what [`Self::iter`] gave, with no check.
     pub fn from_ordered<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        let mut text = CompactString::default();
+        let pairs = pairs.into_iter();
+        let mut text = String::with_capacity(USUAL_TAG_BYTES * pairs.size_hint().0);
         for (name, value) in pairs {
             text.extend((!text.is_empty()).then_some(BETWEEN_TAGS));
             text.push_str(name);
             text.push(AFTER_NAME);
             text.push_str(value);
         }
-        Self(text)
+        Self(text.as_str().into())
     }
 
     /// These tags, and those of `weaker` that have other names.

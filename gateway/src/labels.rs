@@ -35,6 +35,11 @@ fn bad_tags(problem: String) -> Refusal {
     Refusal::Invalid(format!("in `{OWN}tags`, {problem}"))
 }
 
+/// Like [`Tags::over`], but with no copy where `weaker` is all there is.
+fn joined(stronger: &Tags, weaker: Tags) -> Result<Tags, Refusal> {
+    if stronger.is_empty() { Ok(weaker) } else { stronger.over(&weaker).map_err(bad_tags) }
+}
+
 /// Reads a call's labels. A key's agent and tags win, as a client could claim any.
 pub(crate) fn read(headers: &HeaderMap, key: Option<&ClientKey>) -> Result<Labels, Refusal> {
     let mut labels = Labels::default();
@@ -45,8 +50,8 @@ pub(crate) fn read(headers: &HeaderMap, key: Option<&ClientKey>) -> Result<Label
             Some("user") => &mut labels.user,
             Some("stratum") => &mut labels.stratum,
             Some("tags") => {
-                let more = tags(value.as_bytes()).and_then(|more| labels.tags.over(&more));
-                labels.tags = more.map_err(bad_tags)?;
+                let more = tags(value.as_bytes()).map_err(bad_tags)?;
+                labels.tags = joined(&labels.tags, more)?;
                 continue;
             }
             _ => continue,
@@ -60,7 +65,7 @@ pub(crate) fn read(headers: &HeaderMap, key: Option<&ClientKey>) -> Result<Label
     if let Some(key) = key {
         labels.key = Some(key.name.as_str().into());
         labels.agent = key.agent.as_deref().map(Into::into).or(labels.agent.take());
-        labels.tags = key.tags.over(&labels.tags).map_err(bad_tags)?;
+        labels.tags = joined(&key.tags, std::mem::take(&mut labels.tags))?;
     }
     Ok(labels)
 }

@@ -5,10 +5,9 @@ use memchr::memmem;
 use secrecy::ExposeSecret;
 
 pub(crate) fn shows_a_secret(bytes: &[u8], provider: &Provider) -> bool {
-    provider
-        .secrets
-        .iter()
-        .any(|secret| memmem::find(bytes, secret.expose_secret().as_bytes()).is_some())
+    let mut secrets = provider.secrets.iter().map(|it| it.expose_secret().as_bytes());
+    // Most headers are shorter than any key, which is quicker to see than to prepare a search.
+    secrets.any(|secret| bytes.len() >= secret.len() && memmem::find(bytes, secret).is_some())
 }
 
 /// Overwrites each secret with as many asterisks, so that no length or offset changes.

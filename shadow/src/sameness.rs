@@ -134,9 +134,19 @@ fn canonical(value: Value) -> Value {
 
 /// The text in one letter case and Unicode form, with each run of white space as one space.
 fn folded(text: &str) -> String {
-    // Going through upper case makes `ß` and `ss`, and both forms of sigma, alike.
-    let cased = text.nfd().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
-    cased.nfc().collect::<String>().split_whitespace().collect::<Vec<_>>().join(" ")
+    let mut folded = String::with_capacity(text.len());
+    for word in text.split_whitespace() {
+        folded.extend((!folded.is_empty()).then_some(' '));
+        if word.is_ascii() {
+            folded.push_str(word);
+        } else {
+            // Going through upper case makes `ß` and `ss`, and both forms of sigma, alike.
+            let cased = word.nfd().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
+            folded.extend(cased.nfc());
+        }
+    }
+    folded.make_ascii_lowercase();
+    folded
 }
 
 #[cfg(test)]

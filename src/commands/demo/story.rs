@@ -18,7 +18,8 @@ use crate::{Failure, output};
 
 /// The outcome window, which is long enough that a slow machine's outcomes are not late.
 const OUTCOME_WINDOW: Duration = Duration::from_millis(2500);
-const CONCURRENCY: usize = 32;
+/// More jobs at once would be no quicker, and each would take more of its window.
+const CONCURRENCY: usize = 16;
 const JOBS_AFTER_PROMOTION: u64 = 600;
 /// Jobs sent after the audit. The agent's contract draws some of them, so that the dashboard has
 /// jobs to label.
