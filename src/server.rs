@@ -130,13 +130,13 @@ pub(crate) fn read_traces(traces: Traces<'_>, reserve: Reserve<'_>) -> TracesRea
 /// views at a start, and the fold thread, which does so later.
 async fn keep_releasing_memory(ledger: Ledger) {
     loop {
-        tokio::time::sleep(RELEASE_MEMORY_EVERY).await;
         release_free_memory();
         let on_the_fold = ledger.read(|_| {
             release_free_memory();
             Ok(())
         });
         _ = on_the_fold.await;
+        tokio::time::sleep(RELEASE_MEMORY_EVERY).await;
     }
 }
 

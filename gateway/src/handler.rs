@@ -15,6 +15,7 @@ use crate::path::{self, Intake, Purpose};
 use crate::refusal::Refusal;
 use crate::relay::{Reply, whole_reply};
 use crate::state::Worker;
+use crate::turn::let_others_catch_up;
 use crate::{cors, intake, models};
 
 pub(crate) async fn handle(worker: &Arc<Worker>, request: Request<Incoming>) -> Reply {
@@ -48,6 +49,7 @@ pub(crate) async fn handle(worker: &Arc<Worker>, request: Request<Incoming>) -> 
     if let Some(origin) = origin {
         cors::allow(origin, reply.headers_mut());
     }
+    let_others_catch_up().await;
     reply
 }
 

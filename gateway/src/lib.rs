@@ -39,6 +39,7 @@ mod reservations;
 mod server;
 mod state;
 mod traces;
+mod turn;
 mod upstream;
 
 #[expect(deprecated, reason = "programs written for earlier releases use these names")]

@@ -15,6 +15,7 @@ use tokio::time::{interval, timeout};
 use super::connection::{Connection, Receiving};
 use super::{OutgoingBody, SendError, SendFailure, root_cause};
 use crate::BoxError;
+use crate::turn::let_others_catch_up;
 
 const LONGEST_IDLE: Duration = Duration::from_secs(55);
 const SWEEP: Duration = Duration::from_secs(5);
@@ -96,6 +97,7 @@ impl Pool {
     ) -> Result<Response<UpstreamBody>, SendError> {
         let mut resends =
             if matches!(request.body(), OutgoingBody::Left(_)) { MOST_RESENDS } else { 0 };
+        let_others_catch_up().await;
         loop {
             let pooled = poll_fn(|cx| Poll::Ready(self.take(provider, cx))).await;
             let is_reused = pooled.is_some();
