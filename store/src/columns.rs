@@ -44,6 +44,24 @@ impl Numbers<'_> {
         self.least.wrapping_add_unsigned(padded.map_or(0, |it| u128::from_le_bytes(*it) & mask))
     }
 
+    /// Gives `visit` each of `beside` with the number in the same row. It is far quicker than
+    /// [`Self::get`] for each row, as nearly all columns fit a machine word.
+    #[inline]
+    pub fn zip<T: Copy>(&self, beside: &[T], mut visit: impl FnMut(T, i128)) {
+        match usize::from(self.width) {
+            0 => beside.iter().for_each(|it| visit(*it, self.least)),
+            width @ ..=8 => {
+                let mask = u64::MAX >> (64 - 8 * width);
+                for (row, it) in beside.iter().enumerate() {
+                    let padded = self.bytes.get(row * width..).and_then(<[u8]>::first_chunk);
+                    let distance = padded.map_or(0, |it| u64::from_le_bytes(*it) & mask);
+                    visit(*it, self.least.wrapping_add(distance.into()));
+                }
+            }
+            _ => beside.iter().enumerate().for_each(|(row, it)| visit(*it, self.get(row))),
+        }
+    }
+
     pub fn is_all_zero(&self) -> bool {
         (self.least, self.width) == (0, 0)
     }
@@ -121,6 +139,9 @@ mod tests {
             let bytes = postcard::to_stdvec(&Numbers::pack(&values)).unwrap();
             let read: Numbers<'_> = postcard::from_bytes(&bytes).unwrap();
             assert_eq!((0..values.len()).map(|row| read.get(row)).collect::<Vec<_>>(), values);
+            let mut zipped = Vec::new();
+            read.zip(&values, |want, got| zipped.push(got == want));
+            assert_eq!(zipped, vec![true; values.len()], "{values:?}");
         }
     }
 

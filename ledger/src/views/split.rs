@@ -3,11 +3,13 @@
 
 mod axis;
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use compact_str::CompactString;
+use holdgate_store::columns::Numbers;
 
 use self::axis::{Axis, NO_GROUP, Numbering};
 use super::facets::{Facet, is_first_by};
@@ -38,22 +40,43 @@ impl JobCount {
         }
     }
 
-    fn visit(&self, block: &Block<'_>, groups: &[u32], mut count: impl FnMut(u32, i128)) {
-        let rows = groups.iter().enumerate().filter(|it| *it.1 != NO_GROUP);
+    /// `groups`, with no group for the rows whose jobs do not count, and the column of jobs.
+    fn counted<'b, 'g>(
+        &self,
+        block: &'b Block<'_>,
+        groups: &'g [u32],
+    ) -> (Cow<'g, [u32]>, &'b Numbers<'b>) {
         match self {
-            Self::Kept(by) => {
-                let jobs = &block.sums[AMOUNTS + *by as usize];
-                rows.for_each(|(row, group)| count(*group, jobs.get(row)));
-            }
+            Self::Kept(by) => (groups.into(), &block.sums[AMOUNTS + *by as usize]),
             Self::ByFacet(names) => {
-                let (all, jobs) = (&block.differences, &block.sums[AMOUNTS + NEW_TO_FACET]);
+                let (all, mut groups) = (&block.differences, Cow::from(groups));
                 let is_first: Vec<_> =
                     (0..all.entries).map(|place| is_first_by(all.entry(place), names)).collect();
-                rows.filter(|(row, _)| is_first.get(all.places.get(*row) as usize) == Some(&true))
-                    .for_each(|(row, group)| count(*group, jobs.get(row)));
+                if is_first.contains(&false) {
+                    for (row, group) in groups.to_mut().iter_mut().enumerate() {
+                        if is_first.get(all.places.get(row) as usize) != Some(&true) {
+                            *group = NO_GROUP;
+                        }
+                    }
+                }
+                (groups, &block.sums[AMOUNTS + NEW_TO_FACET])
             }
         }
     }
+}
+
+/// Adds each row's value to its group's sum. A column of zeros takes no memory.
+fn add_column(sums: &mut Vec<i128>, group_count: usize, groups: &[u32], values: &Numbers<'_>) {
+    if values.is_all_zero() {
+        return;
+    }
+    sums.resize(group_count, 0);
+    let sums = sums.as_mut_slice();
+    values.zip(groups, |group, value| {
+        if let Some(sum) = sums.get_mut(group as usize) {
+            *sum = sum.wrapping_add(value);
+        }
+    });
 }
 
 /// The sums of a split while blocks are added to them.
@@ -65,8 +88,8 @@ struct Gathering<'a> {
     axes: Vec<(Axis<'a>, Numbering<(u32, u32)>)>,
     jobs_in_groups: JobCount,
     jobs_in_all: JobCount,
-    /// Each group's amounts, and then its jobs.
-    sums: Vec<[i128; AMOUNTS + 1]>,
+    /// A column for each amount and then one for jobs, with a row for each group.
+    sums: [Vec<i128>; AMOUNTS + 1],
     all_jobs: i128,
     most_groups: usize,
 }
@@ -92,7 +115,7 @@ impl<'a> Gathering<'a> {
             axes: split.by.iter().map(axis).collect(),
             jobs_in_groups: JobCount::new(&Vec::from_iter(filtered.clone().chain(grouped))),
             jobs_in_all: JobCount::new(&Vec::from_iter(filtered)),
-            sums: Vec::new(),
+            sums: Default::default(),
             all_jobs: 0,
             // Lines are made of days and series, so clients cannot multiply them without bound.
             most_groups: if split.as_lines { usize::MAX } else { Split::MOST_GROUPS },
@@ -118,8 +141,10 @@ impl<'a> Gathering<'a> {
         if self.group_count() > self.most_groups {
             return;
         }
-        let start = |row| if self.times.contains(&block.at(row)) { 0 } else { NO_GROUP };
-        let mut groups: Vec<_> = (0..block.rows).map(start).collect();
+        let mut groups = Vec::with_capacity(block.rows);
+        block.at.zip(&vec![(); block.rows], |(), at| {
+            groups.push(if self.times.contains(&(at as Micros)) { 0 } else { NO_GROUP });
+        });
         self.filters.iter_mut().for_each(|it| it.apply(block, &mut groups, |group, _| group));
         for (nth, (axis, refined)) in self.axes.iter_mut().enumerate() {
             let refine = |group, key| {
@@ -127,22 +152,19 @@ impl<'a> Gathering<'a> {
             };
             axis.apply(block, &mut groups, refine);
         }
-        self.sums.resize(self.group_count(), Default::default());
-        let amounts = block.sums[..AMOUNTS].iter().enumerate();
-        for (column, values) in amounts.filter(|(_, values)| !values.is_all_zero()) {
-            for (row, group) in groups.iter().enumerate() {
-                if let Some(sums) = self.sums.get_mut(*group as usize) {
-                    sums[column] = sums[column].wrapping_add(values.get(row));
-                }
-            }
+        let (count, [amounts @ .., jobs]) = (self.group_count(), &mut self.sums);
+        for (sums, values) in amounts.iter_mut().zip(&block.sums) {
+            add_column(sums, count, &groups, values);
         }
-        let count = |group: u32, more| self.sums[group as usize][AMOUNTS] += more;
-        self.jobs_in_groups.visit(block, &groups, count);
-        self.jobs_in_all.visit(block, &groups, |_, more| self.all_jobs += more);
+        let (counted, values) = self.jobs_in_groups.counted(block, &groups);
+        add_column(jobs, count, &counted, values);
+        let (counted, values) = self.jobs_in_all.counted(block, &groups);
+        values
+            .zip(&counted, |group, more| self.all_jobs += if group == NO_GROUP { 0 } else { more });
     }
 
     fn amount(&self, column: usize, group: usize) -> i128 {
-        self.sums.get(group).and_then(|it| it.get(column)).copied().unwrap_or_default()
+        self.sums.get(column).and_then(|it| it.get(group)).copied().unwrap_or_default()
     }
 
     /// A group's keys, from the last dimension back to the first.
@@ -164,11 +186,10 @@ impl<'a> Gathering<'a> {
         let totals = |column: &dyn Fn(usize) -> i128| -> SplitTotals {
             Sums::from_columns(column).split_totals(GroupBy::Day)
         };
-        let mut all = [0_i128; AMOUNTS];
-        for sums in &self.sums {
-            all.iter_mut().zip(sums).for_each(|(sum, more)| *sum = sum.wrapping_add(*more));
-        }
-        let sum = |column: usize| all.get(column).copied().unwrap_or(self.all_jobs);
+        let sum = |column: usize| match self.sums[..AMOUNTS].get(column) {
+            Some(sums) => sums.iter().copied().fold(0, i128::wrapping_add),
+            None => self.all_jobs,
+        };
         let is_left = |group: &usize| (0..=AMOUNTS).any(|it| self.amount(it, *group) != 0);
         let in_time = split.by.first().is_some_and(Dimension::is_time);
         let rank = |group| {

@@ -25,6 +25,18 @@ pub(super) struct Axis<'a> {
     pub(super) keys: Numbering<CompactString>,
     /// The number that each series, or each entry of the current block's dictionary, was given.
     known: Vec<u32>,
+    /// The number after that of the key that was looked up last.
+    likely_next: usize,
+}
+
+/// Each day lists its keys in the same order, so trying the next one first spares most hashing.
+fn number_of(key: &str, keys: &mut Numbering<CompactString>, likely_next: &mut usize) -> u32 {
+    let number = match keys.get_index(*likely_next) {
+        Some(next) if next == key => *likely_next,
+        _ => keys.get_index_of(key).unwrap_or_else(|| keys.insert_full(key.into()).0),
+    };
+    *likely_next = number + 1;
+    number as u32
 }
 
 impl<'a> Axis<'a> {
@@ -33,7 +45,8 @@ impl<'a> Axis<'a> {
         series: &'a SharedList<Arc<Series>>,
         wanted: Option<Vec<CompactString>>,
     ) -> Self {
-        Self { dimension, series, wanted, keys: Numbering::default(), known: Vec::new() }
+        let (keys, known, likely_next) = Default::default();
+        Self { dimension, series, wanted, keys, known, likely_next }
     }
 
     /// Replaces each row's group with `refine` of it and of the number of the row's key.
@@ -69,10 +82,7 @@ impl<'a> Axis<'a> {
                 *key = match &self.wanted {
                     Some(wanted) if wanted.iter().any(|it| it == key_at(place)) => 0,
                     Some(_) => NO_GROUP,
-                    None => match self.keys.get_index_of(key_at(place)) {
-                        Some(number) => number as u32,
-                        None => self.keys.insert_full(key_at(place).into()).0 as u32,
-                    },
+                    None => number_of(key_at(place), &mut self.keys, &mut self.likely_next),
                 };
             }
             *group = if *key == NO_GROUP { NO_GROUP } else { refine(*group, *key) };
