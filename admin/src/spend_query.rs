@@ -71,8 +71,11 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for SpendQuery<T> 
                 return Err(ApiError::bad_value(format!("in the query, `{name}` is there twice")));
             }
         }
-        let Params(further) =
-            Params::read(&serde_urlencoded::to_string(others).unwrap_or_default())?;
+        // `T` knows only its own names, so its error alone would hide the shared ones.
+        let Params(further) = Params::read(
+            &serde_urlencoded::to_string(others).unwrap_or_default(),
+        )
+        .map_err(|it| it.with_hint("spend is chosen with `since`, `until`, `by` and `where`"))?;
         Ok(Self { split: written.read()?, written, further })
     }
 }

@@ -92,6 +92,7 @@ async fn a_query_that_would_mislead_is_refused_with_its_cause() {
         ("since=2026-11&until=2026-11", "the month after"),
         ("since=7d&since=30d", "twice"),
         ("filter=agent", "unknown field"),
+        ("from=2026-11", "`since`, `until`, `by` and `where`"),
     ] {
         for path in ["/api/spend", "/api/export"] {
             let answer = holdgate.ask(&format!("{path}?{query}"), None).await;
